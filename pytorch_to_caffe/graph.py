@@ -42,7 +42,9 @@ class Layer:
     verbatim: bool = False
     """Its rounding or its wiring is the point, so no pass may touch it."""
     in_place: bool = False
-    shares: Layer | None = None
+    lends: bool = False
+    """Other layers use its weights."""
+    lender: Layer | None = None
     """The layer that owns the weights which this one uses."""
     block: str | None = None
     """The name of its parameter block, for a user's own layer type."""

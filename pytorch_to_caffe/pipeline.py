@@ -14,6 +14,7 @@ from caffe_proto import MAX_FILE_BYTES
 
 from . import emit, passes
 from .capture import Program, Trace
+from .collector import collection_paused
 from .errors import Blocker, ExportError
 from .extend import rules_with
 from .graph import Blob, Graph
@@ -91,6 +92,7 @@ def export(
     return run(model, args, kwargs, name, options)
 
 
+@collection_paused()
 def run(
     model: nn.Module,
     args: Any,

@@ -24,6 +24,7 @@ def torch_state():
     return (
         [dict(vars(owner)) for owner in owners],
         torch.is_grad_enabled(),
+        gc.isenabled(),
         torch._C._len_torch_dispatch_stack(),
     )
 
@@ -117,12 +118,34 @@ def test_capture_keeps_no_activation_alive():
     assert len(storages) == 20
 
 
-def test_nothing_holds_on_to_an_export_or_its_model():
-    model = nn.Conv2d(3, 3, 1)
-    references = weakref.ref(model), weakref.ref(p2c.export(model, X))
-    del model
-    gc.collect()
-    assert [reference() for reference in references] == [None, None]
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize(
+    "build", [lambda: nn.GRU(64, 8), lambda: nn.TransformerEncoderLayer(64, 2, batch_first=True)]
+)
+def test_weights_are_freed_with_their_last_reference(build, no_collector):
+    model = build()
+    result = p2c.export(model, torch.randn(10, 20, 64))
+    assert not gc.isenabled()
+    held = [model, result, *(weight.untyped_storage() for weight in model.parameters())]
+    references = list(map(weakref.ref, [*held, *result._graph.layers]))
+    del model, result, held
+    assert not any(reference() is not None for reference in references)
+
+
+def test_the_models_tensors_can_still_be_resized():
+    def forward(m, x):
+        return m.linear(x).flatten().index_put((m.index,), x.sum(), accumulate=True)
+
+    model = Net(forward, linear=nn.Linear(4, 2), index=torch.tensor([1, 1, 5]))
+    assert_right(model, X)
+    for tensor in model.state_dict().values():
+        assert tensor.resize_(100).numel() == 100
 
 
 def test_private_names_of_torch_stay_in_one_file():

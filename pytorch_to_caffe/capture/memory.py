@@ -23,6 +23,7 @@ class _Storage:
     root: Layout
     """The view through which ``contents`` is seen."""
     alive: weakref.ref[Any]
+    """Its callback forgets this entry."""
     contents: Symbol | None = None  # None while the storage is constant
     views: dict[Layout, Symbol] = field(default_factory=dict)
     readers: list[Constant] = field(default_factory=list)
@@ -37,6 +38,7 @@ class Memory:
         self._record = record
         self._before_state_write = before_state_write
         self._storages: dict[int, _Storage] = {}
+        self._computed: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
     def is_activation(self, tensor: torch.Tensor) -> bool:
         storage = self._known(tensor)
@@ -61,6 +63,7 @@ class Memory:
             storage = self._storage(tensor)
             storage.contents = storage.contents or symbol
             storage.views[Layout.of(tensor)] = symbol
+            self._computed.add(tensor.untyped_storage())
 
     def define_constant(self, tensor: torch.Tensor, blank: bool) -> None:
         if _has_storage(tensor) and self._known(tensor) is None:
@@ -91,6 +94,7 @@ class Memory:
         storage.views = {layout: value} if isinstance(value, Symbol) else {}
         if storage.contents is not None:
             storage.views[storage.root] = storage.contents
+            self._computed.add(tensor.untyped_storage())
 
     def written_unseen(self, tensor: torch.Tensor) -> bool:
         """Whether code outside PyTorch, such as a C++ extension, filled a blank tensor."""
@@ -105,10 +109,7 @@ class Memory:
         if not _has_storage(tensor) or self._known(tensor) or tensor.untyped_storage().resizable():
             return False
         address = tensor.untyped_storage().data_ptr()
-        activations = [known.alive() for known in list(self._storages.values()) if known.contents]
-        return any(
-            0 <= address - raw.data_ptr() < raw.nbytes() for raw in activations if raw is not None
-        )
+        return any(0 <= address - raw.data_ptr() < raw.nbytes() for raw in self._computed)
 
     def _constant_root(self, tensor: torch.Tensor, storage: _Storage) -> Constant:
         count = tensor.untyped_storage().nbytes() // tensor.element_size()
@@ -129,6 +130,7 @@ class Memory:
 
     def close(self) -> None:
         self._storages.clear()
+        del self._record  # a cycle through the recorder would keep the model's weights alive
 
 
 def _has_storage(tensor: torch.Tensor) -> bool:

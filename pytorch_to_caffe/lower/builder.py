@@ -13,14 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caffe_proto import Array
-
 from ..capture.trace import Symbol, find, substitute
 from ..errors import ExportError, Unsupported
 from ..graph import REFUSED, Blob, Layer, Shape
 from ..limits import check_blob
 from ..origin import THE_INPUT, Origin
-from .value import OPERATORS, Value, as_value
+from .value import OPERATORS, Value, as_array, as_value
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -90,7 +88,7 @@ class Builder:
         if type != REFUSED and not all(map(math.prod, shapes)):
             raise Unsupported("a Caffe blob cannot be empty", "leave the empty tensor out")
         tops = [Blob(tuple(shape)) for shape in shapes]
-        arrays = [_borrow(as_value(weight).tensor) for weight in weights if weight is not None]
+        arrays = [as_array(as_value(w).tensor.float()) for w in weights if w is not None]
         bottoms = [self.blob(value) for value in inputs]
         self.layers.append(
             Layer(type, bottoms, tops, self.origin, params, arrays, verbatim=verbatim)
@@ -186,9 +184,3 @@ def is_finite(layer: Layer) -> bool:
 
 def _foldable(value: Value) -> Tensor:
     return value.tensor.to(torch.float32)  # as Caffe would hold it
-
-
-def _borrow(tensor: Tensor) -> Array:
-    array = tensor.detach().to("cpu", torch.float32).resolve_neg().numpy()
-    array.flags.writeable = False
-    return array

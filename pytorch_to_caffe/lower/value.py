@@ -7,8 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from caffe_proto import Array
 
 from ..errors import Unsupported
 from ..graph import Blob, Shape
@@ -119,3 +122,10 @@ def as_value(operand: Any) -> Value:
         raise Unsupported(*COMPLEX)
     data = operand if isinstance(operand, Tensor) else torch.tensor(operand, device="cpu")
     return Value(tuple(data.shape), data.dtype, data=data)
+
+
+def as_array(tensor: Tensor) -> Array:
+    """A read-only view. After ``Tensor.numpy``, a model's tensor could never be resized again."""
+    array = np.from_dlpack(tensor.detach().cpu().resolve_neg())
+    array.flags.writeable = False
+    return array

@@ -14,7 +14,7 @@ from ..lower import primitives as p
 from ..lower.primitives.indexing import positions
 from ..lower.primitives.layout import with_rank
 from ..lower.registry import lowers
-from ..lower.value import Operand, Value, as_value
+from ..lower.value import Operand, Value, as_array, as_value
 from .indexing import Indices, advanced_index, fixed
 
 
@@ -40,7 +40,7 @@ def _put_fixed(x: Value, index: Tensor, values: Value, accumulate: bool) -> Valu
         return x
     if not accumulate:
         return p.put(x, index, values)
-    values, places = p.expand(values, index.shape), index.reshape(-1).numpy()
+    values, places = p.expand(values, index.shape), as_array(index.reshape(-1))
     waiting = np.arange(places.size)
     while waiting.size:  # one round for each time that a place is named
         distinct, first = np.unique(places[waiting], return_index=True)

@@ -16,7 +16,7 @@ def drop_dead_layers(graph: Graph) -> None:
         writes_weights = not layer.tops and writers[writers[layer.bottoms[0]].bottoms[0]] in owners
         if writes_weights or not needed.isdisjoint(layer.tops):
             needed.update(layer.bottoms)
-            owners.add(layer.shares)
+            owners.add(layer.lender)
             live.append(layer)
     graph.layers = live[::-1]
 

@@ -75,4 +75,4 @@ class Editor:
 
 
 def _is_editable(layer: Layer) -> bool:
-    return not layer.verbatim and layer.shares is None and len(layer.tops) == 1
+    return not (layer.verbatim or layer.lends or layer.lender) and len(layer.tops) == 1

@@ -20,9 +20,9 @@ def share_weights(graph: Graph) -> None:
             users[layer.type, tuple(map(memory_of, layer.weights))].append(layer)
     for owner, *others in users.values():
         if 1 + len(others) >= _MANY:
-            owner.shares = owner
+            owner.lends = True
             for layer in others:
-                layer.shares, layer.weights = owner, []
+                layer.lender, layer.weights = owner, []
 
 
 def copy_weights(graph: Graph) -> None:

@@ -18,7 +18,7 @@ from torch import Tensor
 from ...errors import Unsupported
 from ...limits import check_helper, check_integer
 from ..builder import builder, has_layer, layer, may_be_infinite, primitive
-from ..value import Value, as_value
+from ..value import Value, as_array, as_value
 from .layout import around, cat, expand, move_axis, narrow, permute, reshape, resized, split, tile
 from .weighted import along
 from .windows import pool
@@ -140,7 +140,7 @@ def put(x: Value, index: Tensor, values: Value) -> Value:
     values = expand(values, index.shape)
     check_helper(x.size)
     source = np.full(x.size, -1)
-    source[index.reshape(-1).numpy()] = np.arange(index.numel())
+    source[as_array(index.reshape(-1))] = np.arange(index.numel())
     source = source.reshape(x.shape)
     picks = [np.unique(coordinates) for coordinates in np.nonzero(np.atleast_1d(source) >= 0)]
     block = source[np.ix_(*picks)] if x.ndim else source

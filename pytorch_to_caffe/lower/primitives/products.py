@@ -65,7 +65,8 @@ def _convolve_with_activation(a: Value, b: Value) -> Value:
     kernel, image = reshape(a, (groups * rows, depth, 1, 1)), reshape(b, (1, -1, 1, columns))
     layers = builder().layers
     weights = layer("Parameter", shape=kernel.shape, verbatim=True)
-    owner = layers[-1].shares = layers[-1]
+    owner = layers[-1]
+    owner.lends = True
     written = layer("Eltwise", weights, kernel, operation="SUM", coeff=[0.0, 1.0], verbatim=True)
     layers[-1].in_place = True
     builder().add("Silence", [written], [], {}, verbatim=True)
@@ -79,5 +80,5 @@ def _convolve_with_activation(a: Value, b: Value) -> Value:
         kernel_size=(1, 1),
         group=groups,
     )
-    layers[-1].shares = owner
+    layers[-1].lender = owner
     return product
