@@ -101,7 +101,7 @@ def run(
     options: Options,
     classic: bool = False,
 ) -> Export:
-    target, rules = find_target(options.target), rules_with(options.converters)
+    target, rules = find_target(options.target, options.optimize), rules_with(options.converters)
     substitutions: list[Substitution] = []
     spellings = with_substitutions(target.spellings, _listed(options.substitute), substitutions)
     program = Program(model, args, kwargs, rules, _listed(options.stop_at), options.keep_branches)
@@ -114,7 +114,7 @@ def run(
         values = _input_values(inputs, program, options.preprocess)
         outputs, blockers = lower(trace, values, rules, builder)
         graph = Graph(inputs, builder.layers, outputs)
-        blockers += _rewrite(graph, builder, target, options.optimize)
+        blockers += _rewrite(graph, target, options.optimize)
         fixed_by = builder.batch_fixed_by or passes.what_fixes_batch(graph)
         passes.spell_reshapes(graph, any_batch=not fixed_by or target.always_copies_batch)
         noticed = {blocker.origin for blocker in trace.blockers}
@@ -159,7 +159,7 @@ def _input_values(
     return values
 
 
-def _rewrite(graph: Graph, builder: Builder, target: Target, optimize: bool) -> list[Blocker]:
+def _rewrite(graph: Graph, target: Target, optimize: bool) -> list[Blocker]:
     passes.drop_dead_layers(graph)
     if target.shares_weights:
         passes.share_weights(graph)
@@ -170,12 +170,12 @@ def _rewrite(graph: Graph, builder: Builder, target: Target, optimize: bool) -> 
         passes.copy_weights(graph)
     for rewrite in passes.BEFORE_SPELLING if optimize else ():
         rewrite(graph)
-    blockers += passes.spell_out(graph, builder)
+    blockers += passes.spell_out(graph)
     for rewrite in passes.OPTIMIZATIONS if optimize else ():
         rewrite(graph)
     for rewrite in (*target.passes, passes.drop_dead_layers):
         rewrite(graph)
-    passes.isolate_outputs(graph, builder)
+    passes.isolate_outputs(graph)
     if optimize:
         passes.run_in_place(graph)
     passes.silence_unread_blobs(graph)

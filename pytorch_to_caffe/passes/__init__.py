@@ -9,6 +9,7 @@ from ..graph import Graph
 from .affine import fold_affines, merge_affines
 from .batch import what_fixes_batch
 from .cleanup import drop_dead_layers, drop_identities, silence_unread_blobs
+from .editor import Editor
 from .in_place import run_in_place
 from .layout import (
     drop_flattening,
@@ -17,7 +18,7 @@ from .layout import (
     merge_reshapes,
     merge_transposes,
 )
-from .spelling import isolate_outputs, spell_out, spell_reshapes
+from .spelling import isolate_outputs, respell, spell_out, spell_reshapes
 from .weights import copy_weights, share_weights
 
 Pass = Callable[[Graph], None]
@@ -41,11 +42,13 @@ OPTIMIZATIONS: tuple[Pass, ...] = (
 __all__ = [
     "BEFORE_SPELLING",
     "OPTIMIZATIONS",
+    "Editor",
     "Pass",
     "copy_weights",
     "drop_dead_layers",
     "isolate_outputs",
     "merge_reshapes",
+    "respell",
     "run_in_place",
     "share_weights",
     "silence_unread_blobs",

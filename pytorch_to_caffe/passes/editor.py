@@ -24,13 +24,15 @@ class Editor:
 
     def writer(self, layer: Layer) -> Layer | None:
         """The layer that writes this one's only bottom."""
-        writer = self._writers.get(layer.bottoms[0]) if len(layer.bottoms) == 1 else None
-        return writer if writer and _is_editable(writer) else None
+        return self._editable_writer(layer.bottoms[0]) if len(layer.bottoms) == 1 else None
 
     def private_writer(self, layer: Layer) -> Layer | None:
         """The same, if nothing else reads that blob."""
-        writer = self.writer(layer)
-        return writer if writer and self._is_private(layer.bottoms[0]) else None
+        return self.private_writer_of(layer.bottoms[0]) if len(layer.bottoms) == 1 else None
+
+    def private_writer_of(self, blob: Blob) -> Layer | None:
+        private = len(self._readers[blob]) == 1 and blob not in self._outputs
+        return self._editable_writer(blob) if private else None
 
     def fold_backward(self, layer: Layer) -> None:
         """Its private writer now does this layer's work too."""
@@ -66,8 +68,9 @@ class Editor:
         source.symbol = result.symbol if source.symbol is None else source.symbol
         self._remove(layer, heir)
 
-    def _is_private(self, blob: Blob) -> bool:
-        return len(self._readers[blob]) == 1 and blob not in self._outputs
+    def _editable_writer(self, blob: Blob) -> Layer | None:
+        writer = self._writers.get(blob)
+        return writer if writer and _is_editable(writer) else None
 
     def _remove(self, layer: Layer, heir: Layer) -> None:
         heir.absorbed += layer.origins

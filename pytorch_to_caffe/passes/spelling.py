@@ -2,55 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ..errors import Blocker, Unsupported
 from ..graph import Blob, Graph, Layer
-from ..lower.builder import Builder
+from ..lower.builder import builder
 from ..lower.primitives.arithmetic import duplicate
 from ..lower.primitives.layout import transposition
 from ..lower.primitives.padding import zero_padding
 from ..lower.value import Value
 from ..origin import THE_OUTPUT
 
+Spelling = Callable[[Value], Value]
+
 _SPELLINGS: dict[str, Callable[..., Value]] = {"Transpose": transposition, "Pad": zero_padding}
 
 
-def spell_out(graph: Graph, builder: Builder) -> list[Blocker]:
+def spell_out(graph: Graph) -> list[Blocker]:
     """Replace the Transpose and Pad layers that no other pass took up."""
+    open_layers = (layer for layer in graph.layers if layer.type in _SPELLINGS and not layer.block)
+    return respell(graph, {layer: functools.partial(_spelled, layer) for layer in open_layers})
+
+
+def _spelled(layer: Layer, x: Value) -> Value:
+    params = dict(layer.params)
+    x = replace(x, infinite=params.pop("infinite", False))
+    return _SPELLINGS[layer.type](x, *params.values())
+
+
+def respell(graph: Graph, spellings: Mapping[Layer, Spelling]) -> list[Blocker]:
+    """Replace each of these layers with those that its function makes from its one bottom."""
     blockers = []
     renamed: dict[Blob, Blob] = {}
-    builder.layers = []
+    layers = builder().layers = []
     for layer in graph.layers:
         layer.bottoms = [renamed.get(blob, blob) for blob in layer.bottoms]
-        if layer.type not in _SPELLINGS or layer.block:
-            builder.layers.append(layer)
+        if layer not in spellings:
+            layers.append(layer)
             continue
         try:
-            renamed[layer.tops[0]] = _spell(layer, builder)
+            renamed[layer.tops[0]] = _new_top(layer, spellings[layer])
         except Unsupported as error:
             blockers.append(Blocker(layer.origin, error.reason, error.remedy))
-    graph.layers = builder.layers
+    graph.layers = layers
     graph.outputs = [renamed.get(blob, blob) for blob in graph.outputs]
     return blockers
 
 
-def _spell(layer: Layer, builder: Builder) -> Blob:
-    builder.start(layer.origin)
-    builder.forget()
-    params, source = dict(layer.params), layer.bottoms[0]
-    operand = Value(source.shape, blob=source, infinite=params.pop("infinite", False))
-    blob = builder.blob(_SPELLINGS[layer.type](operand, *params.values()))
+def _new_top(layer: Layer, spell: Spelling) -> Blob:
+    builder().start(layer.origin)
+    builder().forget()
+    source = layer.bottoms[0]
+    blob = builder().blob(spell(Value(source.shape, blob=source)))
     if blob is not source:
         blob.symbol = layer.tops[0].symbol
-        builder.layers[-1].absorbed += layer.absorbed
+        builder().layers[-1].absorbed += layer.absorbed
     return blob
 
 
-def isolate_outputs(graph: Graph, builder: Builder) -> None:
+def isolate_outputs(graph: Graph) -> None:
     """Caffe returns only blobs that nothing reads, and some runtimes only one a layer."""
     readers, writers = graph.readers(), graph.writers()
-    builder.layers = graph.layers
+    builder().layers = graph.layers
     for position, blob in enumerate(graph.outputs):
         writer = writers.get(blob)
         if (
@@ -60,10 +75,10 @@ def isolate_outputs(graph: Graph, builder: Builder) -> None:
             or readers[blob]
             or graph.outputs.count(blob) > 1
         ):
-            builder.start(THE_OUTPUT)
-            copy = builder.blob(duplicate(Value(blob.shape, blob=blob)))
+            builder().start(THE_OUTPUT)
+            copy = builder().blob(duplicate(Value(blob.shape, blob=blob)))
             graph.outputs[position], copy.symbol = copy, blob.symbol
-            readers[blob].append(builder.layers[-1])
+            readers[blob].append(builder().layers[-1])
 
 
 def spell_reshapes(graph: Graph, any_batch: bool) -> None:

@@ -25,7 +25,8 @@ __all__ = [
 ]
 
 
-def find_target(name: str) -> Target:
+def find_target(name: str, optimize: bool = False) -> Target:
     if not isinstance(name, str) or name not in TARGETS:
         raise ExportError(f"Unknown target {name!r}. Choose one of: {', '.join(TARGETS)}.")
-    return TARGETS[name]
+    target = TARGETS[name]
+    return target.tuned if optimize and target.tuned else target

@@ -1,8 +1,12 @@
 """BVLC Caffe 1.0, unpatched. Every primitive's stock spelling is written for it."""
 
+from dataclasses import replace
+
+from ..lower import primitives as p
+from . import caffe_tuning
 from .target import Target
 
-CAFFE = Target(
+_PLAIN = Target(
     name="caffe",
     schema="caffe",
     layer_types=frozenset(
@@ -15,4 +19,13 @@ CAFFE = Target(
         }
     ),
     shares_weights=True,
+)
+
+CAFFE = replace(
+    _PLAIN,
+    tuned=replace(
+        _PLAIN,
+        spellings={p.gelu: caffe_tuning.gelu},
+        passes=[caffe_tuning.tile_last_axis_weights, caffe_tuning.multiply_in_place],
+    ),
 )

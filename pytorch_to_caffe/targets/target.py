@@ -31,3 +31,5 @@ class Target:
     always_copies_batch: bool = False
     """A Reshape's first size must be written as 0."""
     shares_weights: bool = False
+    tuned: Target | None = None
+    """What stands in for it with ``optimize``: quicker to run, and less plain to read."""
