@@ -46,6 +46,11 @@ class ExportError(Exception):
 class SaveError(ExportError, OSError):
     """A file could not be written. Whatever was at its path before is unchanged."""
 
+    @classmethod
+    def of(cls, paths: Iterable[object], cause: BaseException) -> SaveError:
+        reason = getattr(cause, "strerror", None) or cause
+        return cls(f"Cannot write {', '.join(map(str, paths))}: {reason}. Nothing was changed.")
+
 
 class VerificationError(ExportError):
     """A net could not be run or compared, so nothing is known about its values."""

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from caffe_proto import Array
 
 from .origin import Origin
-
-Shape = tuple[int, ...]
+from .shapes import Shape
 
 REFUSED = "(refused)"  # the type of a layer that stands in for a call that has a blocker
 
@@ -83,8 +81,3 @@ class Graph:
 def memory_of(array: Array) -> Hashable:
     """Equal for two arrays that are the same view of the same memory."""
     return array.ctypes.data, array.shape, array.strides
-
-
-def common_shape(*shapes: Sequence[int]) -> Shape:
-    columns = itertools.zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1)
-    return tuple(max(column) for column in columns)[::-1]

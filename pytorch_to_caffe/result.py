@@ -16,9 +16,10 @@ from .capture import Program
 from .emit import name_map
 from .emit.calibration import with_image_source
 from .errors import ExportError, SaveError
-from .graph import Graph, Shape
+from .graph import Graph
 from .lower.preprocess import Preprocess
 from .origin import Origin
+from .shapes import Shape
 from .targets import TARGETS, Segment, Substitution, segments
 from .verify import MismatchError, Subject, Verification, verify
 
@@ -201,7 +202,4 @@ def _write(net: Net, prototxt: StrPath | None, caffemodel: StrPath | None) -> No
     except FormatError as error:
         raise ExportError(str(error)) from None
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise SaveError(
-            f"Cannot write {' and '.join(map(str, paths))}: {reason}. Nothing was changed."
-        ) from None
+        raise SaveError.of(paths, error) from None

@@ -39,6 +39,7 @@ class DispatchMode(TorchDispatchMode):
     """Sees every ATen operator that runs on this thread inside ``active()``."""
 
     supports_higher_order_operators = True
+    _failure: BaseException | None = None  # of the latest operator
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -47,10 +48,15 @@ class DispatchMode(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Operator, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if not isinstance(func, OpOverload):
-            self.before_control_flow(func.name())
-            return func(*args, **kwargs or {})
-        return self.dispatch(describe(func), args, kwargs or {})
+        self._failure = None
+        try:
+            if not isinstance(func, OpOverload):
+                self.before_control_flow(func.name())
+                return func(*args, **kwargs or {})
+            return self.dispatch(describe(func), args, kwargs or {})
+        except BaseException as error:
+            self._failure = error
+            raise
 
     def before_control_flow(self, name: str) -> None:
         """An operator that takes functions, such as ``torch.cond``, is about to run unseen."""
@@ -64,7 +70,13 @@ class DispatchMode(TorchDispatchMode):
         torch._C._push_on_torch_dispatch_stack(self)
         try:
             yield
+        except RuntimeError as error:
+            # TorchScript drops the type and the message of whatever a mode raises.
+            if self._failure is None or "TorchScript interpreter" not in str(error):
+                raise
+            raise self._failure.with_traceback(error.__traceback__) from error
         finally:
+            self._failure = None
             torch._C._pop_torch_dispatch_stack(None)
 
     @contextmanager

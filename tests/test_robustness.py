@@ -45,6 +45,13 @@ def test_an_exception_in_forward(error):
     assert torch.tensor([torch.tensor(1.0)]) == 1
 
 
+def test_errors_keep_their_cause_inside_torchscript():
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        p2c.export(torch.jit.script(nn.Linear(3, 3)), X)
+    huge = torch.jit.script(nn.Upsample(scale_factor=2.0**14))
+    assert "Caffe allows 2,147,483,647" in str(refusal(huge, X))
+
+
 def test_the_model_still_trains():
     def forward(m, x):
         if not hasattr(m, "cache"):

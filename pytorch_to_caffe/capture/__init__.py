@@ -1,6 +1,6 @@
 """Stage 1: run the model once, and record what ran, on what, in which module and source line."""
 
-from .program import Program
+from .program import Program, unwrapped
 from .trace import READ_VIEW, WRITE_VIEW, Constant, Layout, Node, Symbol, Trace
 from .wrappers import Rp
 
@@ -14,4 +14,5 @@ __all__ = [
     "Rp",
     "Symbol",
     "Trace",
+    "unwrapped",
 ]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..graph import Shape, common_shape
+from ..shapes import Shape, common_shape, convolved
 from ..torch_private import OperatorInfo
 
 
@@ -37,7 +37,6 @@ def foreseen_shape(op: OperatorInfo, args: tuple[Any, ...]) -> Shape:
         return (*shapes[0][:-1], *shapes[1][:-1])
     if name == "convolution" and not args[6]:
         window = (itertools.cycle(sizes) for sizes in args[3:6])
-        axes = zip(shapes[0][2:], shapes[1][2:], *window, strict=False)
-        sizes = (max((n + 2 * p - d * (k - 1) - 1) // s + 1, 0) for n, k, s, p, d in axes)
-        return (shapes[0][0], shapes[1][0], *sizes)
+        sizes = map(convolved, shapes[0][2:], shapes[1][2:], *window)
+        return (shapes[0][0], shapes[1][0], *(max(size, 0) for size in sizes))
     return ()

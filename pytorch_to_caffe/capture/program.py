@@ -35,7 +35,7 @@ class Program:
         stop_at: Sequence[str] = (),
         keep_branches: bool = False,
     ) -> None:
-        self.model = _unwrapped(model)
+        self.model = unwrapped(model)
         self.example = Example(args, kwargs)
         self.modules = dict(self.model.named_modules())
         self._rules = rules
@@ -195,7 +195,8 @@ def _leaves(nested: Any) -> list[Any]:
     return found
 
 
-def _unwrapped(model: nn.Module) -> nn.Module:
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The module inside ``DataParallel`` and ``torch.compile`` wrappers."""
     if not isinstance(model, nn.Module):
         raise ExportError(
             f"The model must be a torch.nn.Module, not {type(model).__name__}. Wrap a function in "
@@ -203,7 +204,7 @@ def _unwrapped(model: nn.Module) -> nn.Module:
         )
     parallel = isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel))
     inner = model.get_submodule("module") if parallel else uncompiled(model)
-    return model if inner is model else _unwrapped(inner)
+    return model if inner is model else unwrapped(inner)
 
 
 def _check_weights(weights: list[Tensor]) -> None:

@@ -25,14 +25,8 @@ def _rnn_weights(gates: int) -> list[Tensor]:
     return [w(3 * gates, 6), w(3 * gates, 3), w(3 * gates), -w(3 * gates) / 2]
 
 
-_ONE_LAYER = (
-    True,
-    1,
-    0.0,
-    False,
-    False,
-    True,
-)  # biases, layers, dropout, train, both ways, batch first
+# Biases, layers, dropout, train, both ways, batch first.
+_ONE_LAYER = (True, 1, 0.0, False, False, True)
 _CONVOLUTION = ([1, 1], [1, 1], [1, 1], False, [0, 0], 1)
 _STATISTICS = (w(4), -w(4), w(4) / 2, w(4) + 1.5)
 

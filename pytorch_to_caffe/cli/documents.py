@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ..errors import Blocker, ExportError
-from ..graph import Shape
 from ..loading import Weights
 from ..result import Export
+from ..shapes import Shape
 from ..verify import Comparison, Verification
 from .failures import explain, in_flags
 
@@ -79,16 +80,7 @@ def _verification(verification: Verification) -> Document:
 
 
 def _comparison(row: Comparison) -> Document:
-    return {
-        "layer": row.layer,
-        "blob": row.blob,
-        "module": row.module,
-        "error": _finite(row.error),
-        "cosine": _finite(row.cosine),
-        "low": row.low,
-        "high": row.high,
-        "note": row.note,
-    }
+    return asdict(row) | {"error": _finite(row.error), "cosine": _finite(row.cosine)}
 
 
 def _finite(number: float) -> float | None:

@@ -21,7 +21,5 @@ def drafts_of(files: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
             yield {kind: Path(file.name) for kind, file in zip(files, opened, strict=True)}
     except OSError as error:
         cause = error.__context__ if isinstance(error, SaveError) else error  # it names a draft
-        reason = getattr(cause, "strerror", None) or error
         named = [path for path in files.values() if str(path.resolve()) == error.filename]
-        paths = ", ".join(map(str, named or files.values()))
-        raise SaveError(f"Cannot write {paths}: {reason}. Nothing was changed.") from error
+        raise SaveError.of(named or files.values(), cause or error) from error

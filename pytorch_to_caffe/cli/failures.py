@@ -7,11 +7,10 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
 from torch import nn
 
 from ..errors import ExportError
-from ..loading import Inputs, describe
+from ..loading import Inputs, one_line
 from ..verify import MismatchError
 
 _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
@@ -45,7 +44,7 @@ def explain(error: BaseException) -> str:
         )
     if isinstance(error, ExportError):
         return in_flags(str(error))
-    return f"Unexpected {describe(error)}. Run again with --traceback to see where."
+    return f"Unexpected {one_line(error)}. Run again with --traceback to see where."
 
 
 def in_flags(message: str) -> str:
@@ -75,7 +74,7 @@ def forward_explained(model: nn.Module, inputs: Inputs) -> Iterator[None]:
         )
         raise ModelError(
             f"The model itself fails on the input {given}{path and f', in module {path!r}'}: "
-            f"{_in_own_words(model, inputs, error)}. "
+            f"{one_line(error)}. "
             "Check the number, order, shapes and types of the --input flags."
         ) from error
 
@@ -85,13 +84,3 @@ def _failing_module(model: nn.Module, error: BaseException) -> str | None:
     paths = {id(module): path for path, module in model.named_modules()}
     owners = [id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__)]
     return next((paths[owner] for owner in reversed(owners) if owner in paths), None)
-
-
-def _in_own_words(model: nn.Module, inputs: Inputs, error: BaseException) -> str:
-    """TorchScript loses the message of an error that is raised while it is being recorded."""
-    if isinstance(model, torch.jit.ScriptModule):
-        try:
-            model(*inputs.args, **inputs.kwargs)
-        except Exception as unrecorded:
-            return describe(unrecorded)
-    return describe(error)

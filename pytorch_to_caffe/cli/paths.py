@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..report import FORMATS
+from ..report import FORMAT_OF
 from .failures import UsageError
 
 
@@ -27,8 +27,6 @@ def given_net_files(names: Sequence[str]) -> tuple[Path, Path]:
 
 
 def report_format(path: Path) -> str:
-    extension = path.suffix.lower().removeprefix(".")
-    format = {"txt": "table", "htm": "html"}.get(extension, extension)
-    if format not in FORMATS:
-        raise UsageError(f"{path} names no kind of report. End it in .txt, .csv, .json or .html.")
-    return format
+    if format := FORMAT_OF.get(path.suffix.lower()):
+        return format
+    raise UsageError(f"{path} names no kind of report. End it in .txt, .csv, .json or .html.")

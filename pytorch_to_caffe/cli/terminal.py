@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from ..report.text import printable
+
 Step = Callable[[str], None]
 
 _STDOUT, _STDERR = 1, 2
@@ -18,7 +20,7 @@ _STDOUT, _STDERR = 1, 2
 
 def plain(text: str, style: str = "") -> Text:
     """Text from a model or a file, which must not be read as markup or steer the terminal."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), style)
+    return Text(printable(text), style)
 
 
 def show(view: RenderableType) -> None:

@@ -1,6 +1,6 @@
 """Turns what a user types into a model, its weights and its inputs."""
 
-from .failures import LoadError, describe, listed
+from .failures import LoadError, listed, one_line
 from .inputs import DTYPES, Inputs, load_inputs
 from .models import Model, load_model
 from .samples import load_samples
@@ -12,10 +12,10 @@ __all__ = [
     "LoadError",
     "Model",
     "Weights",
-    "describe",
     "listed",
     "load_inputs",
     "load_model",
     "load_samples",
     "load_weights",
+    "one_line",
 ]

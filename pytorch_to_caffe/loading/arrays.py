@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .failures import LoadError, damaged, describe, opened
+from .failures import LoadError, damaged, one_line, opened
 
 
 def read_arrays(path: Path) -> list[tuple[str | None, Tensor]]:
@@ -25,7 +25,7 @@ def read_arrays(path: Path) -> list[tuple[str | None, Tensor]]:
         except Exception as error:  # damage surfaces as any of a dozen types
             if "allow_pickle" in str(error):
                 raise _not_numbers(path) from error
-            raise damaged(path, describe(error)) from error
+            raise damaged(path, one_line(error)) from error
     if not arrays:
         raise _not_numbers(path)
     return [

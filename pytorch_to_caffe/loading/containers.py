@@ -7,7 +7,7 @@ import zipfile
 from enum import Enum
 from pathlib import Path
 
-from .failures import LoadError, damaged, describe, opened
+from .failures import LoadError, damaged, one_line, opened
 
 PICKLE_START = b"\x80"
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -79,7 +79,7 @@ def _intact_entries(path: Path) -> list[str]:
                             pass
             return archive.namelist()
     except Exception as error:  # damage surfaces as any of a dozen types
-        detail = describe(error) if zipfile.is_zipfile(path) else "its zip index is missing"
+        detail = one_line(error) if zipfile.is_zipfile(path) else "its zip index is missing"
         raise damaged(path, detail) from error
 
 

@@ -26,8 +26,8 @@ def opened(path: Path) -> BinaryIO:
         raise LoadError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def describe(error: BaseException) -> str:
-    """One line for an exception from other people's code."""
+def one_line(error: BaseException) -> str:
+    """What an exception from other people's code says."""
     lines = [line.strip() for line in str(error).strip().splitlines()]
     if any(line.startswith("Traceback of TorchScript") for line in lines):
         return lines[-1].rstrip(".")

@@ -15,7 +15,7 @@ import torch
 from torch.package.package_importer import PackageImporter
 
 from .containers import PICKLE_START, Container, identify
-from .failures import LoadError, describe
+from .failures import LoadError, one_line
 
 
 def read_file(path: Path, trust: bool) -> object:
@@ -27,13 +27,13 @@ def read_file(path: Path, trust: bool) -> object:
         raise
     except (ImportError, AttributeError) as error:
         raise LoadError(
-            f"{path} needs code that cannot be imported ({describe(error)}). Put its source on "
+            f"{path} needs code that cannot be imported ({one_line(error)}). Put its source on "
             "PYTHONPATH, or save the state dict and give MODEL as file.py:callable."
         ) from error
     except Exception as error:  # an unpickler can raise anything
         raise LoadError(
             f"{path} is {container.value} that is truncated, damaged or not for PyTorch "
-            f"{torch.__version__} ({describe(error)}). Copy or save it again."
+            f"{torch.__version__} ({one_line(error)}). Copy or save it again."
         ) from error
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..errors import Unsupported
 from ..limits import check_blob
 from .arrays import read_arrays
-from .failures import LoadError, describe
+from .failures import LoadError, one_line
 
 DTYPES = {
     "float32": torch.float32,
@@ -121,5 +121,5 @@ def _drawn(
         return torch.randn(shape, generator=generator)
     except (RuntimeError, ValueError, TypeError) as error:
         raise LoadError(
-            f"Cannot draw the input {text}: {describe(error)}. Check its size and its range."
+            f"Cannot draw the input {text}: {one_line(error)}. Check its size and its range."
         ) from error

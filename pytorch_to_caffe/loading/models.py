@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-from ..torch_private import describe, operator_name, tree_unflatten, uncompiled
+from ..capture import unwrapped
+from ..torch_private import describe, operator_name, tree_unflatten
 from .containers import Container, identify
 from .failures import LoadError, listed
 from .files import read_file
@@ -61,11 +62,9 @@ def _pick(content: object, key: str | None, path: Path) -> nn.Module | ExportedP
 
 
 def _from_module(module: nn.Module) -> Model:
+    module = unwrapped(module)
     if isinstance(module, torch.jit.ScriptModule):
         return _from_script(module)
-    inner = module.module if isinstance(module, nn.DataParallel) else uncompiled(module)
-    if inner is not module:
-        return _from_module(inner)
     parameters = inspect.signature(module.forward).parameters.values()
     keywords = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     takes_order = any(p.kind < p.KEYWORD_ONLY for p in parameters)

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .failures import LoadError, describe, opened
+from .failures import LoadError, one_line, opened
 
 _REFERENCE = re.compile(r"(?P<home>.+?\.py|[\w.]+):(?P<name>[\w.]+)(?P<call>\(.*)?", re.DOTALL)
 
@@ -92,4 +92,4 @@ def _explained(action: str, remedy: str) -> Iterator[None]:
             '`if __name__ == "__main__":`.'
         ) from error
     except Exception as error:
-        raise LoadError(f"{action} failed: {describe(error)}. {remedy}.") from error
+        raise LoadError(f"{action} failed: {one_line(error)}. {remedy}.") from error

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
-from .failures import LoadError, describe, listed
+from .failures import LoadError, listed, one_line
 from .files import read_file
 from .nesting import entries, entry_at
 
@@ -115,7 +115,7 @@ def _load(model: nn.Module, state: State, path: Path) -> list[str]:
     try:
         absent, surplus = model.load_state_dict(state, strict=False)
     except Exception as error:  # modules bring their own loading code
-        raise _misfit(path, describe(error)) from error
+        raise _misfit(path, one_line(error)) from error
     loaded = {id(own[key]) for key in own.keys() & state.keys()}  # tied weights are saved once
     missing = [
         key

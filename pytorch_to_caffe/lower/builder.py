@@ -15,9 +15,10 @@ from torch import Tensor
 
 from ..capture.trace import Symbol, find, substitute
 from ..errors import ExportError, Unsupported
-from ..graph import REFUSED, Blob, Layer, Shape
+from ..graph import REFUSED, Blob, Layer
 from ..limits import check_blob
 from ..origin import THE_INPUT, Origin
+from ..shapes import Shape
 from .value import OPERATORS, Value, as_array, as_value
 
 P = ParamSpec("P")

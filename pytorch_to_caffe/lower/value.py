@@ -14,7 +14,8 @@ from torch import Tensor
 from caffe_proto import Array
 
 from ..errors import Unsupported
-from ..graph import Blob, Shape
+from ..graph import Blob
+from ..shapes import Shape
 
 COMPLEX = ("Caffe has no complex numbers", "use real and imaginary parts")
 OPERATORS: dict[str, Callable[..., Value]] = {}  # the primitives behind + - * /, by name

@@ -69,10 +69,8 @@ def power(base: Operand, exponent: Operand) -> Value:
         magnitude = p.select(p.equal(exponent, 0), 1, p.exp(exponent * p.log(abs(base))))
         undefined = (-negative * p.greater(abs(exponent - p.nearest(exponent)), 0)) ** 0.5
         result = magnitude * (1 - 2 * negative * odd) + undefined
-    if not result_dtype().is_floating_point:
-        result = trunc(
-            p.nearest(result * 4) / 4
-        )  # a negative power of a whole number is a fraction
+    if not result_dtype().is_floating_point:  # a negative power of a whole number is a fraction
+        result = trunc(p.nearest(result * 4) / 4)
     return p.expand(result, p.result_shape())
 
 

@@ -10,13 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import Unsupported
-from ..graph import Shape
 from ..lower import primitives as p
 from ..lower.builder import result_shape
 from ..lower.primitives.weighted import undilated
 from ..lower.primitives.windows import patches, window_picks
 from ..lower.registry import lowers
 from ..lower.value import Value
+from ..shapes import Shape, convolved, deconvolved
 
 
 def per_axis(values: Sequence[int], rank: int) -> Shape:
@@ -70,8 +70,8 @@ def _transposed(
 ) -> Value:
     """Caffe has no output padding, but zeros at the kernel's far end give the same."""
     sizes = (1,) * (x.ndim - len(wanted)) + wanted[2:]
-    axes = zip(sizes, x.shape[2:], kernel.shape[2:], stride, pad, dilation, strict=True)
-    extra = [size - ((n - 1) * s + d * (k - 1) + 1 - 2 * q) for size, n, k, s, q, d in axes]
+    reached = map(deconvolved, x.shape[2:], kernel.shape[2:], stride, pad, dilation)
+    extra = [size - got for size, got in zip(sizes, reached, strict=True)]
     if any(extra):
         kernel = F.pad(undilated(kernel, dilation), [n for e in extra[::-1] for n in (0, e)])
         dilation = (1,) * len(dilation)
@@ -88,8 +88,7 @@ def unfold(x: Value, *window: Sequence[int]) -> Value:
 @lowers("col2im")
 def fold(x: Value, *window: Sequence[int]) -> Value:
     size, kernel, dilation, pad, stride = (per_axis(values, 2) for values in window)
-    axes = zip(size, kernel, dilation, pad, stride, strict=True)
-    grid = [(n + 2 * q - d * (k - 1) - 1) // s + 1 for n, k, d, q, s in axes]
+    grid = map(convolved, size, kernel, stride, pad, dilation)
     channels = x.shape[-2] // math.prod(kernel)
     columns, picks = p.reshape(x, (-1, x.shape[-2], *grid)), window_picks(channels, kernel)
     image = _transposed(columns, picks, None, stride, pad, dilation, channels, (1, 1, *size))

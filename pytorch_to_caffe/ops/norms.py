@@ -43,11 +43,7 @@ def batch_norm(
         builder().fix_batch()
         x = p.move_axis(p.normalize(p.move_axis(x, 1, 0), 1, eps), 0, 1)
     elif mean.is_constant and variance.is_constant:
-        statistics = [
-            mean.tensor,
-            variance.tensor,
-            torch.ones(1),
-        ]  # the third divides the other two
+        statistics = [mean.tensor, variance.tensor, torch.ones(1)]  # the last divides the others
         x = layer("BatchNorm", x, weights=statistics, use_global_stats=True, eps=eps)
     else:
         x = _affine(_affine(x, 1, None, -mean), 1, (variance + eps) ** -0.5, None)

@@ -13,7 +13,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..graph import Shape
 from ..limits import check_integer
 from ..lower import primitives as p
 from ..lower.builder import result_shape
@@ -22,6 +21,7 @@ from ..lower.primitives.layout import resized
 from ..lower.primitives.windows import pooling_indices
 from ..lower.registry import lowers
 from ..lower.value import Value, as_value
+from ..shapes import Shape
 from .convolution import per_axis
 from .scattering import scatter_rows
 from .sorting import first_largest

@@ -34,11 +34,7 @@ def _is_identity(layer: Layer) -> bool:
         case "Dropout":
             return True
         case "Power":
-            return (params.get("power", 1), params.get("scale", 1), params.get("shift", 0)) == (
-                1,
-                1,
-                0,
-            )
+            return params.get("power", 1) == params.get("scale", 1) == 1 and not params.get("shift")
         case "Pooling":
             single = params.get("kernel_size", layer.bottoms[0].shape[2:]) == (1, 1)
             return single and layer.bottoms[0].shape == layer.tops[0].shape and _unstrided(layer)

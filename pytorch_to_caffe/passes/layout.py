@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..graph import Graph
+from ..shapes import convolved
 from .editor import Editor
 
 
@@ -88,7 +89,7 @@ def _symmetric(
 ) -> tuple[int, tuple[int, int] | None]:
     """One padding for both sides, and the zeros that the kernel then needs at each end."""
     before, after = margin[0] + pad, margin[1] + pad
-    if (size + 2 * before - dilation * (kernel - 1) - 1) // stride + 1 == wanted:
+    if convolved(size, kernel, stride, before, dilation) == wanted:
         return before, (0, 0)
     widest = max(before, after)
     fits = dilation == 1 and abs(before - after) == 1  # more would cost more than the Pad does

@@ -1,12 +1,13 @@
 """The name map: which layers each module became, and what each costs."""
 
 from .build import build_report
-from .report import FORMATS, Report
+from .report import FORMAT_OF, FORMATS, Report
 from .rows import Call, LayerRow, ModuleRow, Totals
 from .timings import read_timings
 
 __all__ = [
     "FORMATS",
+    "FORMAT_OF",
     "Call",
     "LayerRow",
     "ModuleRow",

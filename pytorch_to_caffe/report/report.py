@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 FORMATS = ("table", "csv", "json", "html")
-_FORMAT_OF = {".txt": "table", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
+FORMAT_OF = {".txt": "table", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
 
 
 class Report(Contents):
@@ -54,8 +54,7 @@ class Report(Contents):
             with replacing(path) as (file,):
                 file.write(text.encode(encoding))
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise SaveError(f"Cannot write {path}: {reason}. Nothing was changed.") from None
+            raise SaveError.of([path], error) from None
 
     def _views(self, by: str | None) -> list[str]:
         if by in ("layer", "module"):
@@ -79,7 +78,7 @@ class Report(Contents):
 
 
 def _format_of(path: Path) -> str:
-    if format := _FORMAT_OF.get(path.suffix.lower()):
+    if format := FORMAT_OF.get(path.suffix.lower()):
         return format
     raise ExportError(
         f"Cannot tell a report's format from the name {path.name!r}. "

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..graph import Shape
+from ..shapes import Shape
 from ..verify import Verification
 
 
@@ -105,10 +105,6 @@ class Contents:
     @property
     def total(self) -> Totals:
         return Totals.of(self.layers)
-
-    @property
-    def is_placed(self) -> bool:
-        return any(layer.device for layer in self.layers)
 
     @property
     def is_timed(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..graph import Shape
+from ..shapes import Shape
 
 THE_MODEL = "(model)"  # its path is empty
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..graph import Layer, Shape
+from ..graph import Layer
 from ..lower import primitives as p
 from ..lower.builder import Spellings
 from ..lower.primitives import extrema, indexing, layout, padding, reductions, weighted
 from ..lower.primitives.padding import Margins, shift_by_convolution
 from ..lower.primitives.weighted import Window
 from ..lower.value import Value
+from ..shapes import Shape
 
 _WIDEST_CUT = 15  # so that the kernel stays within 16
 _MOST_CHANNELS = 2048  # to pick among with one dense kernel

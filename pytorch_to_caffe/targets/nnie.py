@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from ..graph import Layer, Shape
+from ..graph import Layer
 from ..lower import primitives as p
 from ..lower.primitives import arithmetic, layout
 from ..lower.value import Value
 from ..passes import merge_reshapes
+from ..shapes import Shape
 from . import chips
 from .chips import ROTATION, ROTATION_BACK
 from .target import Target

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..graph import Layer, Shape, common_shape
+from ..graph import Layer
 from ..lower import primitives as p
 from ..lower.builder import constant_layer, layer, may_be_infinite
 from ..lower.primitives import (
@@ -32,6 +32,7 @@ from ..lower.primitives.layout import (
 )
 from ..lower.primitives.weighted import Window
 from ..lower.value import Value, as_value
+from ..shapes import Shape, common_shape
 from .opencv_passes import avoid_depthwise_shortcut, lift_ranks, prevent_wrong_fusions
 from .target import Target
 

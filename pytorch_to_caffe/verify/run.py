@@ -116,9 +116,8 @@ def _same_layers(net: Net, graph: Graph) -> bool:
 def _inner_blobs(net: Net, graph: Graph) -> dict[Blob, str]:
     if not _same_layers(net, graph):
         return {}
-    final = {
-        blob.name: blob for layer in graph.layers for blob in layer.tops
-    }  # after in-place writes
+    # Of blobs that in-place layers give one name, only the last can be read.
+    final = {blob.name: blob for layer in graph.layers for blob in layer.tops}
     return {b: name for name, b in final.items() if b.symbol is not None and b not in graph.outputs}
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...graph import common_shape
+from ...shapes import common_shape
 from ..builder import has_layer, layer, primitive
 from ..value import Value, as_value
 from .layout import compact, expand, reshape, with_rank

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ...graph import common_shape
+from ...shapes import common_shape
 from ..builder import layer, primitive
 from ..value import Operand, Value, as_value
 from .arithmetic import affine

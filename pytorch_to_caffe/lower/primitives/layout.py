@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ...graph import Shape
+from ...shapes import Shape
 from ..builder import builder, has_layer, layer, may_be_infinite, primitive
 from ..value import Value, as_value
 

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from ...graph import common_shape
+from ...shapes import common_shape
 from ..builder import layer, may_be_infinite, primitive
 from ..value import Operand, Value, as_value
 from .arithmetic import affine, log, weighted_sum

@@ -6,8 +6,8 @@ import math
 
 import torch
 
-from ...graph import common_shape
 from ...limits import check_helper
+from ...shapes import common_shape
 from ..builder import builder, has_layer, layer, primitive
 from ..value import Value
 from .layout import expand, move_axis, reshape

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ...graph import Shape
+from ...shapes import Shape, convolved, deconvolved
 from ..builder import layer, primitive
 from ..value import Value
 from .layout import around, reshape, resized
@@ -67,16 +67,14 @@ def deconvolve(
 
 @primitive()
 def convolution(x: Value, weight: Tensor, bias: Tensor | None, window: Window) -> Value:
-    axes = zip(x.shape[2:], weight.shape[2:], *window[:3], strict=True)
-    sizes = [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes]
+    sizes = map(convolved, x.shape[2:], weight.shape[2:], *window[:3])
     shape = (x.shape[0], weight.shape[0], *sizes)
     return _window_layer("Convolution", x, shape, weight, bias, window)
 
 
 @primitive()
 def deconvolution(x: Value, weight: Tensor, bias: Tensor | None, window: Window) -> Value:
-    axes = zip(x.shape[2:], weight.shape[2:], *window[:3], strict=True)
-    sizes = [(n - 1) * s + d * (k - 1) + 1 - 2 * p for n, k, s, p, d in axes]
+    sizes = map(deconvolved, x.shape[2:], weight.shape[2:], *window[:3])
     shape = (x.shape[0], weight.shape[1] * window.groups, *sizes)
     return _window_layer("Deconvolution", x, shape, weight, bias, window)
 
