@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
+import numpy as np
 import torch
 import torchvision
 
 import pytorch_to_caffe as p2c
 
-from .measure import Cost, cost_of, in_fresh_process, print_table
+from .measure import Cost, cost_of, in_fresh_process, print_table, typical
 
-ROUNDS = 5
+ROUNDS = 7
+BALLAST_MIB = 2000
 
 
 def floor(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
@@ -48,37 +50,37 @@ WAYS = {
 }
 
 
-def measure(name: str, way: str) -> tuple[Cost, float]:
+def measure(name: str, way: str, memory: str) -> tuple[Cost, float]:
     if WAYS[way] is onnx:
         logging.disable(logging.WARNING)
         importlib.import_module("onnxscript")
     model, x = torchvision.models.get_model(name).eval(), torch.randn(1, 3, 224, 224)
     weights = sum(tensor.nbytes for tensor in model.state_dict().values()) / 2**20
+    # A virtual machine's host takes idle pages back, and their next use is several times slower.
+    # So each way is given the same kind: pages just freed, or what is left once those are taken.
+    ballast = np.ones(BALLAST_MIB * 2**20, np.uint8)
+    if memory == "just freed":
+        del ballast
     with tempfile.TemporaryDirectory() as folder:
         return cost_of(lambda: WAYS[way](model, x, Path(folder))), weights
 
 
-def rows(name: str) -> Iterator[list[str]]:
-    # In turns, so that a busy moment hits every way alike.
-    runs = {way: [] for way in WAYS}
-    for turn in range(ROUNDS):
+def rows(name: str, memory: str) -> Iterator[list[str]]:
+    runs: dict[str, list[Cost]] = {way: [] for way in WAYS}
+    for turn in range(ROUNDS):  # in turns, so that a busy moment hits every way alike
         for way in WAYS:
             if WAYS[way] is not onnx or turn == 0:
-                cost, weights = in_fresh_process(measure, name, way)
+                cost, weights = in_fresh_process(measure, name, way, memory)
                 runs[way].append(cost)
-    typical = {way: Cost(*map(median, zip(*costs, strict=True))) for way, costs in runs.items()}
-    for way, (seconds, extra) in typical.items():
-        times = [f"{seconds:.2f}", f"{seconds / typical['floor'].seconds:.2f}"]
-        yield [name, way, *times, f"{extra:.0f}", f"{extra / (1.1 * weights + 100):.2f}"]
+    floor_seconds = typical(runs["floor"]).seconds
+    for way, costs in runs.items():
+        seconds, extra = typical(costs)
+        times = [f"{seconds:.2f}", f"{seconds / floor_seconds:.2f}"]
+        yield [name, memory, way, *times, f"{extra:.0f}", f"{extra / (1.1 * weights + 100):.2f}"]
 
 
 def main() -> None:
-    header = [
-        "Model",
-        "Way",
-        "Seconds",
-        "Times the floor",
-        "Extra MiB",
-        "Of 1.1 x weights + 100 MiB",
-    ]
-    print_table("Export", header, (row for name in ("resnet50", "vgg11_bn") for row in rows(name)))
+    header = ["Model", "Pages", "Way", "Seconds", "Times the floor", "Extra MiB"]
+    cases = itertools.product(("resnet50", "vgg11_bn"), ("just freed", "idle"))
+    table = (row for case in cases for row in rows(*case))
+    print_table("Export", [*header, "Of 1.1 x weights + 100 MiB"], table)

@@ -1,14 +1,16 @@
-"""How fast the exported nets run in stock Caffe, and which layer types the time goes to."""
+"""How fast the exported nets run in stock Caffe, and which operators the time goes to."""
 
 from __future__ import annotations
 
-import multiprocessing
+import os
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe import runtimes
@@ -16,18 +18,35 @@ from sweeps import zoo
 
 from .measure import cost_of, in_fresh_process, memory_mib, print_table
 
-NAMES = ("vit_b_16", "resnet50", "mobilenet_v3_large", "yolov8n", "swin_t")
-PASSES = 7
+NETS: dict[str, Callable[[], zoo.Built]] = {
+    **zoo.named(zoo.torchvision_model, "vit_b_16", "resnet50", "mobilenet_v3_large", "swin_t"),
+    "yolov8n": lambda: zoo.yolo("yolov8n", 640),
+    "ViT-B's GELU alone": lambda: (nn.GELU(), zoo.images(197, 3072)),
+    "ViT-B's layer norm alone": lambda: zoo.made_responsive(
+        nn.LayerNorm(768), zoo.images(197, 768)
+    ),
+}
+ROUNDS, PASSES = 4, 4
 
 
-def in_caffe(result: p2c.Export, x: torch.Tensor, files: runtimes.Files) -> float:
-    result.save(files.prototxt, files.caffemodel)
+def in_pytorch(model: nn.Module, x: torch.Tensor) -> float:
+    with torch.no_grad():
+        return min(cost_of(lambda: model(x)).seconds for _ in range(PASSES))
+
+
+def in_caffe(files: runtimes.Files, x: torch.Tensor) -> float:
     runtime = runtimes.Caffe(files)
     seconds = []
     for _ in range(PASSES):
-        runtime.run({"data": x.numpy()}, result.output_names)
+        runtime.run({"data": x.numpy()}, files.structure.outputs)
         seconds.append(runtime.seconds)
     return min(seconds)
+
+
+def saved(result: p2c.Export, stem: Path) -> runtimes.Files:
+    files = runtimes.Files(stem.with_suffix(".prototxt"), stem.with_suffix(".caffemodel"))
+    result.save(files.prototxt, files.caffemodel)
+    return files
 
 
 def profile(result: p2c.Export, files: runtimes.Files) -> str:
@@ -35,39 +54,36 @@ def profile(result: p2c.Export, files: runtimes.Files) -> str:
     log = files.prototxt.with_suffix(".log")
     with log.open("w") as file:
         subprocess.run([runtimes.caffe_home() / "bin" / "caffe", *command], stderr=file, check=True)
-    by_type: Counter[str] = Counter()
+    times: Counter[str] = Counter()
     for row in result.report(timings=log).layers:
-        by_type[row.type] += row.time_ms or 0
-    return ", ".join(
-        f"{type} {time / by_type.total():.0%}" for type, time in by_type.most_common(4)
-    )
+        times[row.origin.operator.strip("_")] += row.time_ms or 0
+    shares = ((operator, time / times.total()) for operator, time in times.most_common(4))
+    return ", ".join(f"{operator} {share:.0%}" for operator, share in shares if share > 0.01)
 
 
 def measure(name: str) -> list[str]:
-    model, draw = zoo.yolo(name, 640) if "yolo" in name else zoo.torchvision_model(name)
+    model, draw = NETS[name]()
     (x,) = draw(1)
-    with torch.no_grad():
-        pytorch = min(cost_of(lambda: model(x)).seconds for _ in range(PASSES))
     with tempfile.TemporaryDirectory() as folder:
-        files = runtimes.Files(Path(folder, "p"), Path(folder, "m"))
         result = p2c.export(model, x)
-        optimized = in_caffe(result, x, files)
-        children = Path(f"/proc/self/task/{multiprocessing.current_process().pid}/children")
-        peak = max(memory_mib("VmHWM", child) for child in children.read_text().split())
+        files = saved(result, Path(folder, "optimized"))
+        plain_files = saved(p2c.export(model, x, optimize=False), Path(folder, "plain"))
+        in_caffe(files, x)
+        workers = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+        peak = max(memory_mib("VmHWM", worker) for worker in workers)
+        # In turns, so that a busy moment hits all three alike.
+        turns = [
+            (in_pytorch(model, x), in_caffe(files, x), in_caffe(plain_files, x))
+            for _ in range(ROUNDS)
+        ]
         shares = profile(result, files)
-        plain = in_caffe(p2c.export(model, x, optimize=False), x, files)
+    pytorch, optimized, plain = map(min, zip(*turns, strict=True))
+    times = [f"{seconds * 1000:.1f}" for seconds in (pytorch, optimized)]
     ratios = [f"{optimized / pytorch:.2f}", f"{optimized / plain:.2f}"]
-    return [
-        name,
-        f"{pytorch * 1000:.0f}",
-        f"{optimized * 1000:.0f}",
-        *ratios,
-        f"{peak:.0f}",
-        shares,
-    ]
+    return [name, *times, *ratios, f"{peak:.0f}", shares]
 
 
 def main() -> None:
     header = ["Model", "PyTorch ms", "Caffe ms", "Times PyTorch", "Times `optimize=False`"]
-    rows = (in_fresh_process(measure, name) for name in NAMES)
+    rows = (in_fresh_process(measure, name) for name in NETS)
     print_table("Inference", [*header, "Caffe's peak MiB", "Where the time goes"], rows)

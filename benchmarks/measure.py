@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import multiprocessing
 import re
 import time
@@ -10,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -20,13 +20,16 @@ class Cost(NamedTuple):
     extra_mib: float
 
 
+def typical(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(median, zip(*costs, strict=True)))
+
+
 def memory_mib(kind: str = "VmRSS", process: int | str = "self") -> float:
     status = Path(f"/proc/{process}/status").read_text()
     return int(re.findall(rf"{kind}:\s+(\d+)", status)[0]) / 1024
 
 
 def cost_of(work: Callable[[], Any]) -> Cost:
-    gc.collect()  # the imports leave a full collection due, which is not this work's cost
     Path("/proc/self/clear_refs").write_text("5")  # forget the earlier peak
     before, start = memory_mib(), time.perf_counter()
     work()
