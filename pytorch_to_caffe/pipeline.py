@@ -14,10 +14,10 @@ from caffe_proto import MAX_FILE_BYTES
 
 from . import emit, passes
 from .capture import Program, Trace
-from .collector import collection_paused
 from .errors import Blocker, ExportError
 from .extend import rules_with
 from .graph import Blob, Graph
+from .interpreter import collection_paused
 from .lower.builder import Builder
 from .lower.driver import lower
 from .lower.preprocess import Preprocess

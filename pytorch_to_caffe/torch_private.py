@@ -67,8 +67,9 @@ class DispatchMode(TorchDispatchMode):
     @contextmanager
     def active(self) -> Iterator[None]:
         # `with mode:` also saves and restores process-wide flags, which two threads would corrupt.
-        torch._C._push_on_torch_dispatch_stack(self)
+        depth = torch._C._len_torch_dispatch_stack()
         try:
+            torch._C._push_on_torch_dispatch_stack(self)
             yield
         except RuntimeError as error:
             # TorchScript drops the type and the message of whatever a mode raises.
@@ -77,7 +78,8 @@ class DispatchMode(TorchDispatchMode):
             raise self._failure.with_traceback(error.__traceback__) from error
         finally:
             self._failure = None
-            torch._C._pop_torch_dispatch_stack(None)
+            while torch._C._len_torch_dispatch_stack() > depth:  # Ctrl-C may have left an inner one
+                torch._C._pop_torch_dispatch_stack(None)
 
     @contextmanager
     def suspended(self) -> Iterator[None]:

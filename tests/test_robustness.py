@@ -2,6 +2,7 @@
 
 import gc
 import re
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,23 @@ def test_an_exception_in_forward(error):
     assert torch_state() == before
     assert (model.training, model.norm.weight.dtype, model.count) == (True, torch.float64, 0)
     assert torch.tensor([torch.tensor(1.0)]) == 1
+
+
+@pytest.mark.parametrize("step", ["_restore", "_same_memory"])
+def test_ctrl_c_during_the_clean_up(step):
+    def interrupt(frame, *_):
+        if frame.f_code.co_name == step:
+            raise KeyboardInterrupt  # which also ends the tracing
+
+    model, before, tracer = nn.Conv2d(3, 3, 1).half(), torch_state(), sys.gettrace()
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            p2c.export(model, X)
+    finally:
+        sys.settrace(tracer)
+    assert torch_state() == before
+    assert (model.training, model.bias.dtype) == (True, torch.float16)
 
 
 def test_errors_keep_their_cause_inside_torchscript():

@@ -6,6 +6,7 @@ it was made, and a write through any of them reaches all the others.
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ class _Storage:
     root: Layout
     """The view through which ``contents`` is seen."""
     alive: weakref.ref[Any]
-    """Its callback forgets this entry."""
+    """Its callback forgets this entry. One written in Python could swallow a Ctrl-C halfway."""
     contents: Symbol | None = None  # None while the storage is constant
     views: dict[Layout, Symbol] = field(default_factory=dict)
     readers: list[Constant] = field(default_factory=list)
@@ -38,7 +39,7 @@ class Memory:
         self._record = record
         self._before_state_write = before_state_write
         self._storages: dict[int, _Storage] = {}
-        self._computed: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self._computed: set[weakref.ref[torch.UntypedStorage]] = set()
 
     def is_activation(self, tensor: torch.Tensor) -> bool:
         storage = self._known(tensor)
@@ -63,7 +64,7 @@ class Memory:
             storage = self._storage(tensor)
             storage.contents = storage.contents or symbol
             storage.views[Layout.of(tensor)] = symbol
-            self._computed.add(tensor.untyped_storage())
+            self._note_computed(tensor)
 
     def define_constant(self, tensor: torch.Tensor, blank: bool) -> None:
         if _has_storage(tensor) and self._known(tensor) is None:
@@ -94,7 +95,7 @@ class Memory:
         storage.views = {layout: value} if isinstance(value, Symbol) else {}
         if storage.contents is not None:
             storage.views[storage.root] = storage.contents
-            self._computed.add(tensor.untyped_storage())
+            self._note_computed(tensor)
 
     def written_unseen(self, tensor: torch.Tensor) -> bool:
         """Whether code outside PyTorch, such as a C++ extension, filled a blank tensor."""
@@ -109,7 +110,11 @@ class Memory:
         if not _has_storage(tensor) or self._known(tensor) or tensor.untyped_storage().resizable():
             return False
         address = tensor.untyped_storage().data_ptr()
-        return any(0 <= address - raw.data_ptr() < raw.nbytes() for raw in self._computed)
+        live = [raw for alive in list(self._computed) if (raw := alive()) is not None]
+        return any(0 <= address - raw.data_ptr() < raw.nbytes() for raw in live)
+
+    def _note_computed(self, tensor: torch.Tensor) -> None:
+        self._computed.add(weakref.ref(tensor.untyped_storage(), self._computed.discard))
 
     def _constant_root(self, tensor: torch.Tensor, storage: _Storage) -> Constant:
         count = tensor.untyped_storage().nbytes() // tensor.element_size()
@@ -124,12 +129,13 @@ class Memory:
         raw, storages = tensor.untyped_storage(), self._storages
         key = id(raw)
         if key not in storages:
-            alive = weakref.ref(raw, lambda _: storages.pop(key, None))
+            alive = weakref.ref(raw, functools.partial(storages.pop, key))
             storages[key] = _Storage(Layout.of(tensor), alive, predates_pass=predates_pass)
         return storages[key]
 
     def close(self) -> None:
         self._storages.clear()
+        self._computed.clear()
         del self._record  # a cycle through the recorder would keep the model's weights alive
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ExportError
+from ..interpreter import finish
 from ..torch_private import DispatchMode, OperatorInfo
 from . import operator_traits as traits
 from .trace import find
@@ -100,7 +101,7 @@ def borrowed(model: nn.Module) -> Iterator[ModelState]:
         undo.enter_context(torch.no_grad())
         modes = [getattr(module, "training", False) for module in modules]  # frozen ones have none
         narrow = [t for t, _ in state.tensors.values() if _needs_float32(t)]
-        undo.callback(_give_back, model, modules, modes, state, always=bool(narrow))
+        undo.callback(finish, _give_back, model, modules, modes, state, bool(narrow))
         for tensor in narrow:
             tensor.data = tensor.data.float()
         if any(modes):

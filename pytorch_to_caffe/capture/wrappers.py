@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 import threading
 import types
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from ..interpreter import finish
 
 Replacement = Callable[..., Any]
 Patch = tuple[Any, str, Replacement]
 
 _INHERITED = object()
 _lock = threading.Lock()
-_users: Counter[tuple[Any, str]] = Counter()
-_originals: dict[tuple[Any, str], Any] = {}
+_installed: dict[tuple[Any, str], tuple[Any, set[object]]] = {}  # each original, and the passes
 
 
 class Rp:
@@ -37,24 +37,27 @@ class Rp:
 @contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
     """Wrap each ``owner.name`` in an ``Rp``. Passes on other threads share the same wrappers."""
-    held = []
+    user = object()
     try:
         with _lock:
             for owner, name, replace in patches:
                 key = owner, name
-                held.append(key)
-                _users[key] += 1
-                if key not in _originals:
-                    _originals[key] = vars(owner).get(name, _INHERITED)
+                if key not in _installed:
+                    _installed[key] = vars(owner).get(name, _INHERITED), set()
                     setattr(owner, name, Rp(getattr(owner, name), replace))
+                _installed[key][1].add(user)
         yield
     finally:
-        with _lock:
-            for key in held:
-                _users[key] -= 1
-                if _users[key] <= 0:
-                    del _users[key]
-                    _restore(*key, _originals.pop(key, _INHERITED))
+        finish(_release, user)
+
+
+def _release(user: object) -> None:
+    with _lock:
+        for (owner, name), (original, users) in list(_installed.items()):
+            users.discard(user)
+            if not users:
+                _restore(owner, name, original)
+                del _installed[owner, name]
 
 
 def _restore(owner: Any, name: str, original: Any) -> None:

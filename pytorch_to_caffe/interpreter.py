@@ -1,10 +1,11 @@
-"""Keeps Python's garbage collector out of an export."""
+"""Guards against what Python may do between any two lines: collect garbage, or raise Ctrl-C."""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -18,3 +19,12 @@ def collection_paused() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+def finish(clean_up: Callable[..., None], *args: Any) -> None:
+    """Run a clean-up to its end, even past a Ctrl-C. It must be harmless to start it again."""
+    try:
+        clean_up(*args)
+    except KeyboardInterrupt:
+        clean_up(*args)
+        raise
