@@ -12,7 +12,8 @@ from caffe_proto import embed_weights, load_schema
 
 from .capture import Rp
 from .errors import ExportError
-from .pipeline import Options, run
+from .options import Options
+from .pipeline import run
 from .result import Export, StrPath
 
 __all__ = [

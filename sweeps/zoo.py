@@ -42,8 +42,8 @@ def made_responsive(model: nn.Module, draw: Draw) -> Built:
     gains = []
     for name, parameter in model.named_parameters():
         if parameter.min() == parameter.max():  # norms, zeroed heads, layer scales
-            if parameter.ndim > 1 and name.endswith("weight") and parameter[0].numel() > 1:
-                parameter.normal_(0, parameter[0].numel() ** -0.5)
+            if _is_matrix(name, parameter):
+                _redraw(parameter)
             elif name.endswith("bias"):
                 parameter.normal_(0, 0.1)
             else:
@@ -52,13 +52,28 @@ def made_responsive(model: nn.Module, draw: Draw) -> Built:
         _calibrate(model.eval(), draw(2))
         (x,) = draw(1)
         exact, nudged = (
-            tree_leaves(model(x * (1 + size * torch.randn_like(x)))) for size in (0, 1e-6)
+            tree_leaves(model(x * (1 + size * torch.randn_like(x))))[0] for size in (0, 1e-6)
         )
-        if (exact[0] - nudged[0]).abs().max() < 1e-4 * exact[0].abs().max():
+        largest = exact.abs().max()
+        if (exact - tree_leaves(model(x.flip(-1)))[0]).abs().max() < 2e-3 * largest:
+            for name, parameter in model.named_parameters():
+                if _is_matrix(name, parameter):
+                    _redraw(parameter)
+        elif (exact - nudged).abs().max() < 1e-4 * largest:
             break
-        for gain in gains:
-            gain /= 2
+        else:
+            for gain in gains:
+                gain /= 2
     return model, draw
+
+
+def _is_matrix(name: str, parameter: Tensor) -> bool:
+    return parameter.ndim > 1 and name.endswith("weight") and parameter[0].numel() > 1
+
+
+def _redraw(matrix: Tensor) -> None:
+    """At the size that keeps its input's variance."""
+    matrix.normal_(0, matrix[0].numel() ** -0.5)
 
 
 def _calibrate(model: nn.Module, inputs: tuple[Tensor, ...]) -> None:

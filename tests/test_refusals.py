@@ -1,5 +1,6 @@
 """Every blocker is listed, with the call, the module, the line and a way out."""
 
+import functools
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
+from pytorch_to_caffe import stages
 
 from .support import Net, as_module, assert_right, layer_types, refusal
 
@@ -179,3 +181,22 @@ def tied_giant():
 )
 def test_limits_are_refused_with_the_figure(function, x, figure):
     assert figure in str(refusal(function, x))
+
+
+def test_a_half_precision_giant_is_refused_before_it_is_converted():
+    def forward(m, x):
+        memory.append(sum(matrix.untyped_storage().nbytes() for matrix in m.buffers()))
+        return functools.reduce(F.linear, m.buffers(), x), x.sum().item()
+
+    memory, one = [], torch.ones((), dtype=torch.float16)
+    model = Net(forward, **{f"w{n}": one.expand(2048, 2048) for n in range(130)})
+    message = str(refusal(model, torch.ones(1, 2048)))
+    assert f"{130 * 2**24:,} bytes" in message and "Tensor.item" in message
+    assert max(memory) < 1000
+    assert model.w0.dtype == torch.float16 and model.w0[0, 0] == 1
+
+
+def test_weights_that_go_unused_do_not_count(monkeypatch):
+    monkeypatch.setattr(stages, "MAX_FILE_BYTES", 1000)
+    model = Net(lambda m, x: m.used(x), used=nn.Linear(4, 4), unused=nn.Linear(40, 40)).half()
+    assert_right(model, torch.randn(1, 4))

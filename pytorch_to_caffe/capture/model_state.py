@@ -89,7 +89,8 @@ class StateGuard(DispatchMode):
 
 
 @contextmanager
-def borrowed(model: nn.Module) -> Iterator[ModelState]:
+def borrowed(model: nn.Module, hollow: bool = False) -> Iterator[ModelState]:
+    """If ``hollow``, matrices that would need a float32 copy are zeros that take no memory."""
     modules = list(model.modules())
     with ExitStack() as undo:
         undo.enter_context(_exclusive(modules))
@@ -100,9 +101,11 @@ def borrowed(model: nn.Module) -> Iterator[ModelState]:
             undo.enter_context(torch.autocast(device_type, enabled=False))
         undo.enter_context(torch.no_grad())
         modes = [getattr(module, "training", False) for module in modules]  # frozen ones have none
-        narrow = [t for t, _ in state.tensors.values() if _needs_float32(t)]
+        narrow = [t for t, _ in state.tensors.values() if needs_float32(t)]
         undo.callback(finish, _give_back, model, modules, modes, state, bool(narrow))
         for tensor in narrow:
+            if hollow and tensor.ndim > 1:
+                tensor.data = torch.zeros((), device=tensor.device).float().expand(tensor.shape)
             tensor.data = tensor.data.float()
         if any(modes):
             with StateGuard(state).active():
@@ -162,7 +165,7 @@ def _own_tensors(module: nn.Module) -> list[Tensor]:
     return [*module.parameters(recurse=False), *module.buffers(recurse=False), *plain]
 
 
-def _needs_float32(tensor: Tensor) -> bool:
+def needs_float32(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != torch.float32
 
 

@@ -17,7 +17,7 @@ from ..torch_private import tree_leaves, uncompiled, whole_operators
 from . import operator_traits as traits
 from .example import Example
 from .interception import intercepting
-from .model_state import ModelState, StateGuard, borrowed
+from .model_state import ModelState, StateGuard, borrowed, needs_float32
 from .recorder import Observer, Recorder
 from .scope import Scope
 from .trace import Trace
@@ -43,16 +43,21 @@ class Program:
         self._keep_branches = keep_branches
         weights = [*self.model.parameters(), *self.model.buffers()]
         _check_weights(weights)
+        self.bytes_to_convert = sum(4 * w.numel() for w in weights if needs_float32(w))
+        """What a pass spends on float32 copies of weights that have another precision."""
         self._device = weights[0].device if weights else torch.device("cpu")
         self._check_signature()
 
     @contextmanager
     def captured(
-        self, inputs: Sequence[Tensor] | None = None, observer: Observer | None = None
+        self,
+        inputs: Sequence[Tensor] | None = None,
+        observer: Observer | None = None,
+        hollow: bool = False,
     ) -> Iterator[Trace]:
         """Trace one pass. The trace refers to the model's weights, so use it inside the block."""
         inputs = inputs or self.example.tensors
-        with borrowed(self.model) as state:
+        with borrowed(self.model, hollow) as state:
             trace = self._record(state, inputs, observer)
             yield trace
             if observer is None and state.tensors_changed():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from ..graph import REFUSED, Blob
 from ..limits import check_integer
 from ..origin import THE_OUTPUT
 from .builder import Builder
-from .registry import Rule
+from .registry import Rule, Rules
 from .value import COMPLEX, Value, as_value
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ _MAY_OVERFLOW = {
 
 
 def lower(
-    trace: Trace, inputs: Sequence[Value], rules: Mapping[Hashable, Rule], builder: Builder
+    trace: Trace, inputs: Sequence[Value], rules: Rules, builder: Builder
 ) -> tuple[list[Blob], list[Blocker]]:
     """Add the trace's layers to the active builder. Returns the outputs and the blockers."""
     values = dict(zip(trace.inputs, inputs, strict=True))
@@ -92,7 +92,7 @@ def _convert(node: Node, rule: Rule, args: Any, kwargs: Any) -> Any:
     return rule.convert(*args, **kwargs)
 
 
-def _rule(node: Node, rules: Mapping[Hashable, Rule]) -> Rule:
+def _rule(node: Node, rules: Rules) -> Rule:
     if node.key in rules:
         return rules[node.key]
     if node.operator and torch.Tag.nondeterministic_seeded in node.operator.tags:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ class Rule:
     """Its limits, or why it is refused. The operator table shows this."""
     refused: bool = False
 
+
+Rules = Mapping[Hashable, Rule]
 
 BUILT_IN: dict[Hashable, Rule] = {}
 

@@ -65,7 +65,7 @@ def celu(x: Value, alpha: float = 1.0) -> Value:
     return elu(x, alpha, 1.0, 1 / alpha)
 
 
-@lowers("gelu", note="a polynomial inside a sigmoid; within 1e-6 of max(1, x)")
+@lowers("gelu", note="a polynomial; within 1e-6 of max(1, x)")
 def gelu(x: Value, approximate: str = "none") -> Value:
     if approximate == "none":
         return p.gelu(x)

@@ -34,29 +34,28 @@ def positions(shape: Sequence[int]) -> Tensor:
 
 def gather(x: Value, axis: int, indices: Sequence[int]) -> Value:
     """The slices at these fixed indices along one axis."""
-    indices = list(indices)
+    picks = torch.from_numpy(np.fromiter(indices, np.int64))
     if x.data is not None:
-        return as_value(x.data.index_select(axis, torch.tensor(indices)))
+        return as_value(x.data.index_select(axis, picks))
     outer, count, inner = around(x, axis)
-    shape = resized(x.shape, axis, len(indices))
-    runs = _runs(indices, [0])
-    steps = {second - first for first, second in itertools.pairwise(indices)}
-    if len(runs) > 2 and len(steps) == 1 and min(steps) > 1 and not x.infinite:
-        return _subsample(x, axis, indices[0], min(steps), len(indices))
-    repeats = len(indices) // count
-    if repeats > 1 and indices == [i for i in range(count) for _ in range(repeats)]:
-        return reshape(tile(reshape(x, (outer, count, 1, inner)), 2, repeats), shape)
-    if len(runs) <= _FEW_PIECES or (x.infinite and not has_layer("BatchReindex")):
-        return _join_runs([x], axis, runs)
-    return scattered_gather(x, axis, indices)
+    steps = picks.diff()
+    if len(picks) > 2 and steps.min() == steps.max() > 1 and not x.infinite:
+        return _subsample(x, axis, int(picks[0]), int(steps[0]), len(picks))
+    repeats = len(picks) // count
+    if repeats > 1 and torch.equal(picks, torch.arange(count).repeat_interleave(repeats)):
+        repeated = tile(reshape(x, (outer, count, 1, inner)), 2, repeats)
+        return reshape(repeated, resized(x.shape, axis, len(picks)))
+    if (steps != 1).sum() < _FEW_PIECES or (x.infinite and not has_layer("BatchReindex")):
+        return _join_runs([x], axis, _runs(picks.tolist(), [0]))
+    return scattered_gather(x, axis, picks)
 
 
 @primitive()
-def scattered_gather(x: Value, axis: int, indices: Sequence[int]) -> Value:
+def scattered_gather(x: Value, axis: int, picks: Tensor) -> Value:
     if has_layer("BatchReindex"):
-        return move_axis(lookup(move_axis(x, axis, 0), as_value(torch.tensor(indices))), 0, axis)
-    check_helper(len(indices), x.shape[axis])
-    return along(x, axis, torch.tensor(indices)[:, None] == torch.arange(x.shape[axis]))
+        return move_axis(lookup(move_axis(x, axis, 0), as_value(picks)), 0, axis)
+    check_helper(len(picks), x.shape[axis])
+    return along(x, axis, picks[:, None] == torch.arange(x.shape[axis]))
 
 
 def _subsample(x: Value, axis: int, start: int, step: int, count: int) -> Value:
