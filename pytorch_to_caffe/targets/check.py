@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from ..errors import USUAL_REMEDY, Blocker
-from ..graph import REFUSED, Blob, Graph, Layer
+from ..graph import REFUSED, Graph, Layer
 from ..origin import THE_INPUT, THE_OUTPUT, Origin
 from .target import Target
 
@@ -21,10 +21,10 @@ def check(graph: Graph, target: Target) -> Iterator[Blocker]:
     for layer in graph.layers:
         for problem in _problems(layer, target):
             found.setdefault(layer.origin, (layer, {}))[1][problem] = None
-    writers = graph.writers()
+    stops = _stops(graph) if found else {}
     for origin, (layer, problems) in found.items():
         reason = f"{target.name} cannot take it: {'; '.join(problems)}"
-        yield Blocker(origin, reason, _remedy(layer, writers))
+        yield Blocker(origin, reason, _remedy(stops[layer]))
     if target.max_outputs and len(graph.outputs) > target.max_outputs:
         reason = f"{target.name} allows {target.max_outputs} outputs, not {len(graph.outputs)}"
         yield Blocker(THE_OUTPUT, reason, "return fewer tensors, or join some with torch.cat")
@@ -39,11 +39,19 @@ def _problems(layer: Layer, target: Target) -> Iterator[str]:
         yield f"it has no {layer.type} layer"
 
 
-def _remedy(layer: Layer, writers: Mapping[Blob, Layer]) -> str:
-    """Name the nearest module before this layer, as a place to end the export."""
-    earlier: Layer | None = layer
-    while earlier and (earlier.origin.module == layer.origin.module or not earlier.origin.in_leaf):
-        earlier = next((writers[blob] for blob in earlier.bottoms if blob in writers), None)
-    if earlier is None:
-        return USUAL_REMEDY
-    return USUAL_REMEDY.replace("[...]", f"[{earlier.origins[-1].module!r}]")
+def _stops(graph: Graph) -> dict[Layer, Layer | None]:
+    """For each layer, the nearest before it that another leaf module made."""
+    writers = graph.writers()
+    stops: dict[Layer, Layer | None] = {}
+    for layer in graph.layers:
+        earlier = next((writers[blob] for blob in layer.bottoms if blob in writers), None)
+        while earlier and (
+            earlier.origin.module == layer.origin.module or not earlier.origin.in_leaf
+        ):
+            earlier = stops[earlier]
+        stops[layer] = earlier
+    return stops
+
+
+def _remedy(stop: Layer | None) -> str:
+    return USUAL_REMEDY.replace("[...]", f"[{stop.origins[-1].module!r}]") if stop else USUAL_REMEDY
