@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import compileall
+import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 
 from .measure import print_table
@@ -18,8 +23,22 @@ print(middle - start, perf_counter() - middle)
 """
 
 
-def main() -> None:
-    outputs = [subprocess.check_output([sys.executable, "-c", _SCRIPT]).split() for _ in range(7)]
+def row(state: str, folder: str) -> list[str]:
+    command = [sys.executable, "-B", "-c", _SCRIPT]
+    outputs = [subprocess.check_output(command, cwd=folder).split() for _ in range(7)]
     torch, ours = (median(map(float, column)) for column in zip(*outputs, strict=True))
-    row = [f"{torch:.2f}", f"{ours:.3f}", f"{ours / torch:.1%}"]
-    print_table("Import", ["torch, seconds", "This package, seconds", "Added"], [row])
+    return [state, f"{torch:.2f}", f"{ours:.3f}", f"{ours / torch:.1%}"]
+
+
+def rows() -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("pytorch_to_caffe", "caffe_proto"):
+            source, bytecode = Path(__file__).parents[1] / name, shutil.ignore_patterns("*.pyc")
+            shutil.copytree(source, Path(folder, name), ignore=bytecode)
+        yield row("Source alone", folder)
+        compileall.compile_dir(folder, quiet=1)
+        yield row("With bytecode, as pip installs it", folder)
+
+
+def main() -> None:
+    print_table("Import", ["The package", "torch, seconds", "Ours, seconds", "Added"], rows())

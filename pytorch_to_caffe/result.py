@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from caffe_proto import FormatError, Net, Schema, write_net
 
-from . import runtimes
 from .capture import Program
 from .emit import name_map
 from .emit.calibration import with_image_source
@@ -21,7 +20,7 @@ from .lower.preprocess import Preprocess
 from .origin import Origin
 from .shapes import Shape
 from .targets import TARGETS, Segment, Substitution, segments
-from .verify import MismatchError, Subject, Verification, verify
+from .verify import MismatchError, Verification
 
 if TYPE_CHECKING:
     from .report import Report
@@ -132,6 +131,9 @@ class Export:
             dumps: A folder of ``.npy`` blobs from a device, to check in place of a runtime.
             check: Raise ``MismatchError`` if the result is not ``ok``.
         """
+        from . import runtimes  # only here, to keep the package quick to import
+        from .verify.run import Subject, verify
+
         subject = Subject(self._program, self._graph, self._preprocess, self.warnings)
         with tempfile.TemporaryDirectory() as folder:
             paths = files or (Path(folder, "net.prototxt"), Path(folder, "net.caffemodel"))

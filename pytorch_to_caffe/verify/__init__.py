@@ -2,6 +2,5 @@
 
 from .comparison import Comparison, relative_error
 from .outcome import MismatchError, Verification
-from .run import Subject, verify
 
-__all__ = ["Comparison", "MismatchError", "Subject", "Verification", "relative_error", "verify"]
+__all__ = ["Comparison", "MismatchError", "Verification", "relative_error"]
