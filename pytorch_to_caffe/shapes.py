@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 Shape = tuple[int, ...]
 
@@ -21,3 +21,8 @@ def convolved(size: int, kernel: int, stride: int, pad: int, dilation: int) -> i
 def deconvolved(size: int, kernel: int, stride: int, pad: int, dilation: int) -> int:
     """The shortest axis along which ``size`` windows fit."""
     return (size - 1) * stride + dilation * (kernel - 1) + 1 - 2 * pad
+
+
+def on_each_axis(size: Callable[..., int], *settings: Sequence[int]) -> Shape:
+    """Every setting must have one number an axis."""
+    return tuple(itertools.starmap(size, zip(*settings, strict=True)))

@@ -128,3 +128,11 @@ def test_stop_at_leaves_the_rest_outside():
 def test_stop_at_keeps_earlier_blockers():
     model = nn.Sequential(as_module(lambda x: x * x.sum().item()), nn.ReLU(), nn.Tanh())
     assert "to Python" in str(refusal(model, X, stop_at="1"))
+
+
+def test_a_window_with_too_few_axes_is_refused():
+    def convert(module, x):
+        return p2c.primitives.convolve(x, module.weight)  # the default window is 2-D
+
+    with pytest.raises(p2c.ExportError, match="is shorter than"):
+        p2c.export(nn.Conv3d(1, 1, 1), torch.ones(1, 1, 2, 2, 2), converters={nn.Conv3d: convert})

@@ -16,7 +16,7 @@ from ..lower.primitives.weighted import undilated
 from ..lower.primitives.windows import patches, window_picks
 from ..lower.registry import lowers
 from ..lower.value import Value
-from ..shapes import Shape, convolved, deconvolved
+from ..shapes import Shape, convolved, deconvolved, on_each_axis
 
 
 def per_axis(values: Sequence[int], rank: int) -> Shape:
@@ -70,7 +70,7 @@ def _transposed(
 ) -> Value:
     """Caffe has no output padding, but zeros at the kernel's far end give the same."""
     sizes = (1,) * (x.ndim - len(wanted)) + wanted[2:]
-    reached = map(deconvolved, x.shape[2:], kernel.shape[2:], stride, pad, dilation)
+    reached = on_each_axis(deconvolved, x.shape[2:], kernel.shape[2:], stride, pad, dilation)
     extra = [size - got for size, got in zip(sizes, reached, strict=True)]
     if any(extra):
         kernel = F.pad(undilated(kernel, dilation), [n for e in extra[::-1] for n in (0, e)])
@@ -88,7 +88,7 @@ def unfold(x: Value, *window: Sequence[int]) -> Value:
 @lowers("col2im")
 def fold(x: Value, *window: Sequence[int]) -> Value:
     size, kernel, dilation, pad, stride = (per_axis(values, 2) for values in window)
-    grid = map(convolved, size, kernel, stride, pad, dilation)
+    grid = on_each_axis(convolved, size, kernel, stride, pad, dilation)
     channels = x.shape[-2] // math.prod(kernel)
     columns, picks = p.reshape(x, (-1, x.shape[-2], *grid)), window_picks(channels, kernel)
     image = _transposed(columns, picks, None, stride, pad, dilation, channels, (1, 1, *size))

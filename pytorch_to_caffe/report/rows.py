@@ -107,5 +107,9 @@ class Contents:
         return Totals.of(self.layers)
 
     @property
+    def is_placed(self) -> bool:
+        return any(layer.device for layer in self.layers)
+
+    @property
     def is_timed(self) -> bool:
         return self.total.time_ms is not None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ...shapes import Shape, convolved, deconvolved
+from ...shapes import Shape, convolved, deconvolved, on_each_axis
 from ..builder import layer, primitive
 from ..value import Value
 from .layout import around, reshape, resized
@@ -67,14 +67,14 @@ def deconvolve(
 
 @primitive()
 def convolution(x: Value, weight: Tensor, bias: Tensor | None, window: Window) -> Value:
-    sizes = map(convolved, x.shape[2:], weight.shape[2:], *window[:3])
+    sizes = on_each_axis(convolved, x.shape[2:], weight.shape[2:], *window[:3])
     shape = (x.shape[0], weight.shape[0], *sizes)
     return _window_layer("Convolution", x, shape, weight, bias, window)
 
 
 @primitive()
 def deconvolution(x: Value, weight: Tensor, bias: Tensor | None, window: Window) -> Value:
-    sizes = map(deconvolved, x.shape[2:], weight.shape[2:], *window[:3])
+    sizes = on_each_axis(deconvolved, x.shape[2:], weight.shape[2:], *window[:3])
     shape = (x.shape[0], weight.shape[1] * window.groups, *sizes)
     return _window_layer("Deconvolution", x, shape, weight, bias, window)
 

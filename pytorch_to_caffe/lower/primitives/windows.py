@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from ...shapes import Shape, convolved
+from ...shapes import Shape, convolved, on_each_axis
 from ..builder import builder, has_layer, layer, primitive
 from ..value import Value
 from .padding import crop
@@ -61,7 +61,7 @@ def patches(x: Value, kernel: Shape, stride: Shape, pad: Shape, dilation: Shape)
     channels, area = x.shape[1], math.prod(kernel)
     if not has_layer("Im2col"):
         return convolve(x, window_picks(channels, kernel), None, stride, pad, dilation, channels)
-    sizes = map(convolved, x.shape[2:], kernel, stride, pad, dilation)
+    sizes = on_each_axis(convolved, x.shape[2:], kernel, stride, pad, dilation)
     window = {"kernel_size": kernel, "stride": stride, "pad": pad, "dilation": dilation}
     return builder().add("Im2col", [x], [(x.shape[0], channels * area, *sizes)], window)[0]
 
