@@ -3,11 +3,12 @@
 import logging
 
 from . import pytorch_to_caffe
-from .errors import Blocker, ExportError, SaveError, Unsupported, VerificationError
-from .extend import converter, custom_layer
-from .lower import primitives
-from .lower.preprocess import Preprocess
-from .pipeline import export
+from .api.export import export
+from .api.result import Export
+from .convert import primitives
+from .convert.extend import converter, custom_layer
+from .convert.preprocess import Preprocess
+from .diagnostics.errors import Blocker, ExportError, SaveError, Unsupported, VerificationError
 from .pytorch_to_caffe import (
     Rp,
     layer_names,
@@ -17,7 +18,6 @@ from .pytorch_to_caffe import (
     torch_to_caffe_names,
     trans_net,
 )
-from .result import Export
 from .verify import MismatchError, Verification
 
 __all__ = [

@@ -10,11 +10,11 @@ from torch import nn
 
 from caffe_proto import embed_weights, load_schema
 
+from .api.export import run
+from .api.result import Export, StrPath
 from .capture import Rp
-from .errors import ExportError
+from .diagnostics.errors import ExportError
 from .options import Options
-from .pipeline import run
-from .result import Export, StrPath
 
 __all__ = [
     "Rp",

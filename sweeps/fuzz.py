@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.lower.driver import CONVERTER_FAILED
+from pytorch_to_caffe.convert.driver import CONVERTER_FAILED
 from pytorch_to_caffe.verify import relative_error
 
 from .programs import Program

@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.catalog import SAMPLES
-from pytorch_to_caffe.lower.driver import CONVERTER_FAILED
+from pytorch_to_caffe.convert.driver import CONVERTER_FAILED
 
 # Where OpInfo has another name for an operator of the catalog.
 _OTHER_NAMES = {

@@ -14,7 +14,7 @@ import pytorch_to_caffe as p2c
 from caffe_proto import read_net, read_prototxt, write_net
 from pytorch_to_caffe import catalog, runtimes
 from pytorch_to_caffe.cli import main
-from pytorch_to_caffe.loading import load_model
+from pytorch_to_caffe.cli.loading import load_model
 
 from .support import assert_close, vary_norms
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytorch_to_caffe import extend
+from pytorch_to_caffe.convert import extend
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EXPECTED = {

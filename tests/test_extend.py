@@ -8,8 +8,8 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from caffe_proto import read_net
-from pytorch_to_caffe import extend
 from pytorch_to_caffe import primitives as p
+from pytorch_to_caffe.convert import extend
 
 from .support import Net, as_module, assert_right, layer_types, refusal, saved
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from pytorch_to_caffe.loading import LoadError, load_inputs, load_samples
+from pytorch_to_caffe.cli.loading import LoadError, load_inputs, load_samples
 
 
 @pytest.fixture(autouse=True)

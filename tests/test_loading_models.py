@@ -12,7 +12,7 @@ from torch import nn
 from torch.package import PackageExporter
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.loading import LoadError, load_model, load_weights
+from pytorch_to_caffe.cli.loading import LoadError, load_model, load_weights
 
 from .support import assert_close, vary_norms
 

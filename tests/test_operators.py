@@ -8,7 +8,7 @@ import pytest
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.capture import Program
 from pytorch_to_caffe.catalog import SAMPLES, Sample, markdown_table
-from pytorch_to_caffe.ops import BUILT_IN
+from pytorch_to_caffe.convert.converters import BUILT_IN
 
 from .support import JUDGE
 

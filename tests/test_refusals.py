@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe import stages
+from pytorch_to_caffe.api import stages
 
 from .support import Net, as_module, assert_right, layer_types, refusal
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import ExportError, Unsupported
-from ..limits import check_blob
-from ..torch_private import tree_flatten, tree_unflatten
+from ..diagnostics.errors import ExportError, Unsupported
+from ..diagnostics.limits import check_blob
+from .torch_private import tree_flatten, tree_unflatten
 from .trace import find
 
 

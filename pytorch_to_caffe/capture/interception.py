@@ -14,10 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..torch_private import compiler_switches
 from . import operator_traits as traits
-from .handover import hand_over
+from .opaque_calls import hand_over
 from .recorder import Recorder
+from .torch_private import compiler_switches
 from .trace import find
 from .wrappers import Patch, Rp, patched
 

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import ExportError
-from ..interpreter import finish
-from ..torch_private import DispatchMode, OperatorInfo
+from ..diagnostics.errors import ExportError
 from . import operator_traits as traits
+from .interpreter import finish
+from .torch_private import DispatchMode, OperatorInfo
 from .trace import find
 
 _available = threading.Condition()

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..torch_private import OperatorInfo
+from .torch_private import OperatorInfo
 from .trace import find
 
 BRANCH = (

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import Blocker, ExportError
-from ..origin import THE_MODEL, Origin
-from ..torch_private import tree_leaves, uncompiled, whole_operators
+from ..diagnostics.errors import Blocker, ExportError
+from ..diagnostics.origin import THE_MODEL, Origin
 from . import operator_traits as traits
 from .example import Example
 from .interception import intercepting
 from .model_state import ModelState, StateGuard, borrowed, needs_float32
 from .recorder import Observer, Recorder
 from .scope import Scope
+from .torch_private import tree_leaves, uncompiled, whole_operators
 from .trace import Trace
 
 

@@ -10,14 +10,14 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ..errors import Blocker, ExportError, Unsupported
-from ..limits import check_blob
-from ..origin import Origin
-from ..torch_private import DispatchMode, OperatorInfo
+from ..diagnostics.errors import Blocker, ExportError, Unsupported
+from ..diagnostics.limits import check_blob
+from ..diagnostics.origin import Origin
 from . import operator_traits as traits
-from .foresight import foreseen_shape
 from .memory import Memory
 from .scope import Scope
+from .shape_prediction import foreseen_shape
+from .torch_private import DispatchMode, OperatorInfo
 from .trace import Constant, Layout, Node, Symbol, Trace, find, substitute
 
 Args = tuple[Any, ...]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..errors import Blocker
-from ..origin import Origin
-from ..torch_private import OperatorInfo
+from ..diagnostics.errors import Blocker
+from ..diagnostics.origin import Origin
+from .torch_private import OperatorInfo
 
 T = TypeVar("T")
 

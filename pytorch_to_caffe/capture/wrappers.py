@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..interpreter import finish
+from .interpreter import finish
 
 Replacement = Callable[..., Any]
 Patch = tuple[Any, str, Replacement]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..errors import ExportError
-from ..lower.registry import operator_key
-from ..ops import BUILT_IN
-from ..pipeline import export
+from ..api.export import export
+from ..convert.converters import BUILT_IN
+from ..convert.registry import operator_key
+from ..diagnostics.errors import ExportError
 from ..targets import TARGETS, find_target
 from .sample import Sample
 from .samples import SAMPLES

@@ -13,8 +13,8 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from .. import catalog, runtimes
+from ..api.result import Export
 from ..report import read_timings
-from ..result import Export
 from ..verify import MismatchError, Verification
 from . import documents, paths, views
 from .drafts import drafts_of

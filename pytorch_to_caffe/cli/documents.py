@@ -9,12 +9,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..errors import Blocker, ExportError
-from ..loading import Weights
-from ..result import Export
-from ..shapes import Shape
+from ..api.result import Export
+from ..diagnostics.errors import Blocker, ExportError
+from ..ir.shapes import Shape
 from ..verify import Comparison, Verification
 from .failures import explain, in_flags
+from .loading import Weights
 
 Document = dict[str, Any]
 

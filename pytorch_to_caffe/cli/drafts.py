@@ -8,7 +8,7 @@ from pathlib import Path
 
 from caffe_proto import replacing
 
-from ..errors import SaveError
+from ..diagnostics.errors import SaveError
 
 
 @contextmanager

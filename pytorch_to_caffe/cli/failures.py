@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 from torch import nn
 
-from ..errors import ExportError
-from ..loading import Inputs, one_line
+from ..diagnostics.errors import ExportError
 from ..verify import MismatchError
+from .loading import Inputs, one_line
 
 _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 _AS_FLAGS = {

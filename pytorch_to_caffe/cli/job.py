@@ -10,14 +10,14 @@ from typing import Any
 
 from torch import Tensor
 
-from ..errors import VerificationError
-from ..loading import load_inputs, load_model, load_samples, load_weights
-from ..lower.preprocess import Preprocess
-from ..pipeline import export
+from ..api.export import export
+from ..api.result import Export
+from ..convert.preprocess import Preprocess
+from ..diagnostics.errors import VerificationError
 from ..pytorch_to_caffe import trans_net
-from ..result import Export
 from ..verify import Verification
 from .failures import UsageError, forward_explained
+from .loading import load_inputs, load_model, load_samples, load_weights
 from .terminal import Step
 
 _FRESH_SAMPLES = 2

@@ -10,8 +10,8 @@ from typing import Any
 
 from caffe_proto import Net
 
-from ..errors import VerificationError
-from ..result import Export
+from ..api.result import Export
+from ..diagnostics.errors import VerificationError
 from ..runtimes import Files
 from .job import Job
 

@@ -9,11 +9,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
-from ..loading import DTYPES
 from ..report import FORMATS
 from ..runtimes import RUNTIMES
 from ..targets import SUBSTITUTIONS, TARGETS
 from .failures import UsageError
+from .loading import DTYPES
 
 _NEEDS = {
     "weights_key": "weights",

@@ -10,8 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..loading import listed
 from .documents import Document
+from .loading import listed
 from .terminal import plain
 
 Row = tuple[str, Text]

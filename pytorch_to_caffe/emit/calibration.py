@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from caffe_proto import Net
 
-from ..errors import ExportError
+from ..diagnostics.errors import ExportError
 
 
 def with_image_source(

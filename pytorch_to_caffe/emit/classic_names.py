@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from ..graph import Graph, Layer
+from ..ir.graph import Graph, Layer
 from .names import Wishes, calls, main_layer
 
 _KINDS = {

@@ -6,8 +6,8 @@ from typing import Any
 
 from caffe_proto import Net, Schema, load_schema
 
-from ..errors import Blocker, ExportError
-from ..graph import Graph, Layer
+from ..diagnostics.errors import Blocker, ExportError
+from ..ir.graph import Graph, Layer
 
 _BLOCK_OF = {"Deconvolution": "Convolution", "Im2col": "Convolution", "LSTM": "Recurrent"}
 _UNSAID = {"pad": 0, "dilation": 1, "group": 1, "num_axes": 1}  # the same default in every reader

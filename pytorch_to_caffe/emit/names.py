@@ -6,9 +6,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from ..errors import ExportError
-from ..graph import Blob, Graph, Layer
-from ..origin import Origin
+from ..diagnostics.errors import ExportError
+from ..diagnostics.origin import Origin
+from ..ir.graph import Blob, Graph, Layer
 from ..targets import Target
 
 Wishes = dict[Layer | Blob, str]

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from torch import nn
 
-from ..errors import ExportError
-from ..graph import Graph, Layer
-from ..origin import THE_INPUT, Origin
+from ..diagnostics.errors import ExportError
+from ..diagnostics.origin import THE_INPUT, Origin
+from ..ir.graph import Graph, Layer
 from ..targets import Segment
 from ..verify import Verification
 from . import costs

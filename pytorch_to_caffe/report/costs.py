@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Iterator
 
-from ..graph import Layer, memory_of
+from ..ir.graph import Layer, memory_of
 
 _FLOAT_BYTES = 4
 

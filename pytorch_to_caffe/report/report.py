@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from caffe_proto import replacing
 
-from ..errors import ExportError, SaveError
+from ..diagnostics.errors import ExportError, SaveError
 from .document import as_json
 from .page import as_html
 from .rows import Contents

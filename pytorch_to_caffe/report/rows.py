@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..shapes import Shape
+from ..ir.shapes import Shape
 from ..verify import Verification
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..shapes import Shape
+from ..ir.shapes import Shape
 
 THE_MODEL = "(model)"  # its path is empty
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 from .builtin import BuiltIn
 from .dumps import Dumps
 from .external import Caffe, OpenCV

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 from .builtin_layers import LAYERS
 from .runtime import Blobs, Files, Runtime
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from caffe_proto import Array
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 from .runtime import Blobs, Files, Runtime
 
 

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 from . import worker
 from .install import caffe_python
 from .runtime import Blobs, Files, Runtime

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 
 _PACKAGE = "caffe ==1.0 py36h3167481_210"
 _OWN_CAFFE = "set PYTORCH_TO_CAFFE_PYTHON to a Python that can import caffe"

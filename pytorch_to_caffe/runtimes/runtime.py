@@ -10,7 +10,7 @@ from pathlib import Path
 
 from caffe_proto import Array, FormatError, Net, Schema, read_net, read_prototxt
 
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 
 Blobs = dict[str, Array]
 

@@ -1,6 +1,6 @@
 """Stage 4: what each reader of Caffe files accepts, and how it wants the primitives spelled."""
 
-from ..errors import ExportError
+from ..diagnostics.errors import ExportError
 from .caffe import CAFFE
 from .check import check
 from .dpu import DPU

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..lower import primitives as p
+from ..convert import primitives as p
 from . import caffe_tuning
 from .target import Target
 

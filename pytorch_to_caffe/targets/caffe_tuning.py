@@ -12,12 +12,12 @@ import math
 
 import torch
 
-from ..graph import Blob, Graph, Layer
-from ..lower import primitives as p
-from ..lower.primitives.arithmetic import weighted_sum
-from ..lower.primitives.layout import expand_in_net
-from ..lower.value import Value, as_value
-from ..passes import Editor, respell, what_fixes_batch
+from ..convert import primitives as p
+from ..convert.primitives.arithmetic import weighted_sum
+from ..convert.primitives.layout import expand_in_net
+from ..convert.value import Value, as_value
+from ..ir.graph import Blob, Graph, Layer
+from ..optimize import Editor, respell, what_fixes_batch
 
 # The share of a normal distribution that lies beyond -t and t is exp(t * P(t)) to within 3e-8: a
 # minimax fit, whose negative last term makes it vanish for large t.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..errors import USUAL_REMEDY, Blocker
-from ..graph import REFUSED, Graph, Layer
-from ..origin import THE_INPUT, THE_OUTPUT, Origin
+from ..diagnostics.errors import USUAL_REMEDY, Blocker
+from ..diagnostics.origin import THE_INPUT, THE_OUTPUT, Origin
+from ..ir.graph import REFUSED, Graph, Layer
 from .target import Target
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..graph import Layer
-from ..lower import primitives as p
-from ..lower.builder import Spellings
-from ..lower.primitives import extrema, indexing, layout, padding, reductions, weighted
-from ..lower.primitives.padding import Margins, shift_by_convolution
-from ..lower.primitives.weighted import Window
-from ..lower.value import Value
-from ..shapes import Shape
+from ..convert import primitives as p
+from ..convert.builder import Spellings
+from ..convert.primitives import extrema, indexing, layout, padding, reductions, weighted
+from ..convert.primitives.padding import Margins, shift_by_convolution
+from ..convert.primitives.weighted import Window
+from ..convert.value import Value
+from ..ir.graph import Layer
+from ..ir.shapes import Shape
 
 _WIDEST_CUT = 15  # so that the kernel stays within 16
 _MOST_CHANNELS = 2048  # to pick among with one dense kernel

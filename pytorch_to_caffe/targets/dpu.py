@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from ..graph import Graph, Layer
-from ..lower import primitives as p
-from ..lower.builder import layer
-from ..lower.primitives import activations, arithmetic, layout, resizing, weighted, windows
-from ..lower.primitives.weighted import Window
-from ..lower.value import Value
-from ..passes import merge_reshapes
-from ..passes.affine import affine_of, become_affine
+from ..convert import primitives as p
+from ..convert.builder import layer
+from ..convert.primitives import activations, arithmetic, layout, resizing, weighted, windows
+from ..convert.primitives.weighted import Window
+from ..convert.value import Value
+from ..ir.graph import Graph, Layer
+from ..optimize import merge_reshapes
+from ..optimize.affine import affine_of, become_affine
 from . import chips, dpu_pooling
 from .dpu_limits import cpu_layers, fits_weight_bank
 from .target import Target

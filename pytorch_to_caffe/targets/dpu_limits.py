@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..graph import Blob, Graph, Layer
+from ..ir.graph import Blob, Graph, Layer
 
 LEAKY_SLOPE = 26 / 256
 MAX_KERNEL, MAX_POOL_KERNEL, MAX_STRIDE, MAX_CHANNELS = 16, 8, 8, 4096

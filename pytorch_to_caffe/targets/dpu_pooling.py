@@ -6,9 +6,9 @@ import math
 
 import torch
 
-from ..lower import primitives as p
-from ..lower.value import Value
-from ..shapes import Shape
+from ..convert import primitives as p
+from ..convert.value import Value
+from ..ir.shapes import Shape
 from .dpu_limits import MAX_KERNEL, MAX_POOL_KERNEL, MAX_STRIDE
 
 _UNPADDED = (0, 0)

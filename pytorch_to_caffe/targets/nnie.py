@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from ..graph import Layer
-from ..lower import primitives as p
-from ..lower.primitives import arithmetic, layout
-from ..lower.value import Value
-from ..passes import merge_reshapes
-from ..shapes import Shape
+from ..convert import primitives as p
+from ..convert.primitives import arithmetic, layout
+from ..convert.value import Value
+from ..ir.graph import Layer
+from ..ir.shapes import Shape
+from ..optimize import merge_reshapes
 from . import chips
 from .chips import ROTATION, ROTATION_BACK
 from .target import Target

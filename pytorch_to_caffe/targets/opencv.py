@@ -10,10 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..graph import Layer
-from ..lower import primitives as p
-from ..lower.builder import constant_layer, layer, may_be_infinite
-from ..lower.primitives import (
+from ..convert import primitives as p
+from ..convert.builder import constant_layer, layer, may_be_infinite
+from ..convert.primitives import (
     arithmetic,
     extrema,
     logic,
@@ -23,16 +22,17 @@ from ..lower.primitives import (
     resizing,
     weighted,
 )
-from ..lower.primitives.layout import (
+from ..convert.primitives.layout import (
     around,
     compact,
     expand_in_net,
     resized,
     with_rank,
 )
-from ..lower.primitives.weighted import Window
-from ..lower.value import Value, as_value
-from ..shapes import Shape, common_shape
+from ..convert.primitives.weighted import Window
+from ..convert.value import Value, as_value
+from ..ir.graph import Layer
+from ..ir.shapes import Shape, common_shape
 from .opencv_passes import avoid_depthwise_shortcut, lift_ranks, prevent_wrong_fusions
 from .target import Target
 

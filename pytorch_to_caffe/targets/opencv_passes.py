@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..graph import Blob, Graph, Layer
-from ..origin import THE_INPUT
+from ..diagnostics.origin import THE_INPUT
+from ..ir.graph import Blob, Graph, Layer
 
 _FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")
 

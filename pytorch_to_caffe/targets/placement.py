@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..graph import Blob, Graph, Layer
+from ..ir.graph import Blob, Graph, Layer
 
 
 @dataclass(frozen=True)

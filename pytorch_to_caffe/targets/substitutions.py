@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ..errors import ExportError
-from ..lower import primitives as p
-from ..lower.builder import Spellings, builder
-from ..lower.value import Value
-from ..origin import Origin
+from ..convert import primitives as p
+from ..convert.builder import Spellings, builder
+from ..convert.value import Value
+from ..diagnostics.errors import ExportError
+from ..diagnostics.origin import Origin
 from .dpu_limits import LEAKY_SLOPE
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..graph import Graph, Layer
-from ..lower.builder import Spellings
+from ..convert.builder import Spellings
+from ..ir.graph import Graph, Layer
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from torch import Tensor
 from caffe_proto import Array, Net
 
 from ..capture import Program, Symbol
-from ..errors import VerificationError
-from ..graph import Blob, Graph, Layer
-from ..lower.preprocess import Preprocess
+from ..convert.preprocess import Preprocess
+from ..diagnostics.errors import VerificationError
+from ..ir.graph import Blob, Graph, Layer
 from ..runtimes import Blobs, Dumps, Runtime
 from .comparison import Comparison, compare, relative_error
 from .outcome import Verification

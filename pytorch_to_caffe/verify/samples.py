@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..capture.example import Example
-from ..errors import VerificationError
+from ..diagnostics.errors import VerificationError
 
 
 def input_samples(samples: int | Sequence[Any], example: Sequence[Tensor]) -> list[list[Tensor]]:

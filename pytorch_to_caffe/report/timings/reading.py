@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 
-from ...errors import ExportError
+from ...diagnostics.errors import ExportError
 from .caffe_log import is_caffe_log, read_caffe_log
 from .measurements import Timings, Unreadable
 from .sheet import read_sheet

@@ -1,0 +1,1 @@
+"""The entry points: each runs the stages in order, and returns a result."""

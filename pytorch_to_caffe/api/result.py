@@ -1,0 +1,207 @@
+"""The result of an export."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from caffe_proto import FormatError, Net, Schema, write_net
+
+from ..capture import Program
+from ..convert.preprocess import Preprocess
+from ..diagnostics.errors import ExportError, SaveError
+from ..diagnostics.origin import Origin
+from ..emit import name_map
+from ..emit.calibration import with_image_source
+from ..ir.graph import Graph
+from ..ir.shapes import Shape
+from ..targets import TARGETS, Segment, Substitution, segments
+from ..verify import MismatchError, Verification
+
+if TYPE_CHECKING:
+    from ..report import Report
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Export:
+    """A snapshot: changing the model afterwards does not change what is saved."""
+
+    name: str
+    target: str
+    batch_fixed_by: Origin | None
+    """The call that ties the net to the example's batch size. None if any size will do."""
+    kept_branches: list[Origin]
+    substitutions: list[Substitution]
+    warnings: list[str]
+    _graph: Graph
+    _net: Net
+    _schema: Schema
+    _program: Program
+    _preprocess: Preprocess | None
+
+    @property
+    def net(self) -> Any:
+        """The ``NetParameter``, without its weights. Edits made to it are saved."""
+        return self._net.message
+
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        """Each input blob's name and shape, in the order of the model's inputs."""
+        return {blob.name: blob.shape for blob in self._graph.inputs}
+
+    @property
+    def outputs(self) -> dict[str, Shape]:
+        return {blob.name: blob.shape for blob in self._graph.outputs}
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.inputs)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.outputs)
+
+    @property
+    def fixed_batch(self) -> bool:
+        """Whether the net is right only at the example's batch size."""
+        return self.batch_fixed_by is not None
+
+    @property
+    def name_map(self) -> dict[str, str]:
+        """Module path to the last layer that it made, or that absorbed its work."""
+        return name_map(self._graph)
+
+    @property
+    def segments(self) -> list[Segment]:
+        """How the net splits between accelerator and CPU. Empty if the target is no accelerator."""
+        cpu_layers = TARGETS[self.target].cpu_layers
+        return segments(self._graph, cpu_layers(self._graph)) if cpu_layers else []
+
+    def save(self, prototxt_path: StrPath | None, caffemodel_path: StrPath | None) -> None:
+        """Write both files, or the one that is not None. On failure, earlier files stay whole."""
+        _write(self._net, prototxt_path, caffemodel_path)
+
+    def save_calibration(
+        self,
+        prototxt_path: StrPath,
+        image_list: StrPath,
+        *,
+        root_folder: StrPath = "",
+        batch_size: int = 10,
+        mean: Sequence[float] = (),
+        scale: float = 1.0,
+    ) -> None:
+        """Write the prototxt for Xilinx's quantizer, in which an ImageData layer feeds the net.
+
+        Each line of ``image_list`` holds an image's path and a label. The layer gives
+        ``(pixels - mean) * scale`` for BGR pixels from 0 to 255.
+        """
+        if self.fixed_batch:
+            batch_size = self._graph.inputs[0].shape[0]
+        source, root = os.fspath(image_list), os.fspath(root_folder)
+        _write(
+            with_image_source(self._net, source, root, batch_size, mean, scale), prototxt_path, None
+        )
+
+    def verify(
+        self,
+        runtime: str = "builtin",
+        *,
+        samples: int | Sequence[Any] = 2,
+        tolerance: float = 1e-3,
+        layers: bool = True,
+        files: tuple[StrPath, StrPath] | None = None,
+        dumps: StrPath | None = None,
+        check: bool = True,
+    ) -> Verification:
+        """Run the saved form of the net, and compare it with the model as that is now.
+
+        Args:
+            runtime: ``"builtin"``, ``"caffe"`` or ``"opencv"``.
+            samples: How many fresh inputs to draw, or a list of your own, each shaped as ``args``.
+            tolerance: The largest error allowed, relative to the largest value.
+            layers: Also compare every blob that stands for a PyTorch tensor.
+            files: A prototxt and a caffemodel to check, in place of this export's own.
+            dumps: A folder of ``.npy`` blobs from a device, to check in place of a runtime.
+            check: Raise ``MismatchError`` if the result is not ``ok``.
+        """
+        from .. import runtimes  # only here, to keep the package quick to import
+        from ..verify.run import Subject, verify
+
+        subject = Subject(self._program, self._graph, self._preprocess, self.warnings)
+        with tempfile.TemporaryDirectory() as folder:
+            paths = files or (Path(folder, "net.prototxt"), Path(folder, "net.caffemodel"))
+            own_layers = any(layer.block for layer in self._graph.layers)
+            saved = runtimes.Files(
+                Path(paths[0]), Path(paths[1]), self._schema if own_layers else None
+            )
+            if files is None:
+                self.save(saved.prototxt, None if dumps else saved.caffemodel)
+            else:
+                saved.read()  # real Caffe would run a file that lacks weights
+            result = verify(
+                subject, runtimes.load(runtime, saved, dumps), samples, tolerance, layers
+            )
+        if check and not result.ok:
+            raise MismatchError(result)
+        return result
+
+    def report(
+        self,
+        path: StrPath | None = None,
+        *,
+        format: str | None = None,
+        by: str | None = None,
+        depth: int | None = None,
+        timings: StrPath | Mapping[str, float] | None = None,
+        verification: Verification | None = None,
+    ) -> Report:
+        """Map each module to its layers and back, with what they cost.
+
+        Args:
+            path: Where to save it too.
+            format: ``"table"``, ``"csv"``, ``"json"`` or ``"html"``. By default the extension's.
+            by: Whether the saved table or CSV has a row a ``"layer"`` or a row a ``"module"``.
+            depth: How many levels of modules the totals tell apart. By default all.
+            timings: The output of ``caffe time``, a CSV, or milliseconds by layer name.
+            verification: What ``verify`` returned, for each layer's error.
+        """
+        from ..report import build_report  # only here, to keep the package quick to import
+
+        report = build_report(
+            self.name,
+            self.target,
+            self._graph,
+            self._program.modules,
+            self.segments,
+            depth=depth,
+            timings=timings,
+            verification=verification,
+        )
+        if path is not None:
+            report.save(path, format, by=by)
+        return report
+
+    def __repr__(self) -> str:
+        batch = (
+            f"batch size fixed by {self.batch_fixed_by}" if self.fixed_batch else "any batch size"
+        )
+        return f"<Export {self.name!r} for {self.target}: {len(self.net.layer)} layers, {batch}>"
+
+
+def _write(net: Net, prototxt: StrPath | None, caffemodel: StrPath | None) -> None:
+    paths = [path for path in (prototxt, caffemodel) if path is not None]
+    if not paths or not all(isinstance(path, (str, os.PathLike)) for path in paths):
+        raise ExportError(f"Saving needs the path of a file, not {paths or None}.")
+    try:
+        write_net(net, prototxt, caffemodel)
+    except FormatError as error:
+        raise ExportError(str(error)) from None
+    except (OSError, ValueError) as error:
+        raise SaveError.of(paths, error) from None

@@ -1,0 +1,125 @@
+"""Makes the example inputs from ``[NAME=]SHAPE[:TYPE][:LOW..HIGH]`` and ``[NAME=]FILE[:TYPE]``."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...diagnostics.errors import Unsupported
+from ...diagnostics.limits import check_blob
+from .arrays import read_arrays
+from .failures import LoadError, one_line
+
+DTYPES = {
+    "float32": torch.float32,
+    "int64": torch.int64,
+    "int32": torch.int32,
+    "uint8": torch.uint8,
+    "bool": torch.bool,
+}
+
+_NUMBER = r"[-+]?\d+(?:\.\d+)?"
+_INPUT = re.compile(
+    r"(?:(?P<name>[^=/\\]+)=)?(?P<source>.*?)(?::(?P<dtype>[a-z]\w*))?"
+    rf"(?::(?P<low>{_NUMBER})\.\.(?P<high>{_NUMBER}))?",
+    re.DOTALL,
+)
+_SHAPE = re.compile(r"[\[(]?\s*\d+(\s*[x,]\s*\d+)*\s*,?\s*[\])]?")
+
+
+class Input(NamedTuple):
+    name: str | None
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    positional: list[Input]
+    by_keyword: list[Input]
+
+    def __iter__(self) -> Iterator[Input]:
+        """In the order of the net's inputs."""
+        return iter(self.positional + self.by_keyword)
+
+    @property
+    def args(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for _, tensor in self.positional)
+
+    @property
+    def kwargs(self) -> dict[str, Tensor]:
+        return {str(name): tensor for name, tensor in self.by_keyword}
+
+    @property
+    def blob_names(self) -> list[str] | None:
+        """None if no input has a name."""
+        names = [name for name, _ in self]
+        usual = ["data", *(f"data_{number}" for number in range(2, len(names) + 1))]
+        return [a or b for a, b in zip(names, usual, strict=True)] if any(names) else None
+
+
+def load_inputs(texts: Sequence[str], keywords: Sequence[str] | None = ()) -> Inputs:
+    """Those named in ``keywords`` go to the model by name, and the others in order."""
+    generator, inputs = torch.Generator().manual_seed(0), Inputs([], [])
+    for text in texts:
+        for found in _read(text, generator):
+            if found.name and any(found.name == name for name, _ in inputs):
+                raise LoadError(f"Two inputs are called {found.name!r}. Give each its own name.")
+            by_keyword = found.name and (keywords is None or found.name in keywords)
+            (inputs.by_keyword if by_keyword else inputs.positional).append(found)
+    if keywords:  # so that the net does not depend on the order of the flags
+        inputs.by_keyword.sort(key=lambda found: keywords.index(found.name))
+    return inputs
+
+
+def _read(text: str, generator: torch.Generator) -> list[Input]:
+    parts = _INPUT.fullmatch(text.strip())
+    assert parts is not None
+    name, source = parts["name"], parts["source"].strip()
+    if parts["dtype"] not in (None, *DTYPES):
+        raise LoadError(f"Unknown type {parts['dtype']!r}. Choose one of: {', '.join(DTYPES)}.")
+    dtype = DTYPES.get(parts["dtype"])
+    span = (float(parts["low"]), float(parts["high"])) if parts["low"] else None
+    if _SHAPE.fullmatch(source):
+        shape = tuple(map(int, re.findall(r"\d+", source)))
+        return [Input(name, _drawn(text, shape, dtype or torch.float32, span, generator))]
+    if span or not (Path(source).is_file() or source.endswith((".npy", ".npz"))):
+        raise LoadError(
+            f"Cannot read the input {text!r}. Give a shape in whole numbers, such as 1x3x224x224 "
+            "or ids=1x16:int64:0..999, or a .npy or .npz file."
+        )
+    arrays = read_arrays(Path(source))
+    if name and len(arrays) > 1:
+        raise LoadError(f"{source} holds {len(arrays)} arrays, so one name will not do. Drop it.")
+    return [Input(name or own, tensor.to(dtype or tensor.dtype)) for own, tensor in arrays]
+
+
+def _drawn(
+    text: str,
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    span: tuple[float, float] | None,
+    generator: torch.Generator,
+) -> Tensor:
+    try:
+        check_blob(shape)
+    except Unsupported as error:
+        raise LoadError(f"The input {text} is too large: {error.reason}. Shrink it.") from None
+    low, high = span or (0, 1)  # whole numbers that will do both as ids and as a mask
+    try:
+        if not dtype.is_floating_point:
+            bounds = math.ceil(low), math.floor(high) + 1
+            return torch.randint(*bounds, shape, generator=generator, dtype=dtype)
+        if span:
+            return torch.empty(shape).uniform_(low, high, generator=generator)
+        return torch.randn(shape, generator=generator)
+    except (RuntimeError, ValueError, TypeError) as error:
+        raise LoadError(
+            f"Cannot draw the input {text}: {one_line(error)}. Check its size and its range."
+        ) from error

@@ -1,0 +1,1 @@
+"""The graph that every stage after capture works on."""
