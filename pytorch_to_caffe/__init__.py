@@ -7,7 +7,7 @@ from .api.export import export
 from .api.result import Export
 from .convert import primitives
 from .convert.extend import converter, custom_layer
-from .convert.preprocess import Preprocess
+from .data.preprocess import Preprocess
 from .diagnostics.errors import Blocker, ExportError, SaveError, Unsupported, VerificationError
 from .pytorch_to_caffe import (
     Rp,

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .convert.preprocess import Preprocess
 from .convert.registry import Converter
+from .data.preprocess import Preprocess
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,8 @@ from .. import emit
 from ..capture import Program, Trace
 from ..capture.interpreter import collection_paused
 from ..convert.extend import rules_with
-from ..convert.preprocess import Preprocess
 from ..convert.registry import Converter
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import ExportError
 from ..options import Options, as_list
 from ..targets import Substitution, find_target

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from caffe_proto import FormatError, Net, Schema, write_net
 
 from ..capture import Program
-from ..convert.preprocess import Preprocess
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import ExportError, SaveError
 from ..diagnostics.origin import Origin
 from ..emit import name_map

@@ -11,9 +11,10 @@ from .. import optimize as passes
 from ..capture import Program, Trace
 from ..convert.builder import Builder
 from ..convert.driver import lower
-from ..convert.preprocess import Preprocess
+from ..convert.preprocess import apply_preprocess
 from ..convert.registry import Rules
 from ..convert.value import Value
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import Blocker, ExportError
 from ..diagnostics.origin import THE_MODEL, Origin
 from ..ir.graph import Blob, Graph
@@ -71,7 +72,7 @@ def _input_values(
     if preprocess is not None:
         if not isinstance(preprocess, Preprocess) or not values[0].is_float:
             raise ExportError("preprocess takes a pytorch_to_caffe.Preprocess, for a float input.")
-        values[0], inputs[0].symbol = preprocess.lower(values[0]), None
+        values[0], inputs[0].symbol = apply_preprocess(preprocess, values[0]), None
     return values
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..api.export import export
 from ..api.result import Export
-from ..convert.preprocess import Preprocess
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import VerificationError
 from ..pytorch_to_caffe import trans_net
 from ..verify import Verification

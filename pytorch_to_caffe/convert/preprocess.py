@@ -2,59 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import torch
-from torch import Tensor
-
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import ExportError
 from . import primitives as p
 from .value import Value
 
 
-@dataclass(frozen=True)
-class Preprocess:
-    """The model sees ``(pixels * scale - mean) / std``, where the net is fed ``pixels``.
-
-    ``mean`` and ``std`` are in the model's channel order. With ``bgr`` the net is fed the reverse.
-    """
-
-    scale: float = 1.0
-    mean: float | Sequence[float] = 0.0
-    std: float | Sequence[float] = 1.0
-    bgr: bool = False
-
-    def lower(self, pixels: Value) -> Value:
-        """One layer before any padding, so that borders stay exact."""
-        gain, offset = self._affine(pixels.shape)
-        if not self.bgr:
-            return p.scale_shift(pixels, gain.float(), offset.float())
-        if pixels.shape[1::3] != (3,) or pixels.ndim != 4:
-            raise ExportError(f"bgr needs an input of shape (N, 3, H, W), not {pixels.shape}.")
-        kernel = gain.flatten().diag().flip(1)[:, :, None, None]
-        return p.convolve(pixels, kernel.float(), offset.flatten().float())
-
-    def pixels_for(self, model_input: Tensor) -> Tensor:
-        """What to feed the net, so that the model inside it sees this."""
-        gain, offset = self._affine(model_input.shape)
-        pixels = ((model_input.cpu().double() - offset) / gain).float()
-        return pixels.flip(1) if self.bgr else pixels
-
-    def _affine(self, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
-        channels = shape[1] if len(shape) > 1 else 0
-        mean, std = (
-            torch.as_tensor(v, dtype=torch.float64).flatten() for v in (self.mean, self.std)
-        )
-        if not channels or not {len(mean), len(std)} <= {1, channels}:
-            raise ExportError(
-                f"Preprocess has {len(mean)} means and {len(std)} stds, for an input of shape "
-                f"{tuple(shape)}. Give one of each, or one for each channel."
-            )
-        gain, offset = self.scale / std, -mean / std
-        if not (gain.isfinite().all() and gain.all() and offset.isfinite().all()):
-            raise ExportError(
-                "Preprocess needs finite numbers, and a scale and std other than zero."
-            )
-        layout = (channels, *[1] * (len(shape) - 2))
-        return gain.expand(channels).reshape(layout), offset.expand(channels).reshape(layout)
+def apply_preprocess(preprocess: Preprocess, pixels: Value) -> Value:
+    """One layer before any padding, so that borders stay exact."""
+    gain, offset = preprocess.gain_and_offset(pixels.shape)
+    if not preprocess.bgr:
+        return p.scale_shift(pixels, gain.float(), offset.float())
+    if pixels.shape[1::3] != (3,) or pixels.ndim != 4:
+        raise ExportError(f"bgr needs an input of shape (N, 3, H, W), not {pixels.shape}.")
+    kernel = gain.flatten().diag().flip(1)[:, :, None, None]
+    return p.convolve(pixels, kernel.float(), offset.flatten().float())

@@ -15,7 +15,7 @@ from torch import Tensor
 from caffe_proto import Array, Net
 
 from ..capture import Program, Symbol
-from ..convert.preprocess import Preprocess
+from ..data.preprocess import Preprocess
 from ..diagnostics.errors import VerificationError
 from ..ir.graph import Blob, Graph, Layer
 from ..runtimes import Blobs, Dumps, Runtime

@@ -1,0 +1,1 @@
+"""Turns the user's photographs and tensors into samples for a model."""
