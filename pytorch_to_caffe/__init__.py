@@ -8,7 +8,7 @@ from .api.result import Export
 from .convert import primitives
 from .convert.extend import converter, custom_layer
 from .data.preprocess import Preprocess
-from .diagnostics.errors import Blocker, ExportError, SaveError, Unsupported, VerificationError
+from .diagnostics import Blocker, ExportError, SaveError, Unsupported, VerificationError
 from .pytorch_to_caffe import (
     Rp,
     layer_names,

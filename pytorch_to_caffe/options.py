@@ -1,30 +1,98 @@
-"""What an export can be asked for."""
+"""What an export can be asked for.
+
+Each option is declared here once. The signature of ``export`` and the command's flags follow from
+these fields. Nothing here imports PyTorch, so that ``--help`` is quick.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from .convert.registry import Converter
-from .data.preprocess import Preprocess
+if TYPE_CHECKING:
+    from .data.preprocess import Preprocess
+    from .targets import Target
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How the command line takes an option. One without a ``metavar`` is a switch."""
+
+    names: tuple[str, ...]
+    metavar: str | None = None
+    repeated: bool = False
+
+
+def _option(default: Any, help: str, *flags: str, metavar: str = "", repeated: bool = False) -> Any:
+    flag = Flag(flags, metavar or None, repeated) if flags else None
+    return dataclasses.field(default=default, metadata={"help": help, "flag": flag})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The keyword arguments of ``export`` and ``trans_net``."""
 
-    target: str = "caffe"
-    input_names: Sequence[str] | None = None
-    output_names: Sequence[str] | None = None
-    optimize: bool = True
-    stop_at: Sequence[str] = ()
-    keep_branches: bool = False
-    converters: Mapping[Any, Converter] = field(default_factory=dict)
-    preprocess: Preprocess | None = None
-    substitute: Sequence[str] = ()
+    name: str | None = _option(
+        None, "the net's name; by default the model's class name", "--name", metavar="NAME"
+    )
+    target: str | Target = _option(
+        "caffe", "the reader that the files are for", "-t", "--target", metavar="TARGET"
+    )
+    input_names: Sequence[str] | None = _option(
+        None, "a name for each input blob", "--input-name", metavar="NAME", repeated=True
+    )
+    output_names: Sequence[str] | None = _option(
+        None, "a name for each output blob", "--output-name", metavar="NAME", repeated=True
+    )
+    optimize: bool = _option(
+        True, "fold and merge layers where that keeps the values", "--optimize"
+    )
+    stop_at: Sequence[str] = _option(
+        (),
+        "modules whose results become the outputs, in place of the model's",
+        "--stop-at",
+        metavar="MODULE",
+        repeated=True,
+    )
+    keep_branches: bool = _option(
+        False,
+        "freeze what Python decided from the example's values, instead of refusing",
+        "--keep-branches",
+    )
+    converters: Mapping[Any, Callable[..., Any]] | None = _option(
+        None, "converters for this export alone"
+    )
+    preprocess: Preprocess | None = _option(
+        None, "scaling and channel order, put in front of the first input"
+    )
+    substitute: Sequence[str] = _option(
+        (),
+        "replacements that change values, by name",
+        "--substitute",
+        metavar="NAME",
+        repeated=True,
+    )
+
+
+OPTIONS = {field.name: field for field in dataclasses.fields(Options)}
+
+
+def takes_options(function: F) -> F:
+    """Show a function's ``**options`` one by one, in its signature and in its docstring."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    options = inspect.signature(Options).parameters.values()
+    function.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+    lines = (f"    {name}: {field.metadata['help']}" for name, field in OPTIONS.items())
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *lines])
+    return function
 
 
 def as_list(names: Iterable[str]) -> list[str]:
-    """One name may stand for a list of one."""
+    """Turn one name into a list of one, and any other collection into a list."""
     return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)

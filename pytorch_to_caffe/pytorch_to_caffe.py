@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 from typing import Any
 
@@ -13,8 +12,8 @@ from caffe_proto import embed_weights, load_schema
 from .api.export import run
 from .api.result import Export, StrPath
 from .capture import Rp
-from .diagnostics.errors import ExportError
-from .options import Options
+from .diagnostics import ExportError
+from .options import OPTIONS, Options
 
 __all__ = [
     "Rp",
@@ -81,13 +80,12 @@ def trans_net(
     """Export layer for layer, under the classic names. It takes ``export``'s options."""
     log.keep(None)
     kwargs = options.pop("kwargs", None)
-    known = [field.name for field in dataclasses.fields(Options)]
-    if unknown := [option for option in options if option not in known]:
+    if unknown := [option for option in options if option not in OPTIONS]:
         raise ExportError(
-            f"Unknown option {unknown[0]!r}. Choose from: kwargs, {', '.join(known)}."
+            f"Unknown option {unknown[0]!r}. Choose from: kwargs, {', '.join(OPTIONS)}."
         )
     result = run(
-        net, input_var, kwargs, name, Options(**{"optimize": False, **options}), classic=True
+        net, input_var, kwargs, Options(name=name, **{"optimize": False, **options}), classic=True
     )
     log.keep(result)
     return result

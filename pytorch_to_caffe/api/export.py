@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
@@ -13,10 +13,8 @@ from .. import emit
 from ..capture import Program, Trace
 from ..capture.interpreter import collection_paused
 from ..convert.extend import rules_with
-from ..convert.registry import Converter
-from ..data.preprocess import Preprocess
-from ..diagnostics.errors import ExportError
-from ..options import Options, as_list
+from ..diagnostics import ExportError
+from ..options import Options, as_list, takes_options
 from ..targets import Substitution, find_target
 from .result import Export
 from .stages import build
@@ -24,51 +22,18 @@ from .stages import build
 logger = logging.getLogger(__name__)
 
 
+@takes_options
 def export(
-    model: nn.Module,
-    args: Any,
-    kwargs: dict[str, Any] | None = None,
-    *,
-    name: str | None = None,
-    target: str = "caffe",
-    input_names: Sequence[str] | None = None,
-    output_names: Sequence[str] | None = None,
-    optimize: bool = True,
-    stop_at: Sequence[str] = (),
-    keep_branches: bool = False,
-    converters: Mapping[Any, Converter] | None = None,
-    preprocess: Preprocess | None = None,
-    substitute: Sequence[str] = (),
+    model: nn.Module, args: Any, kwargs: dict[str, Any] | None = None, **options: Any
 ) -> Export:
     """Run ``model(*args, **kwargs)`` once, and return it as a Caffe net.
 
-    Args:
-        args: A tensor or a tuple. Every tensor nested in it or in ``kwargs`` becomes an input.
-        name: The net's name. By default the model's class name.
-        target: ``"caffe"``, ``"opencv"``, ``"dpu"`` or ``"nnie"``.
-        input_names, output_names: A name for each input or output blob.
-        optimize: Fold and merge layers where that keeps the values.
-        stop_at: Paths of modules whose results become the outputs, in place of the model's.
-        keep_branches: Freeze what Python decided from the example's values, instead of refusing.
-        converters: Converters for this export alone. See ``converter``.
-        preprocess: Scaling and channel order, put in front of the first input.
-        substitute: Names of replacements that change values, such as ``"relu6_as_relu"``.
+    ``args`` is a tensor or a tuple. Every tensor nested in it or in ``kwargs`` becomes an input.
 
     Raises:
         ExportError: With every reason why the net would not compute what the model does.
     """
-    options = Options(
-        target=target,
-        input_names=input_names,
-        output_names=output_names,
-        optimize=optimize,
-        stop_at=stop_at,
-        keep_branches=keep_branches,
-        converters=converters or {},
-        preprocess=preprocess,
-        substitute=substitute,
-    )
-    return run(model, args, kwargs, name, options)
+    return run(model, args, kwargs, Options(**options))
 
 
 @collection_paused()
@@ -76,13 +41,12 @@ def run(
     model: nn.Module,
     args: Any,
     kwargs: dict[str, Any] | None,
-    name: str | None,
     options: Options,
     classic: bool = False,
 ) -> Export:
     target, rules = find_target(options.target, options.optimize), rules_with(options.converters)
     program = Program(model, args, kwargs, rules, as_list(options.stop_at), options.keep_branches)
-    name = type(program.model).__name__ if name is None else name
+    name = type(program.model).__name__ if options.name is None else options.name
     if not isinstance(name, str):
         raise ExportError(f"The net's name must be a string, not {type(name).__name__}.")
 

@@ -13,8 +13,7 @@ from caffe_proto import FormatError, Net, Schema, write_net
 
 from ..capture import Program
 from ..data.preprocess import Preprocess
-from ..diagnostics.errors import ExportError, SaveError
-from ..diagnostics.origin import Origin
+from ..diagnostics import ExportError, Origin, SaveError
 from ..emit import name_map
 from ..emit.calibration import with_image_source
 from ..ir.graph import Graph

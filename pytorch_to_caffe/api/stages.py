@@ -15,13 +15,12 @@ from ..convert.preprocess import apply_preprocess
 from ..convert.registry import Rules
 from ..convert.value import Value
 from ..data.preprocess import Preprocess
-from ..diagnostics.errors import Blocker, ExportError
-from ..diagnostics.origin import THE_MODEL, Origin
+from ..diagnostics import THE_MODEL, Blocker, Code, ExportError, Origin, StopAt
 from ..ir.graph import Blob, Graph
 from ..options import Options, as_list
 from ..targets import Substitution, Target, check, with_substitutions
 
-_IN_PARTS = "export it in parts, each ended with stop_at=[...]"
+_IN_PARTS = ("export it in parts", StopAt())
 
 
 class Built(NamedTuple):
@@ -38,7 +37,9 @@ def build(program: Program, rules: Rules, target: Target, options: Options) -> B
         try:
             _build(program, rules, target, options, hollow=True)
         except Exception as error:  # for anything but the size, the zeros may be to blame
-            if any(blocker.remedy == _IN_PARTS for blocker in getattr(error, "blockers", ())):
+            if any(
+                blocker.code is Code.FILE_TOO_LARGE for blocker in getattr(error, "blockers", ())
+            ):
                 raise
     return _build(program, rules, target, options, hollow=False)
 
@@ -104,4 +105,4 @@ def _too_large(graph: Graph) -> Iterator[Blocker]:
         reason = (
             f"its weights take {size:,} bytes, and Caffe reads at most {MAX_FILE_BYTES:,} (2 GiB)"
         )
-        yield Blocker(THE_MODEL, reason, _IN_PARTS)
+        yield Blocker(THE_MODEL, reason, _IN_PARTS, Code.FILE_TOO_LARGE)

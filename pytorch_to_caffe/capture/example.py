@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..diagnostics.errors import ExportError, Unsupported
+from ..diagnostics import ExportError, Unsupported
 from ..diagnostics.limits import check_blob
 from .torch_private import tree_flatten, tree_unflatten
 from .trace import find

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from . import operator_traits as traits
+from . import refusals
 from .opaque_calls import hand_over
 from .recorder import Recorder
 from .torch_private import compiler_switches
@@ -102,7 +102,7 @@ def _recorder_for(arguments: Any) -> Recorder | None:
     if recorder is None:
         for other in filter(None, list(_recorders.values())):
             if _has_activation(other, arguments):
-                other.block(*traits.OTHER_THREAD)
+                other.block(refusals.OTHER_THREAD)
     return None if recorder is None or recorder.in_kernel else recorder
 
 
@@ -151,7 +151,7 @@ def _bulk_escape(spelling: str, raw: Raw, tensor: Tensor, /, *args: Any, **kwarg
         return raw(tensor, *args, **kwargs)
     with recorder.scope.in_call(spelling):
         if _has_activation(recorder, (tensor, args)):
-            recorder.block(*traits.ESCAPE)
+            recorder.block(refusals.ESCAPE)
         return raw(tensor, *args, **kwargs)
 
 
@@ -175,7 +175,7 @@ def _deepcopy(_: str, raw: Raw, tensor: Tensor, memo: Any, /) -> Any:
 def _compile(raw: Raw, /, *args: Any, **kwargs: Any) -> Any:
     if recorder := _recorders.get(threading.get_ident()):
         with recorder.scope.in_call("torch.compile"):
-            recorder.block(*traits.COMPILES)
+            recorder.block(refusals.COMPILES)
     return raw(*args, **kwargs)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 from . import operator_traits as traits
 from .interpreter import finish
 from .torch_private import DispatchMode, OperatorInfo

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import refusals
 from .recorder import Recorder
 from .torch_private import tree_map
 from .trace import find, substitute
@@ -38,10 +39,7 @@ def hand_over(
         returned = function(*args, **kwargs)
         del recorder.trace.blockers[earlier_blockers:]
         if any(map(recorder.memory.is_activation, find(Tensor, returned))):
-            recorder.block(
-                "it has a converter, but is random or uses an activation that is no argument of it",
-                "pass it every tensor that it uses",
-            )
+            recorder.block(refusals.HIDDEN_ARGUMENT)
         with recorder.suspended():
             result = tree_map(lambda x: x.clone() if isinstance(x, Tensor) else x, returned)
             recorder.add_node(key, arguments, result)
@@ -49,10 +47,7 @@ def hand_over(
         for original, copy in changed:
             if copy is returned:
                 return original.copy_(result)
-            recorder.block(
-                "it has a converter, but changes an argument that it does not return",
-                "make it work on a copy",
-            )
+            recorder.block(refusals.CHANGED_ARGUMENT)
         return result
 
 

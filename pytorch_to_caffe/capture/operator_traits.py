@@ -1,4 +1,4 @@
-"""Facts about operators that their schemas leave out, and the refusals that capture makes."""
+"""Facts about operators that their schemas leave out."""
 
 from __future__ import annotations
 
@@ -10,46 +10,6 @@ from torch import Tensor
 
 from .torch_private import OperatorInfo
 from .trace import find
-
-BRANCH = (
-    "it hands a value that depends on the input to Python, where the export cannot follow it",
-    "keep the computation in tensors (torch.where replaces an if), end the export before it with "
-    "stop_at=[...], or pass keep_branches=True to freeze what this example gave",
-)
-ESCAPE = (
-    "it takes values that depend on the input out of PyTorch, where the export cannot follow them",
-    "keep the computation in tensors, give the function or module a converter, or end the export "
-    "before it with stop_at=[...]",
-)
-DYNAMIC_SHAPE = (
-    "the shape of its result depends on the data, and a Caffe blob's cannot",
-    "mask with torch.where instead, or end the export before it with stop_at=[...]",
-)
-WRITTEN_UNSEEN = (
-    "it reads a tensor that code outside PyTorch filled, such as a C++ extension or NumPy",
-    "give the function or module that fills it a converter, or fill it with tensor operators",
-)
-OTHER_THREAD = (
-    "another thread computes with an activation, where the export cannot follow it",
-    "run the whole forward pass on one thread",
-)
-STOP_OBSERVERS = "freeze the ranges first: model.apply(torch.ao.quantization.disable_observer)"
-NOT_DENSE = (
-    "it makes a nested, sparse or MKL-DNN tensor, and a Caffe blob is a plain array",
-    "keep tensors dense, with padding and a mask where their sizes differ",
-)
-OVERLAPPING_WRITE = (
-    "it writes to an expanded tensor, whose elements share their memory",
-    "clone the tensor before the write",
-)
-COMPILES = (
-    "it compiles code during the pass, and the export cannot see into that",
-    "call torch.compile outside forward",
-)
-CONTROL_FLOW = (
-    "Caffe has no control flow, and the export cannot see into this operator",
-    "compute both branches and use torch.where, or write the loop out in Python",
-)
 
 
 def _aten(names: str) -> frozenset[str]:

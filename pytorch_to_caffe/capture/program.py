@@ -11,9 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..diagnostics.errors import Blocker, ExportError
-from ..diagnostics.origin import THE_MODEL, Origin
-from . import operator_traits as traits
+from ..diagnostics import THE_MODEL, Blocker, ExportError, Message, Origin, Setting
+from . import refusals
 from .example import Example
 from .interception import intercepting
 from .model_state import ModelState, StateGuard, borrowed, needs_float32
@@ -107,8 +106,7 @@ class Program:
             if leaf is not None and not isinstance(leaf, Tensor)
         ]
         if not outputs:
-            remedy = "return tensors, alone or in tuples, lists or dicts"
-            trace.blockers.append(Blocker(THE_MODEL, "it returns no tensor", remedy))
+            trace.blockers.append(refusals.NO_OUTPUT.at(THE_MODEL))
         return trace
 
     def _run_guarded(self, state: ModelState, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -132,7 +130,7 @@ class Program:
             returned = self.model(*args, **kwargs)
         for path, module in self.modules.items():
             if reached.get(module) == []:
-                raise ExportError(f"stop_at names {path!r}, which never ran or returned no tensor.")
+                raise _bad_stop(f"names {path!r}, which never ran or returned no tensor.")
         return _leaves(list(reached.values()) if reached else returned)
 
     def _refuse_memory(self, state: ModelState, inputs: Sequence[Tensor]) -> None:
@@ -141,21 +139,19 @@ class Program:
         self._run_guarded(state, [t * 0.5 + 0.25 if t.is_floating_point() else t for t in inputs])
         for before, after in zip(first, self._run_guarded(state, inputs), strict=False):
             if before.shape != after.shape or not torch.allclose(before, after, equal_nan=True):
-                reason = "it keeps state between calls, so one input gives different results"
-                remedy = "take the state as an input and return the new state as an output"
-                raise ExportError.listing([Blocker(THE_MODEL, reason, remedy)])
+                raise ExportError.listing([refusals.STATE.at(THE_MODEL)])
 
     def _with_observer_hint(self, blocker: Blocker) -> Blocker:
         """A fake-quantise module that still observes branches on its input's range."""
         path = blocker.origin.module
         owners = self.modules[path], self.modules[path.rpartition(".")[0]]
         observing = any(hasattr(module, "observer_enabled") for module in owners)
-        return replace(blocker, remedy=traits.STOP_OBSERVERS) if observing else blocker
+        return replace(blocker, remedy=refusals.STOP_OBSERVERS) if observing else blocker
 
     def _scripted_escapes(self) -> list[Blocker]:
         """TorchScript's ``tolist`` reads memory directly, so neither level of capture sees it."""
         return [
-            Blocker(Origin("tolist", "Tensor.tolist", path), *traits.ESCAPE)
+            refusals.ESCAPE.at(Origin("tolist", "Tensor.tolist", path))
             for path, module in self.modules.items()
             if isinstance(module, torch.jit.ScriptModule)
             and isinstance(getattr(module, "forward", None), torch.ScriptMethod)
@@ -169,13 +165,11 @@ class Program:
         try:
             module = self.model.get_submodule(path)
         except (AttributeError, TypeError):
-            raise ExportError(
-                f"stop_at names {path!r}, which is no module. Use a path from named_modules()."
+            raise _bad_stop(
+                f"names {path!r}, which is no module. Use a path from named_modules()."
             ) from None
         if isinstance(module, torch.jit.ScriptModule):
-            raise ExportError(
-                f"stop_at cannot see {path!r}, which is scripted. Use the eager model."
-            )
+            raise _bad_stop(f"cannot see {path!r}, which is scripted. Use the eager model.")
         return module
 
     def _check_signature(self) -> None:
@@ -186,9 +180,17 @@ class Program:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise ExportError(
-                    f"The example does not fit forward({', '.join(signature.parameters)}): "
-                    f"{error}. Give several inputs as one tuple, and keyword inputs as a dict."
+                    Message(
+                        f"The example does not fit forward({', '.join(signature.parameters)}): "
+                        f"{error}. Give each of its inputs in ",
+                        Setting("args"),
+                        ".",
+                    )
                 ) from None
+
+
+def _bad_stop(problem: str) -> ExportError:
+    return ExportError(Message(Setting("stop_at"), " ", problem))
 
 
 def _leaves(nested: Any) -> list[Any]:

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ..diagnostics.errors import Blocker, ExportError, Unsupported
+from ..diagnostics import Cause, ExportError, Origin, Unsupported, cause_of
 from ..diagnostics.limits import check_blob
-from ..diagnostics.origin import Origin
 from . import operator_traits as traits
+from . import refusals
 from .memory import Memory
 from .scope import Scope
 from .shape_prediction import foreseen_shape
@@ -75,15 +75,15 @@ class Recorder(DispatchMode):
         finally:
             self._origin = outer
 
-    def block(self, reason: str, remedy: str) -> None:
+    def block(self, cause: Cause) -> None:
         with self.calling("operator") as origin:
-            self.trace.blockers.append(Blocker(origin, reason, remedy))
+            self.trace.blockers.append(cause.at(origin))
 
     def notice_outside_work(self, tensors: list[Tensor], only_viewed: bool = False) -> None:
         if any(map(self.memory.is_foreign_alias, tensors)):
-            self.block(*traits.ESCAPE)
+            self.block(refusals.ESCAPE)
         if not only_viewed and any(map(self.memory.written_unseen, tensors)):
-            self.block(*traits.WRITTEN_UNSEEN)
+            self.block(refusals.WRITTEN_UNSEEN)
 
     def branch(self) -> None:
         """Python is about to see one number of an activation, and may decide anything by it."""
@@ -91,11 +91,11 @@ class Recorder(DispatchMode):
             with self.calling("item") as origin:
                 self.trace.kept_branches.append(origin)
         else:
-            self.block(*traits.BRANCH)
+            self.block(refusals.BRANCH)
 
     def new_activation(self, tensor: Tensor) -> Symbol:
         if tensor.is_nested or tensor.layout != torch.strided:
-            self._give_up(*traits.NOT_DENSE)
+            self._give_up(refusals.NOT_DENSE)
         self._check_size(tensor.shape)
         largest = 0
         if tensor.dtype in (torch.int32, torch.int64) and tensor.numel():
@@ -120,17 +120,17 @@ class Recorder(DispatchMode):
 
     def before_control_flow(self, name: str) -> None:
         with self.scope.in_call(f"torch.{name}"):
-            self._give_up(*traits.CONTROL_FLOW)
+            self._give_up(refusals.CONTROL_FLOW)
 
     def _check_size(self, shape: Sequence[int]) -> None:
         try:
             check_blob(shape)
         except Unsupported as error:  # going on could take all the memory there is
-            self._give_up(error.reason, error.remedy)
+            self._give_up(cause_of(error))
 
-    def _give_up(self, reason: str, remedy: str) -> NoReturn:
+    def _give_up(self, cause: Cause) -> NoReturn:
         """Refuse now, with what is known so far, because the pass cannot go on."""
-        self.block(reason, remedy)
+        self.block(cause)
         raise ExportError.listing(self.trace.blockers) from None
 
     def _trace(self, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
@@ -156,7 +156,7 @@ class Recorder(DispatchMode):
 
     def _keep_whole(self, key: Hashable, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
         if traits.shape_depends_on_data(op, args, kwargs, self.memory.is_activation, self.rules):
-            self.block(*traits.DYNAMIC_SHAPE)  # even if unused: Python may have read the shape
+            self.block(refusals.DYNAMIC_SHAPE)  # even if unused: Python may have read the shape
         self._check_size(foreseen_shape(op, args))
         arguments = self.read((args, kwargs))
         written = self._prepare_writes(op, args, kwargs)
@@ -212,7 +212,7 @@ class Recorder(DispatchMode):
     def _copy(self, destination: Tensor, source: Tensor) -> Tensor:
         if destination.numel():
             if traits.is_expanded(destination):
-                self._give_up(*traits.OVERLAPPING_WRITE)
+                self._give_up(refusals.OVERLAPPING_WRITE)
             if (source.shape, source.dtype) != (destination.shape, destination.dtype):
                 with self.active():
                     source = source.to(destination.dtype).expand(destination.shape)

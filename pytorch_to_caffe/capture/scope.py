@@ -11,7 +11,7 @@ from types import FrameType
 
 import torch
 
-from ..diagnostics.origin import Origin
+from ..diagnostics import Origin
 
 _LIBRARIES = tuple(
     Path(file).resolve().parent for file in (torch.__file__, str(Path(__file__).parent))

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..diagnostics.errors import Blocker
-from ..diagnostics.origin import Origin
+from ..diagnostics import Blocker, Origin
 from .torch_private import OperatorInfo
 
 T = TypeVar("T")

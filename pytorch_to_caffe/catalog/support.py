@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..api.export import export
 from ..convert.converters import BUILT_IN
 from ..convert.registry import operator_key
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 from ..targets import TARGETS, find_target
 from .sample import Sample
 from .samples import SAMPLES

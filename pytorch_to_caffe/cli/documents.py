@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.result import Export
-from ..diagnostics.errors import Blocker, ExportError
+from ..diagnostics import Blocker, ExportError
 from ..ir.shapes import Shape
 from ..verify import Comparison, Verification
 from .failures import explain, in_flags

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from caffe_proto import replacing
 
-from ..diagnostics.errors import SaveError
+from ..diagnostics import SaveError
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from torch import nn
 
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 from ..verify import MismatchError
 from .loading import Inputs, one_line
 

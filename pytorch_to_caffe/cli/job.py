@@ -13,7 +13,7 @@ from torch import Tensor
 from ..api.export import export
 from ..api.result import Export
 from ..data.preprocess import Preprocess
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
 from ..pytorch_to_caffe import trans_net
 from ..verify import Verification
 from .failures import UsageError, forward_explained

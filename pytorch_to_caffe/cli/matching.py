@@ -11,7 +11,7 @@ from typing import Any
 from caffe_proto import Net
 
 from ..api.result import Export
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
 from ..runtimes import Files
 from .job import Job
 

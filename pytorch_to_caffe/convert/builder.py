@@ -14,9 +14,8 @@ import torch
 from torch import Tensor
 
 from ..capture.trace import Symbol, find, substitute
-from ..diagnostics.errors import ExportError, Unsupported
+from ..diagnostics import THE_INPUT, ExportError, Origin, Unsupported
 from ..diagnostics.limits import check_blob
-from ..diagnostics.origin import THE_INPUT, Origin
 from ..ir.graph import REFUSED, Blob, Layer
 from ..ir.shapes import Shape
 from .value import OPERATORS, Value, as_array, as_value

@@ -10,9 +10,8 @@ from typing import Any
 import torch
 
 from ..capture.trace import Constant, Node, Symbol, Trace, find, substitute
-from ..diagnostics.errors import Blocker, Unsupported
+from ..diagnostics import THE_OUTPUT, Blocker, Unsupported
 from ..diagnostics.limits import check_integer
-from ..diagnostics.origin import THE_OUTPUT
 from ..ir.graph import REFUSED, Blob
 from .builder import Builder
 from .registry import Rule, Rules
@@ -66,7 +65,7 @@ def lower(
             logger.debug("%s was refused", node.origin, exc_info=True)
             if not isinstance(error, Unsupported):
                 error = Unsupported(f"{CONVERTER_FAILED}: {type(error).__name__}: {error}")
-            blockers.append(Blocker(node.origin, error.reason, error.remedy))
+            blockers.append(error.at(node.origin))
             values.update(_stand_ins(node, values, builder, layer_count))
     builder.start(THE_OUTPUT)
     outputs = []
@@ -74,7 +73,7 @@ def lower(
         try:
             outputs.append(builder.blob(value_of(item)))
         except Unsupported as error:
-            blockers.append(Blocker(THE_OUTPUT, error.reason, error.remedy))
+            blockers.append(error.at(THE_OUTPUT))
     return outputs, blockers
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..capture.torch_private import operator_name
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 from .builder import builder
 from .converters import BUILT_IN
 from .registry import C, Converter, Rule, operator_key

@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..diagnostics.errors import USUAL_REMEDY, Unsupported
+from ..diagnostics import Unsupported
+from ..diagnostics.remedies import USUAL_REMEDIES, Remedies
 
 Converter = Callable[..., Any]
 C = TypeVar("C", bound=Converter)
@@ -47,7 +48,7 @@ def lowers(*operators: Any, note: str = "") -> Callable[[C], C]:
     return register
 
 
-def refuses(*operators: str, reason: str, remedy: str = USUAL_REMEDY) -> None:
+def refuses(*operators: str, reason: str, remedy: Remedies = USUAL_REMEDIES) -> None:
     def refuse() -> None:
         raise Unsupported(reason, remedy)
 

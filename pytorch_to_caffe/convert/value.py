@@ -13,7 +13,7 @@ from torch import Tensor
 
 from caffe_proto import Array
 
-from ..diagnostics.errors import Unsupported
+from ..diagnostics import Unsupported
 from ..ir.graph import Blob
 from ..ir.shapes import Shape
 

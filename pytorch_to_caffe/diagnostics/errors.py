@@ -1,30 +1,13 @@
-"""Refusals."""
+"""The exceptions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from .blocker import Blocker, Code
+from .message import Message
 from .origin import Origin
-
-USUAL_REMEDY = (
-    "end the export before it with stop_at=[...], rewrite it with other operators, "
-    "or give it a converter with pytorch_to_caffe.converter"
-)
-
-
-@dataclass(frozen=True)
-class Blocker:
-    """One reason why a model cannot be exported, with a way out."""
-
-    origin: Origin
-    reason: str
-    remedy: str = USUAL_REMEDY
-
-    def __str__(self) -> str:
-        origin = self.origin
-        where = [f"at {origin.location}: {origin.source}".rstrip(": ")] if origin.file else []
-        return "\n   ".join([f"{origin}: {self.reason}", *where, f"Way out: {self.remedy}."])
+from .remedies import USUAL_REMEDIES, Remedies, any_of, as_remedies
 
 
 class ExportError(Exception):
@@ -32,15 +15,17 @@ class ExportError(Exception):
 
     def __init__(self, message: str, blockers: Iterable[Blocker] = ()) -> None:
         super().__init__(message)
+        self.message = message
         self.blockers = tuple(blockers)
 
     @classmethod
     def listing(cls, blockers: Iterable[Blocker]) -> ExportError:
-        distinct = {str(blocker): blocker for blocker in blockers}  # loops repeat themselves
+        """Make the error that lists these blockers, each once."""
+        distinct = {blocker.identity: blocker for blocker in blockers}.values()
         count = f"{len(distinct)} blocker{'s' if len(distinct) > 1 else ''}"
-        items = [f"{number}. {text}" for number, text in enumerate(distinct, 1)]
+        items = [Message(f"{n}. ", blocker.message) for n, blocker in enumerate(distinct, 1)]
         heading = f"The model cannot be exported: {count}."
-        return cls("\n\n".join([heading, *items]), distinct.values())
+        return cls(Message.joined("\n\n", [heading, *items]), distinct)
 
 
 class SaveError(ExportError, OSError):
@@ -57,9 +42,16 @@ class VerificationError(ExportError):
 
 
 class Unsupported(ExportError):
-    """Raised by a converter that cannot express its call. It becomes one blocker."""
+    """Raised by a converter or a lowering rule that cannot express a call. It becomes a blocker."""
 
-    def __init__(self, reason: str, remedy: str = USUAL_REMEDY) -> None:
+    def __init__(
+        self, reason: str, remedy: Remedies = USUAL_REMEDIES, code: Code = Code.UNSUPPORTED
+    ) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.remedy = remedy
+        self.remedies = as_remedies(remedy)
+        self.remedy = any_of(self.remedies)
+        self.code = code
+
+    def at(self, origin: Origin) -> Blocker:
+        return Blocker(origin, self.reason, self.remedies, self.code)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from .blocker import Code
 from .errors import Unsupported
+from .remedies import StopAt
 
 MAX_AXES = 32
 MAX_BLOB_ELEMENTS = 2**31 - 1
@@ -13,7 +15,7 @@ MAX_EXACT_INTEGER = 2**24  # float32 holds every whole number up to here
 MAX_HELPER_ELEMENTS = 2**27  # 512 MiB for one table or blob that PyTorch itself does not need
 MAX_UNROLLED_STEPS = 20_000  # each takes up to 25 layers
 
-SHRINK = "export with smaller inputs, or end the export before it with stop_at=[...]"
+_SHRINK = ("export with smaller inputs", StopAt())
 
 
 def check_blob(shape: Sequence[int]) -> None:
@@ -21,10 +23,13 @@ def check_blob(shape: Sequence[int]) -> None:
         raise Unsupported(
             f"a blob would have {len(shape)} axes, and Caffe allows {MAX_AXES}",
             "merge some axes with reshape",
+            Code.TOO_LARGE,
         )
     if (count := math.prod(shape)) > MAX_BLOB_ELEMENTS:
         raise Unsupported(
-            f"a blob would hold {count:,} elements, and Caffe allows {MAX_BLOB_ELEMENTS:,}", SHRINK
+            f"a blob would hold {count:,} elements, and Caffe allows {MAX_BLOB_ELEMENTS:,}",
+            _SHRINK,
+            Code.TOO_LARGE,
         )
 
 
@@ -33,7 +38,8 @@ def check_integer(largest: float) -> None:
         raise Unsupported(
             f"it needs whole numbers up to {int(largest):,}, and Caffe's float32 is exact only to "
             f"{MAX_EXACT_INTEGER:,} (2^24)",
-            SHRINK,
+            _SHRINK,
+            Code.TOO_LARGE,
         )
 
 
@@ -43,5 +49,6 @@ def check_helper(*sizes: int) -> None:
         raise Unsupported(
             f"Caffe would need a helper of {count:,} elements ({count / 2**28:.1f} GiB) for it, "
             f"and the limit is {MAX_HELPER_ELEMENTS:,}",
-            SHRINK,
+            _SHRINK,
+            Code.TOO_LARGE,
         )

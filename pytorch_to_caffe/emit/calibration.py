@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from caffe_proto import Net
 
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 
 
 def with_image_source(

@@ -6,7 +6,7 @@ from typing import Any
 
 from caffe_proto import Net, Schema, load_schema
 
-from ..diagnostics.errors import Blocker, ExportError
+from ..diagnostics import Blocker, ExportError
 from ..ir.graph import Graph, Layer
 
 _BLOCK_OF = {"Deconvolution": "Convolution", "Im2col": "Convolution", "LSTM": "Recurrent"}

@@ -6,8 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from ..diagnostics.errors import ExportError
-from ..diagnostics.origin import Origin
+from ..diagnostics import ExportError, Message, Origin, Setting
 from ..ir.graph import Blob, Graph, Layer
 from ..targets import Target
 
@@ -69,8 +68,11 @@ def assign_names(
         if given is not None:
             if len(given) != len(blobs):
                 raise ExportError(
-                    f"{kind}_names has {len(given)} names, and the model has {len(blobs)} {kind} "
-                    "tensors. Give one name for each."
+                    Message(
+                        Setting(f"{kind}_names"),
+                        f" has {len(given)} names, and the model has {len(blobs)} {kind} "
+                        "tensors. Give one name for each.",
+                    )
                 )
             for blob, name in zip(blobs, given, strict=True):
                 blob.name = names.claim(name)

@@ -9,7 +9,7 @@ from typing import Any
 
 from caffe_proto import Array
 
-from ..diagnostics.origin import Origin
+from ..diagnostics import Origin
 from .shapes import Shape
 
 REFUSED = "(refused)"  # the type of a layer that stands in for a call that has a blocker

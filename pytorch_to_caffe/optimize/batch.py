@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..diagnostics.origin import THE_INPUT, THE_OUTPUT, Origin
+from ..diagnostics import THE_INPUT, THE_OUTPUT, Origin
 from ..ir.graph import Blob, Graph, Layer
 
 

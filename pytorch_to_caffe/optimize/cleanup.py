@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..diagnostics.origin import THE_INPUT, Origin
+from ..diagnostics import THE_INPUT, Origin
 from ..ir.graph import Graph, Layer
 from .editor import Editor
 

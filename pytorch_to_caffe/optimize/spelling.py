@@ -11,8 +11,7 @@ from ..convert.primitives.arithmetic import duplicate
 from ..convert.primitives.layout import transposition
 from ..convert.primitives.padding import zero_padding
 from ..convert.value import Value
-from ..diagnostics.errors import Blocker, Unsupported
-from ..diagnostics.origin import THE_OUTPUT
+from ..diagnostics import THE_OUTPUT, Blocker, Unsupported
 from ..ir.graph import Blob, Graph, Layer
 
 Spelling = Callable[[Value], Value]
@@ -45,7 +44,7 @@ def respell(graph: Graph, spellings: Mapping[Layer, Spelling]) -> list[Blocker]:
         try:
             renamed[layer.tops[0]] = _new_top(layer, spellings[layer])
         except Unsupported as error:
-            blockers.append(Blocker(layer.origin, error.reason, error.remedy))
+            blockers.append(error.at(layer.origin))
     graph.layers = layers
     graph.outputs = [renamed.get(blob, blob) for blob in graph.outputs]
     return blockers

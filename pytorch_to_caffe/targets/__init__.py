@@ -1,6 +1,6 @@
 """Stage 4: what each reader of Caffe files accepts, and how it wants the primitives spelled."""
 
-from ..diagnostics.errors import ExportError
+from ..diagnostics import ExportError
 from .caffe import CAFFE
 from .check import check
 from .dpu import DPU
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 
-def find_target(name: str, optimize: bool = False) -> Target:
+def find_target(name: object, optimize: bool = False) -> Target:
     if not isinstance(name, str) or name not in TARGETS:
         raise ExportError(f"Unknown target {name!r}. Choose one of: {', '.join(TARGETS)}.")
     target = TARGETS[name]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..diagnostics.errors import USUAL_REMEDY, Blocker
-from ..diagnostics.origin import THE_INPUT, THE_OUTPUT, Origin
+from ..diagnostics import THE_INPUT, THE_OUTPUT, USUAL_REMEDIES, Blocker, Origin, Remedy, StopAt
 from ..ir.graph import REFUSED, Graph, Layer
 from .target import Target
 
@@ -53,5 +52,5 @@ def _stops(graph: Graph) -> dict[Layer, Layer | None]:
     return stops
 
 
-def _remedy(stop: Layer | None) -> str:
-    return USUAL_REMEDY.replace("[...]", f"[{stop.origins[-1].module!r}]") if stop else USUAL_REMEDY
+def _remedy(stop: Layer | None) -> list[Remedy]:
+    return [StopAt((stop.origins[-1].module,) if stop else ()), *USUAL_REMEDIES[1:]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..diagnostics.origin import THE_INPUT
+from ..diagnostics import THE_INPUT
 from ..ir.graph import Blob, Graph, Layer
 
 _FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from ..convert import primitives as p
 from ..convert.builder import Spellings, builder
 from ..convert.value import Value
-from ..diagnostics.errors import ExportError
-from ..diagnostics.origin import Origin
+from ..diagnostics import ExportError, Origin
 from .dpu_limits import LEAKY_SLOPE
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
 from .comparison import Comparison
 
 

@@ -16,7 +16,7 @@ from caffe_proto import Array, Net
 
 from ..capture import Program, Symbol
 from ..data.preprocess import Preprocess
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
 from ..ir.graph import Blob, Graph, Layer
 from ..runtimes import Blobs, Dumps, Runtime
 from .comparison import Comparison, compare, relative_error

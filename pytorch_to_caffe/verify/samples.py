@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..capture.example import Example
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
 
 
 def input_samples(samples: int | Sequence[Any], example: Sequence[Tensor]) -> list[list[Tensor]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from ...diagnostics.errors import ExportError
+from ...diagnostics import ExportError
 
 _SHOWN = 5
 

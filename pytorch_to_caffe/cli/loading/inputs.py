@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
 from .arrays import read_arrays
 from .failures import LoadError, one_line

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..builder import has_layer, layer
 from ..registry import lowers

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..builder import result_dtype
 from ..primitives import arithmetic

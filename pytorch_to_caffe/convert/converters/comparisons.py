@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..builder import result_dtype
 from ..registry import lowers

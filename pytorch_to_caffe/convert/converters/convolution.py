@@ -9,7 +9,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...ir.shapes import Shape, convolved, deconvolved, on_each_axis
 from .. import primitives as p
 from ..builder import result_shape

@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..registry import lowers
 from ..value import Value, as_value

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ...capture.operator_traits import STOP_OBSERVERS
-from ...diagnostics.errors import Unsupported
+from ...capture.refusals import STOP_OBSERVERS
+from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..primitives.arithmetic import affine
 from ..registry import lowers

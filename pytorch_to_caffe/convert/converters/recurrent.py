@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import MAX_UNROLLED_STEPS
 from .. import primitives as p
 from ..builder import builder, has_layer

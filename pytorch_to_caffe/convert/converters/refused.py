@@ -1,5 +1,6 @@
 """Operators that Caffe cannot express, each with its reason."""
 
+from ...diagnostics import StopAt
 from ..driver import QUANTIZED
 from ..registry import refuses
 
@@ -14,8 +15,10 @@ refuses(
     "torchvision::roi_pool",
     "torchvision::deform_conv2d",
     reason="stock Caffe has no such layer, and one made of gathers would be too slow to deploy",
-    remedy="keep its module as a layer of your Caffe fork with pytorch_to_caffe.custom_layer, or "
-    "end the export before it with stop_at=[...]",
+    remedy=[
+        "keep its module as a layer of your Caffe fork with pytorch_to_caffe.custom_layer",
+        StopAt(),
+    ],
 )
 refuses(
     "_embedding_bag",
@@ -26,7 +29,7 @@ refuses(
 refuses(
     "torchvision::nms",
     reason="the number of boxes that it keeps depends on the data",
-    remedy="end the export before it with stop_at=[...], and run it on the host",
+    remedy=StopAt(),
 )
 refuses(
     "quantized::linear_dynamic",

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper
 from .. import primitives as p
 from ..builder import result_shape

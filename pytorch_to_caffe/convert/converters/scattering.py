@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper
 from .. import primitives as p
 from ..primitives.indexing import positions

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...capture import READ_VIEW, WRITE_VIEW, Layout
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper
 from .. import primitives as p
 from ..registry import lowers

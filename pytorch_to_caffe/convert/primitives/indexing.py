@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper, check_integer
 from ..builder import builder, has_layer, layer, may_be_infinite, primitive
 from ..value import Value, as_array, as_value

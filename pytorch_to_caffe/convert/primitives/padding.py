@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 
-from ...diagnostics.errors import Unsupported
+from ...diagnostics import Unsupported
 from ..builder import builder, has_layer, layer, primitive
 from ..value import Value, as_value
 from .layout import around, narrow, reshape, resized
