@@ -1,5 +1,7 @@
 """The built-in runner against the real runtimes, and the worker process."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,11 @@ import pytorch_to_caffe as p2c
 from caffe_proto import Net, load_schema, write_net
 from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.runtimes.builtin_layers import LAYERS
+from pytorch_to_caffe.runtimes.tooling import tooling_of
 from pytorch_to_caffe.targets import TARGETS
 from pytorch_to_caffe.verify import relative_error
+
+from .support import saved
 
 IMAGE = (2, 4, 5, 7)
 WINDOW = "convolution_param { num_output: 6 group: 2 kernel_h: 3 kernel_w: 2 "
@@ -141,7 +146,7 @@ def test_the_built_in_layer_is_caffes(case, tmp_path):
 
 def test_the_runner_knows_every_layer_of_every_target():
     for target in TARGETS.values():
-        assert target.layer_types <= LAYERS.keys()
+        assert target.layer_types <= {*LAYERS, *tooling_of(target).layers}
     assert TARGETS["caffe"].layer_types - {case[0] for case in STOCK} == {"Silence"}
 
 
@@ -149,19 +154,41 @@ def test_the_worker_shows_caffes_fatal_line_and_restarts(tmp_path):
     files, inputs, tops = one_layer(tmp_path, "Reshape", "reshape_param { shape { dim: 11 } }")
     with pytest.raises(p2c.VerificationError, match="output count must match input count"):
         runtimes.load("caffe", files).run(inputs, tops)
-    with pytest.raises(p2c.VerificationError, match="Reshape layer 'it' cannot run"):
+    with pytest.raises(p2c.VerificationError, match="could not run the layer 'it'"):
         runtimes.load("builtin", files).run(inputs, tops)
     assert p2c.export(nn.ReLU(), torch.randn(3)).verify("caffe")
 
 
 def test_a_missing_caffe_names_the_way_out(tmp_path, monkeypatch):
-    result, python = p2c.export(nn.ReLU(), torch.randn(3)), runtimes.install.caffe_python()
+    result, python = p2c.export(nn.ReLU(), torch.randn(3)), runtimes.Caffe.environment.python
     monkeypatch.delenv("PYTORCH_TO_CAFFE_PYTHON", raising=False)
     monkeypatch.setenv("PYTORCH_TO_CAFFE_CACHE", str(tmp_path))
-    with pytest.raises(p2c.VerificationError, match="install-caffe"):
+    with pytest.raises(p2c.VerificationError, match="install caffe"):
         result.verify("caffe")
     monkeypatch.setenv("PYTORCH_TO_CAFFE_PYTHON", str(tmp_path / "python"))
     with pytest.raises(p2c.VerificationError, match="Cannot start"):
         result.verify("caffe")
     monkeypatch.setenv("PYTORCH_TO_CAFFE_PYTHON", str(python))
     assert result.verify("caffe")
+
+
+@pytest.mark.parametrize("runtime", ["builtin", "caffe", "opencv"])
+def test_a_failure_carries_the_name_of_its_layer(runtime, tmp_path):
+    model = nn.Sequential(nn.Tanh(), nn.Linear(4, 6), nn.Unflatten(1, (2, 3)), nn.Sigmoid())
+    files = runtimes.Files(*saved(p2c.export(model, torch.randn(1, 4)), tmp_path))
+    files.prototxt.write_text(files.prototxt.read_text().replace("dim: 3", "dim: 5"))
+    (reshape,) = (layer for layer in files.structure.message.layer if layer.type == "Reshape")
+    with pytest.raises(runtimes.RunError) as caught:
+        runtimes.load(runtime, files).run({"data": np.ones((1, 4))}, files.structure.outputs)
+    assert caught.value.layer == reshape.name
+
+
+def test_a_python_without_the_tool_is_not_taken_for_a_bad_net(monkeypatch):
+    monkeypatch.setenv("PYTORCH_TO_CAFFE_PYTHON", sys.executable)
+    with pytest.raises(p2c.VerificationError, match=r"Cannot start .* No module named 'caffe'"):
+        p2c.export(nn.ReLU(), torch.randn(3)).verify("caffe")
+
+
+def test_an_unknown_tool_cannot_be_installed():
+    with pytest.raises(p2c.VerificationError, match="Choose one of: caffe"):
+        runtimes.install_runtime("cafe")

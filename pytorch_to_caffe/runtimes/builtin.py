@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..diagnostics.errors import VerificationError
-from .builtin_layers import LAYERS
-from .runtime import Blobs, Files, Runtime
+from ..diagnostics import Message, Setting, VerificationError
+from .builtin_layers import LAYERS, LayerCode
+from .runtime import Blobs, Files, RunError, Runtime
+from .tooling import schema_of, tooling_of, toolings
 
 
 class BuiltIn(Runtime):
@@ -21,10 +23,16 @@ class BuiltIn(Runtime):
         net = files.read()
         self._layers = [layer for layer in net.message.layer if layer.type != "Input"]
         self._weights = {name: list(map(torch.from_numpy, w)) for name, w in net.weights.items()}
-        if unknown := sorted({layer.type for layer in self._layers} - LAYERS.keys()):
+        types = sorted({layer.type for layer in self._layers})
+        self._code = {type: code for type in types if (code := _code_for(type, files))}
+        if unknown := [type for type in types if type not in self._code]:
             raise VerificationError(
-                f"The built-in runner does not know the layer type {', '.join(unknown)}. "
-                "Verify with runtime='caffe', in a Caffe that has it."
+                Message(
+                    f"The built-in runner does not know the layer type {', '.join(unknown)}. ",
+                    "Verify with ",
+                    Setting("runtime", "caffe"),
+                    ", in a Caffe that has it.",
+                )
             )
 
     @torch.no_grad()
@@ -39,11 +47,44 @@ class BuiltIn(Runtime):
             if owner.type == "Parameter" and _shares(owner):  # its top is its weights
                 weights = [blobs.get(owner.top[0], _initial(owner, weights))]
                 kept.add(owner.top[0])
-            blobs.update(_forward(layer, weights, [blobs[name] for name in layer.bottom]))
+            blobs.update(self._forward(layer, weights, [blobs[name] for name in layer.bottom]))
             for name in set(layer.bottom).difference(kept, layer.top):
                 if last_read[name] == position:
                     del blobs[name]
         return {name: blobs[name].numpy() for name in wanted}
+
+    def _forward(
+        self, layer: Any, weights: list[Tensor], bottoms: list[Tensor]
+    ) -> dict[str, Tensor]:
+        try:
+            tops = self._code[layer.type](layer, weights, *bottoms)
+        except (RuntimeError, ValueError, IndexError, TypeError, ZeroDivisionError) as error:
+            raise RunError(self.name, str(error), layer.name) from None
+        return dict(zip(layer.top, [tops] if isinstance(tops, Tensor) else tops, strict=False))
+
+
+def _code_for(type: str, files: Files) -> LayerCode | None:
+    """Two vendors can give one type different meanings, so the files' own target decides."""
+    if files.target and type in (own := tooling_of(files.target).layers):
+        return own[type]
+    if type in LAYERS:
+        return LAYERS[type]
+    meanings = {name: own.layers[type] for name, own in toolings().items() if type in own.layers}
+    if len({*meanings.values()}) > 1:
+        meanings = {name: code for name, code in meanings.items() if _parses(files, name)}
+        if len({*meanings.values()}) != 1:
+            raise VerificationError(
+                f"The layer type {type} means different things to different targets. "
+                "Say which one the files are for, with Files(..., target=...)."
+            )
+    return next(iter(meanings.values()), None)
+
+
+def _parses(files: Files, target: str) -> bool:
+    try:
+        return bool(replace(files, schema=schema_of(target)).structure)
+    except VerificationError:
+        return False
 
 
 def _shares(layer: Any) -> bool:
@@ -52,13 +93,3 @@ def _shares(layer: Any) -> bool:
 
 def _initial(parameter: Any, weights: list[Tensor]) -> Tensor:
     return weights[0] if weights else torch.zeros(()).expand(*parameter.parameter_param.shape.dim)
-
-
-def _forward(layer: Any, weights: list[Tensor], bottoms: list[Tensor]) -> dict[str, Tensor]:
-    try:
-        tops = LAYERS[layer.type](layer, weights, *bottoms)
-    except (RuntimeError, ValueError, IndexError, TypeError, ZeroDivisionError) as error:
-        raise VerificationError(
-            f"The {layer.type} layer {layer.name!r} cannot run: {error}"
-        ) from None
-    return dict(zip(layer.top, [tops] if isinstance(tops, Tensor) else tops, strict=False))

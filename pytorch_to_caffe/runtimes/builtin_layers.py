@@ -1,7 +1,7 @@
 """What each layer type computes, quirks included: NaN from 0 * inf, ties, shapes.
 
-Each takes the layer's message, its weights and its bottoms. The tests hold them to real Caffe
-and OpenCV. DeephiResize and GSTiling follow Xilinx's source.
+Each takes the layer's message, its weights and its bottoms. The tests hold them to real Caffe.
+A target brings the code of its own layer types: see ``Tooling``.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from torch import Tensor
 from . import builtin_windows
 
 Weights = list[Tensor]
+LayerCode = Callable[..., Tensor | Sequence[Tensor]]
 
 
 def inner_product(layer: Any, weights: Weights, x: Tensor) -> Tensor:
@@ -144,57 +145,16 @@ def rows_at(table: Tensor, ids: Tensor) -> Tensor:
     )
 
 
-def mvn(layer: Any, weights: Weights, x: Tensor) -> Tensor:
-    """As OpenCV computes it, the only target that gets this layer."""
-    param = layer.mvn_param
-    axes = list(range(1 if param.across_channels else 2, x.ndim))
-    variance, mean = torch.var_mean(x, axes, correction=0, keepdim=True)
-    return (x - mean) / ((variance + param.eps).sqrt() if param.normalize_variance else 1)
+def hard_sigmoid(layer: Any, weights: Weights, x: Tensor) -> Tensor:
+    return (x * layer.hardsigmoid_param.alpha + layer.hardsigmoid_param.beta).clamp(0, 1)
 
 
-def nary_eltwise(layer: Any, weights: Weights, *bottoms: Tensor) -> Tensor:
-    param = layer.nary_eltwise_param
-    if param.operation == param.where:
-        return torch.where(bottoms[0] != 0, bottoms[1], bottoms[2])
-    operations: dict[int, Any] = {
-        param.sum: torch.add,
-        param.mul: torch.mul,
-        param.greater: torch.gt,
-    }
-    return operations[param.operation](*bottoms).float()
-
-
-def last_largest(layer: Any, weights: Weights, x: Tensor) -> Tensor:
-    axis = layer.arg_param.axis
-    return x.shape[axis] - 1.0 - x.flip(axis).argmax(axis, keepdim=True)
-
-
-def resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:
-    param = layer.resize_param
-    mode = "nearest" if param.interpolation == param.nearest else "bilinear"
-    return F.interpolate(x, (param.height, param.width), mode=mode)
-
-
-def deephi_resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:
-    param = layer.deephi_resize_param
-    size = int(x.shape[2] * param.scale_h), int(x.shape[3] * param.scale_w)
-    return F.interpolate(
-        x, size, mode="nearest" if param.resize_type == param.NEAREST else "bilinear"
-    )
-
-
-def gs_tiling(layer: Any, weights: Weights, x: Tensor) -> Tensor:
-    stride = layer.gs_tiling_param.stride
-    if not layer.gs_tiling_param.reverse:
-        return F.channel_shuffle(F.pixel_unshuffle(x, stride), x.shape[1])
-    return F.pixel_shuffle(F.channel_shuffle(x, stride * stride), stride)
-
-
-def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+def plain(function: Callable[..., Any]) -> LayerCode:
+    """The code of a layer that has no parameters and no weights."""
     return lambda layer, weights, *bottoms: function(*bottoms)
 
 
-LAYERS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
+LAYERS: dict[str, LayerCode] = {
     "Convolution": builtin_windows.convolution,
     "Deconvolution": builtin_windows.convolution,
     "Im2col": builtin_windows.im2col,
@@ -213,16 +173,16 @@ LAYERS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "ReLU": lambda layer, w, x: leaky(x, layer.relu_param.negative_slope),
     "PReLU": prelu,
     "ELU": lambda layer, w, x: F.elu(x, layer.elu_param.alpha),
-    "Sigmoid": _plain(torch.sigmoid),
-    "TanH": _plain(torch.tanh),
-    "BNLL": _plain(F.softplus),
+    "Sigmoid": plain(torch.sigmoid),
+    "TanH": plain(torch.tanh),
+    "BNLL": plain(F.softplus),
     "Threshold": lambda layer, w, x: (x > layer.threshold_param.threshold).float(),
-    "Dropout": _plain(lambda x: x),
+    "Dropout": plain(lambda x: x),
     "Eltwise": eltwise,
     "Power": power,
     "Exp": exp,
     "Log": log,
-    "AbsVal": _plain(torch.abs),
+    "AbsVal": plain(torch.abs),
     "Reshape": reshape,
     "Flatten": lambda layer, w, x: x.flatten(
         layer.flatten_param.axis, layer.flatten_param.end_axis
@@ -233,28 +193,12 @@ LAYERS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     ),
     "Crop": crop,
     "Tile": lambda layer, w, x: torch.cat([x] * layer.tile_param.tiles, layer.tile_param.axis),
-    "BatchReindex": _plain(rows_at),
+    "BatchReindex": plain(rows_at),
     "Split": lambda layer, w, x: [x] * len(layer.top),
-    "Silence": _plain(lambda *bottoms: []),
-    # Beyond stock Caffe.
+    "Silence": plain(lambda *bottoms: []),
+    # Not in stock Caffe, but the same in every fork that has them.
     "Permute": lambda layer, w, x: x.permute(*layer.permute_param.order),
-    "ReLU6": _plain(F.relu6),
-    "DeephiResize": deephi_resize,
-    "GSTiling": gs_tiling,
-    "Const": lambda layer, w: w[0],
-    "NaryEltwise": nary_eltwise,
-    "Gather": _plain(rows_at),
-    "Arg": last_largest,
-    "MatMul": _plain(torch.matmul),
-    "MVN": mvn,
-    "Resize": resize,
-    "Swish": _plain(F.silu),
-    "Mish": _plain(F.mish),
-    "HardSwish": _plain(F.hardswish),
-    "HardSigmoid": lambda layer, w, x: (
-        x * layer.hardsigmoid_param.alpha + layer.hardsigmoid_param.beta
-    ).clamp(0, 1),
-    "Gelu": _plain(F.gelu),
-    "Round": _plain(torch.round),
-    "Floor": _plain(torch.floor),
+    "ReLU6": plain(F.relu6),
+    "Mish": plain(F.mish),
+    "HardSigmoid": hard_sigmoid,
 }

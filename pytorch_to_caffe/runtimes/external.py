@@ -1,136 +1,95 @@
-"""Real Caffe and OpenCV, each in one worker process that restarts when it dies."""
+"""A runtime that is another program's, and runs in a worker process."""
 
 from __future__ import annotations
 
-import atexit
-import contextlib
+import bisect
 import functools
-import importlib.util
 import os
-import re
-import subprocess
 import sys
 import tempfile
-import threading
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from ..diagnostics.errors import VerificationError
-from . import worker
-from .install import caffe_python
-from .runtime import Blobs, Files, Runtime
+from caffe_proto import Net, write_net
 
-# Run by -c, so that this folder's modules do not shadow the worker's imports.
-_RUN_SCRIPT = f"import runpy; runpy.run_path({worker.__file__!a}, run_name='__main__')"
-
-
-class _Worker:
-    def __init__(self, python: str, kind: str) -> None:
-        self._command = [python, "-c", _RUN_SCRIPT, kind]
-        self._kind = kind
-        self._lock = threading.Lock()
-        self._process: Any = None
-        atexit.register(self._stop)
-
-    def ask(self, request: dict[str, Any], inputs: Blobs) -> tuple[dict[str, Any], Blobs]:
-        with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._start()
-            try:
-                worker.send(self._process.stdin, request, inputs)
-                reply, blobs = worker.receive(self._process.stdout)
-            except (EOFError, BrokenPipeError):
-                reply, blobs = {"error": self._last_words()}, {}
-                self._stop()
-            except BaseException:  # such as Ctrl-C: half a message may be left in the pipe
-                self._stop()
-                raise
-        if "error" in reply:
-            raise VerificationError(f"{self._kind} could not run the net: {reply['error'].strip()}")
-        return reply, blobs
-
-    def _start(self) -> None:
-        self._stop()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        pipe, environment = subprocess.PIPE, {**os.environ, "GLOG_minloglevel": "2"}
-        try:
-            self._process = subprocess.Popen(
-                self._command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment
-            )
-        except OSError as error:
-            raise VerificationError(f"Cannot start {self._command[0]}: {error.strerror}.") from None
-
-    def _stop(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            with contextlib.suppress(BrokenPipeError), self._log, self._process:
-                self._process = None
-
-    def _last_words(self) -> str:
-        status = self._process.wait()
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        fatal = [line for line in lines if re.match(r"F\d{4}|\[libprotobuf ERROR", line)]
-        return " ".join(fatal or lines[-1:]) or f"it ended with status {status}"
+from .process import WorkerProcess
+from .runtime import Blobs, Files, RunError, Runtime
 
 
 @functools.cache
-def _worker(python: str, kind: str, process: int) -> _Worker:
-    return _Worker(python, kind)
+def _worker(python: str, script: Path, process: int) -> WorkerProcess:
+    return WorkerProcess(python, script)
 
 
 class External(Runtime):
-    def __init__(self, files: Files, python: str) -> None:
+    script: ClassVar[Path]
+    """What the worker runs: see ``worker.py``."""
+
+    def __init__(self, files: Files, **settings: Any) -> None:
+        """The settings go to the script's ``load``, so they must suit JSON."""
         super().__init__(files)
+        self.settings = settings
         self.seconds = 0.0
         """How long the last pass took in the worker."""
-        self._python, self._key = python, uuid.uuid4().hex
-        layers = files.structure.message.layer
-        self._writers = {
-            top: (layer.name, n) for layer in layers for n, top in enumerate(layer.top)
-        }
+        self._python = str(self.environment.python) if self.environment else sys.executable
+        self._key = uuid.uuid4().hex
 
-    def _ask(self, inputs: Blobs, wanted: Sequence[str], variant: Any = None) -> Blobs:
-        request = {
-            "key": [self._key, variant],
-            "files": [
-                str(Path(path).resolve()) for path in (self.files.prototxt, self.files.caffemodel)
-            ],
-            "wanted": [(name, *self._writers.get(name, ("", 0))) for name in wanted],
-        }
-        reply, blobs = _worker(self._python, self.name, os.getpid()).ask(request, inputs)
+    def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
+        return self.ask(inputs, wanted)
+
+    def ask(
+        self, inputs: Blobs, wanted: Sequence[str], variant: Any = None, files: Files | None = None
+    ) -> Blobs:
+        """One pass in the worker. It loads each variant once, from its own files if it has any."""
+        files = files or self.files
+        reply, blobs = self._send(files, self._key, variant, inputs, wanted)
+        if "error" in reply:
+            layer = self._layer_to_blame(files, inputs, reply["error"])
+            raise RunError(self.name, reply["error"].strip(), layer)
         self.seconds = reply["seconds"]
         return blobs
 
+    def _send(
+        self, files: Files, key: str, variant: Any, inputs: Blobs, wanted: Sequence[str]
+    ) -> tuple[dict[str, Any], Blobs]:
+        net = files.structure
+        layers = net.message.layer
+        writers = {top: (layer.name, n) for layer in layers for n, top in enumerate(layer.top)}
+        request = {
+            "net": key,
+            "variant": variant,
+            "files": [str(Path(path).resolve()) for path in (files.prototxt, files.caffemodel)],
+            "settings": self.settings,
+            "wanted": [(name, *writers.get(name, ("", 0))) for name in wanted],
+        }
+        ordered = {name: inputs[name] for name in net.inputs if name in inputs} | inputs
+        return _worker(self._python, self.script, os.getpid()).ask(request, ordered)
 
-class Caffe(External):
-    name = "caffe"
+    def _layer_to_blame(self, whole: Files, inputs: Blobs, error: str) -> str | None:
+        """The last layer of the shortest start of the net that fails in the same way.
 
-    def __init__(self, files: Files) -> None:
-        super().__init__(files, str(caffe_python()))
-
-    def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
-        return self._ask(inputs, wanted)
-
-
-class OpenCV(External):
-    name = "opencv"
-
-    def __init__(self, files: Files) -> None:
-        if importlib.util.find_spec("cv2") is None:
-            raise VerificationError(
-                "OpenCV is not installed. Run: pip install 'pytorch_to_caffe[opencv]'"
-            )
-        super().__init__(files, sys.executable)
-
-    def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
-        """Asking for inner blobs stops it from fusing layers, so the outputs get their own pass.
-
-        Of an inner layer it keeps only the first top, so the others are left out.
+        This needs no help from the tool, so it also explains a crash that leaves no message.
         """
-        outputs = self.files.structure.outputs
-        inner = [name for name in wanted if name not in outputs and not self._writers[name][1]]
-        blobs = self._ask(inputs, inner, variant=inner) if inner else {}
-        return {**blobs, **self._ask(inputs, outputs)}
+        net = whole.read()
+        layers = list(net.message.layer)
+
+        def fails(end: int) -> bool:
+            message = type(net.message)()
+            message.CopyFrom(net.message)
+            del message.layer[end + 1 :]
+            names = {layer.name for layer in message.layer}
+            start = Net(message, {name: net.weights[name] for name in names & net.weights.keys()})
+            with tempfile.TemporaryDirectory() as folder:
+                paths = Path(folder, "net.prototxt"), Path(folder, "net.caffemodel")
+                write_net(start, *paths)
+                files = replace(whole, prototxt=paths[0], caffemodel=paths[1])
+                fed = {name: inputs[name] for name in inputs if name in start.inputs}
+                reply, _ = self._send(files, uuid.uuid4().hex, None, fed, start.outputs)
+            return reply.get("error") == error
+
+        ends = [n for n, layer in enumerate(layers) if layer.type != "Input"]
+        first = bisect.bisect_left(ends, True, key=fails)
+        return layers[ends[first]].name if first < len(ends) else None

@@ -7,10 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from caffe_proto import Array, FormatError, Net, Schema, read_net, read_prototxt
 
-from ..diagnostics.errors import VerificationError
+from ..diagnostics import VerificationError
+from .environment import Environment
+
+if TYPE_CHECKING:
+    from ..targets import Target
 
 Blobs = dict[str, Array]
 
@@ -20,6 +25,8 @@ class Files:
     prototxt: Path
     caffemodel: Path
     schema: Schema | None = None
+    target: Target | str | None = None
+    """What they were written for. Without it, the layers and dumps of every target are tried."""
 
     @functools.cached_property
     def structure(self) -> Net:
@@ -37,12 +44,41 @@ class Files:
             raise VerificationError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
+class RunError(VerificationError):
+    """A runtime refused the net, or crashed on it."""
+
+    def __init__(self, runtime: str, reason: str, layer: str | None = None) -> None:
+        where = f"the layer {layer!r}" if layer else "the net"
+        super().__init__(f"{runtime} could not run {where}: {reason}")
+        self.runtime = runtime
+        self.reason = reason
+        self.layer = layer
+        """The name of the layer to blame, if one could be found."""
+
+
 class Runtime(ABC):
-    name: str
+    name: ClassVar[str]
+    environment: ClassVar[Environment | None] = None
+    """How its tool is installed, if that needs a Python of its own."""
+    tolerance: ClassVar[float] = 1e-3
+    """The relative error that its arithmetic may leave in a right net."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
 
+    @classmethod
+    def is_available(cls) -> bool:
+        return cls.environment is None or cls.environment.is_available
+
     @abstractmethod
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         """The wanted blobs after one pass. The input blobs take the shapes of what is fed."""
+
+    def arranged(self, blob: Array, shape: tuple[int, ...]) -> Array:
+        """A blob in the shape that Caffe gives it, if this runtime is known to give another."""
+        return blob
+
+
+def same_order(blob: Array, shape: tuple[int, ...]) -> bool:
+    """Whether a blob has this shape, but for axes of size 1."""
+    return blob.squeeze().shape == tuple(size for size in shape if size != 1)

@@ -1,11 +1,16 @@
-"""Runs nets in a process of its own, because Caffe and OpenCV can abort on a bad one.
+"""Runs nets in a process of its own, because a tool can abort on a net that it dislikes.
 
-It is started as a script by Caffe's Python, which may be as old as 3.6, so it imports nothing from
-this package. A message is one line of JSON, then the raw float32 arrays that the line announces.
+The tool's Python starts this file as a script. That may be as old as 3.6, and lacks this package.
+Its argument is a runtime's script, which defines ``load(prototxt, caffemodel, **settings)``. That
+returns ``run(inputs, wanted)``, which returns arrays by blob name. Each of ``wanted`` is a blob's
+name, the layer that writes it, and its place among that layer's tops.
+
+A message is one line of JSON, then the raw float32 arrays that the line announces.
 """
 
 import json
 import os
+import runpy
 import sys
 import time
 from typing import Any, BinaryIO
@@ -33,57 +38,29 @@ def receive(stream: BinaryIO) -> Any:
     return header, arrays
 
 
-def load_caffe(prototxt: str, caffemodel: str) -> Any:
-    import caffe
-
-    net = caffe.Net(prototxt, caffe.TEST, weights=caffemodel)
-
-    def run(inputs: Any, wanted: Any) -> Any:
-        for name, array in inputs.items():
-            if array.ndim:
-                net.blobs[name].reshape(*array.shape)
-            net.blobs[name].data[...] = array
-        net.forward()
-        return {name: net.blobs[name].data for name, _, _ in wanted}
-
-    return run
-
-
-def load_opencv(prototxt: str, caffemodel: str) -> Any:
-    import cv2
-
-    net = cv2.dnn.readNetFromCaffe(prototxt, caffemodel)
-
-    def run(inputs: Any, wanted: Any) -> Any:
-        for name, array in inputs.items():
-            # Unwrapped, an array of rank 3 would be taken for an image with channels.
-            net.setInput(cv2.Mat(np.atleast_1d(array), wrap_channels=False), name)
-        known = set(net.getLayerNames())  # it renames a Convolution after its top
-        tops = net.forwardAndRetrieve([by if by in known else name for name, by, _ in wanted])
-        return {name: tops[n][place] for n, (name, _, place) in enumerate(wanted)}
-
-    return run
-
-
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must stay out of the replies
-    load = {"caffe": load_caffe, "opencv": load_opencv}[sys.argv[1]]
-    loaded, run = None, None
+    load = runpy.run_path(sys.argv[1])["load"]
+    send(replies, {}, {})  # the tool could be imported
+    net = None
+    variants: Any = {}  # at most two: for a net's outputs, and for its inner blobs
     while True:
         try:
             request, inputs = receive(sys.stdin.buffer)
         except EOFError:
             return
         try:
-            if request["key"] != loaded or run is None:
-                run = None  # free the old net first
-                run, loaded = load(*request["files"]), request["key"]
+            variant = json.dumps(request["variant"])
+            if request["net"] != net or (variant not in variants and len(variants) > 1):
+                net, variants = request["net"], {}  # free the old nets first
+            if variant not in variants:
+                variants[variant] = load(*request["files"], **request["settings"])
             start = time.perf_counter()
-            blobs = run(inputs, request["wanted"])
+            blobs = variants[variant](inputs, request["wanted"])
             send(replies, {"seconds": time.perf_counter() - start}, blobs)
         except Exception as error:
-            run = None
+            net = None
             send(replies, {"error": f"{type(error).__name__}: {error}"}, {})
 
 
