@@ -57,5 +57,5 @@ def load(runtime: str, files: Files, dumps: str | os.PathLike[str] | None = None
 
 def default_runtime(target: Target | str) -> str:
     """The first of the target's own runtimes that is installed, or else the built-in runner."""
-    own = tooling_of(target).runtimes
+    own = (runtime for runtime in tooling_of(target).runtimes if runtime.may_be_default)
     return next((runtime.name for runtime in own if runtime.is_available()), BuiltIn.name)

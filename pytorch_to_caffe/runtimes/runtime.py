@@ -62,9 +62,13 @@ class Runtime(ABC):
     """How its tool is installed, if that needs a Python of its own."""
     tolerance: ClassVar[float] = 1e-3
     """The relative error that its arithmetic may leave in a right net."""
+    may_be_default: ClassVar[bool] = True
+    """Whether its target is verified in it, where it is installed, when no runtime is named."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
+        self.notes: list[str] = []
+        """What the user should know about the runs so far. Verification shows them as warnings."""
 
     @classmethod
     def is_available(cls) -> bool:
