@@ -1,1 +1,1 @@
-"""Turns the user's photographs and tensors into samples for a model."""
+"""Turns the user's photographs and tensors into samples for a model. Start at ``loading``."""

@@ -1,14 +1,28 @@
-"""How pixels become the model's input."""
+"""How pixels become the model's input. Importing this does not import PyTorch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor
+from ..diagnostics import ExportError, Message, Setting
+from ..options import Flag
 
-from ..diagnostics.errors import ExportError
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_CHOICES = {
+    "interpolation": ("nearest", "bilinear", "bicubic", "lanczos"),
+    "model_order": ("RGB", "BGR"),
+}
+
+Size = tuple[int, int]  # height and width
+
+
+def _field(default: Any, flag: str, metavar: str | None, help: str) -> Any:
+    return field(default=default, metadata={"help": help, "flag": Flag((flag,), metavar)})
 
 
 @dataclass(frozen=True)
@@ -16,12 +30,60 @@ class Preprocess:
     """The model sees ``(pixels * scale - mean) / std``, where the net is fed ``pixels``.
 
     ``mean`` and ``std`` are in the model's channel order. With ``bgr`` the net is fed the reverse.
+
+    The other fields say how a photograph becomes pixels, from 0 to 255. They add nothing to the
+    net. A size is one number, or a height and a width. Without any, a photograph is scaled until
+    it covers the input, and its centre is cut out. ``letterbox=True`` takes the input's size.
     """
 
-    scale: float = 1.0
-    mean: float | Sequence[float] = 0.0
-    std: float | Sequence[float] = 1.0
-    bgr: bool = False
+    scale: float = _field(1.0, "--scale", "X", "such as 1/255")
+    mean: float | Sequence[float] = _field(0.0, "--mean", "X,...", "one, or one per channel")
+    std: float | Sequence[float] = _field(1.0, "--std", "X,...", "one, or one per channel")
+    bgr: bool = _field(False, "--bgr", None, "the net is fed the channels in reverse")
+    _: KW_ONLY
+    resize: int | tuple[int, int] | None = _field(
+        None, "--resize", "SIZE", "a photograph's shorter side, or height and width to stretch to"
+    )
+    crop: int | tuple[int, int] | None = _field(
+        None, "--crop", "SIZE", "cut out a photograph's centre, after resizing"
+    )
+    letterbox: int | tuple[int, int] | None = _field(
+        None, "--letterbox", "SIZE", "fit the whole photograph into this size, between grey bars"
+    )
+    fill: int = _field(114, "--fill", "LEVEL", "the grey of the letterbox's bars, from 0 to 255")
+    interpolation: str = _field(
+        "bilinear", "--interpolation", "FILTER", "nearest, bilinear, bicubic or lanczos"
+    )
+    model_order: str = _field(
+        "RGB", "--model-order", "ORDER", "RGB or BGR: the colours as the model was trained on them"
+    )
+
+    def __post_init__(self) -> None:
+        resize, crop = _size("resize", self.resize), _size("crop", self.crop)
+        if not isinstance(self.letterbox, bool):
+            _size("letterbox", self.letterbox)
+        if self.letterbox and (resize or crop):
+            other = Setting("resize" if resize else "crop")
+            raise _bad("letterbox", "keeps the whole photograph, so it cannot go with ", other, ".")
+        if resize and crop and (crop[0] > resize[0] or crop[1] > resize[1]):
+            raise _bad("crop", "is larger than ", Setting("resize"), ". Resize to more.")
+        if not isinstance(self.fill, Integral) or not 0 <= self.fill <= 255:
+            raise _bad("fill", f"must be a grey level from 0 to 255, not {self.fill!r}.")
+        for name, known in _CHOICES.items():
+            if (given := getattr(self, name)) not in known:
+                raise _bad(name, f"must be one of {', '.join(known)}, not {given!r}.")
+
+    @property
+    def size(self) -> Size | None:
+        """The height and width that every photograph ends with, if the fields settle that."""
+        stretch = self.resize if isinstance(self.resize, Sequence) else None
+        box = None if isinstance(self.letterbox, bool) else self.letterbox
+        return _size("size", self.crop or box or stretch)
+
+    @property
+    def net_order(self) -> str:
+        """The order of colours that the net is fed: RGB or BGR."""
+        return self.model_order[::-1] if self.bgr else self.model_order
 
     def pixels_for(self, model_input: Tensor) -> Tensor:
         """What to feed the net, so that the model inside it sees this."""
@@ -34,6 +96,8 @@ class Preprocess:
 
         Both are float64, in the model's channel order, and shaped ``(channels, 1, ...)``.
         """
+        import torch
+
         channels = shape[1] if len(shape) > 1 else 0
         mean, std = (
             torch.as_tensor(v, dtype=torch.float64).flatten() for v in (self.mean, self.std)
@@ -50,3 +114,17 @@ class Preprocess:
             )
         layout = (channels, *[1] * (len(shape) - 2))
         return gain.expand(channels).reshape(layout), offset.expand(channels).reshape(layout)
+
+
+def _size(name: str, given: Any) -> Size | None:
+    if given is None:
+        return None
+    sides = list(given) if isinstance(given, Sequence) else [given, given]
+    whole = all(isinstance(side, Integral) and not isinstance(side, bool) for side in sides)
+    if len(sides) != 2 or not whole or min(sides) < 1:
+        raise _bad(name, f"must be a number of pixels, or a height and a width, not {given!r}.")
+    return int(sides[0]), int(sides[1])
+
+
+def _bad(name: str, *fault: str | Setting) -> ExportError:
+    return ExportError(Message(Setting(name), " ", *fault))

@@ -1,0 +1,7 @@
+"""The refusal of samples."""
+
+from ..diagnostics.errors import ExportError
+
+
+class DataError(ExportError):
+    """Photographs or tensors cannot be read, or do not suit the model's input."""

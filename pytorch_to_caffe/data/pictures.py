@@ -1,0 +1,91 @@
+"""Reads a picture file with Pillow, as upright 8-bit colour or grey."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..diagnostics.progress import tracked
+from .errors import DataError
+from .paths import PICTURE_ENDINGS
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_SHOWN = 10
+
+
+def check_pictures(paths: Sequence[Path]) -> None:
+    """Reads only the headers, so that bad files are named together and before any long work."""
+    _require_pillow()
+    faults = []
+    for path in tracked(paths, "Checking photographs"):
+        try:
+            with _opened(path):
+                pass
+        except DataError as error:
+            faults.append(str(error))
+    if faults:
+        rest = [f"{len(faults) - _SHOWN} more cannot be read."] if len(faults) > _SHOWN else []
+        raise DataError("\n".join(faults[:_SHOWN] + rest))
+
+
+def read_picture(path: Path, grey: bool) -> Image:
+    """Transparency is dropped, as torchvision and OpenCV drop it when a model is trained."""
+    _require_pillow()
+    from PIL import ImageOps
+
+    with _opened(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        picture.info.pop("transparency", None)
+        return _in_8_bits(picture).convert("L" if grey else "RGB")
+
+
+def _in_8_bits(picture: Image) -> Image:
+    """Pillow's own conversion clips deep pictures at 255, which turns them white."""
+    from PIL.Image import fromarray
+
+    if not picture.mode.startswith(("I", "F")):
+        return picture
+    levels = np.asarray(picture)
+    if picture.mode == "F" or levels.min() < 0 or levels.max() > 65535:
+        raise ValueError("its pixels are neither 8-bit nor 16-bit, so their range is unknown")
+    return fromarray(np.rint(levels / 257).astype(np.uint8))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image]:
+    import PIL.Image
+
+    # Of Pillow's other formats, PostScript would start a program on a file of unknown origin.
+    endings = PIL.Image.registered_extensions()
+    formats = sorted({endings[ending] for ending in PICTURE_ENDINGS & endings.keys()})
+    try:
+        if path.exists() and not path.is_file():
+            raise ValueError("it is no regular file")
+        with path.open("rb") as file, PIL.Image.open(file, formats=formats) as picture:
+            yield picture
+    except PIL.UnidentifiedImageError:
+        raise _unreadable(path, "it is damaged, or in no known picture format") from None
+    except Exception as error:  # damage surfaces as any of a dozen types
+        raise _unreadable(path, getattr(error, "strerror", None) or str(error)) from error
+
+
+def _unreadable(path: Path, reason: str) -> DataError:
+    return DataError(
+        f"Cannot read the photograph {path}: {reason.rstrip('.')}. "
+        "Remove it, or save it again as JPEG or PNG."
+    )
+
+
+def _require_pillow() -> None:
+    try:
+        import PIL.Image  # noqa: F401
+    except ImportError:
+        raise DataError(
+            "Reading photographs needs Pillow: pip install 'pytorch_to_caffe[images]'"
+        ) from None
