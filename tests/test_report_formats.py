@@ -17,6 +17,8 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.report import FORMATS
 
+from .handmade_reports import deployment
+
 TIMINGS = {"stem": 1.5, "body.0": 0.25, "body.1": 2.25, "dma": 7.0}
 AWKWARD = [
     "</script><script>alert(1)</script><!--",
@@ -149,6 +151,58 @@ def test_json(result):
     assert (last["origin"]["call"], last["shapes"]) == ("F.conv2d", [[1, 2, 16, 16]])
 
 
+def test_a_deployment_and_its_int8_figures_in_the_table():
+    lines = [" ".join(line.split()) for line in str(deployment()).splitlines()]
+    assert {
+        "net1 chip 2.0 k 25.0% 64 B 64 B",
+        "gate host 0 0.0% 64 B 2.0 KiB",
+        "gate: the DPU has no product of activations",
+        "body Module body.stem, body.wide 2 20 2.0 k 512 B 11.5 80.0%",
+        "Top-1 agreement: 96.4%",
+        "Signal to noise: 21.3 dB (an estimate)",
+        "A ReLU in the gate would save two handovers.",
+    } <= set(lines)
+    stem = next(line for line in lines if line.startswith("body.stem"))
+    assert stem.endswith("net1 accelerator 10 1.0 k 256 B -2 to 3.5 -4 to 3.97 8 5 38.0 10.0%")
+    worst = lines[lines.index("Where INT8 loses accuracy, the worst first:") + 1]
+    assert worst == "body.wide: its channels' ranges lie far apart"
+
+
+def test_a_deployment_and_its_int8_figures_in_the_csv():
+    report = deployment()
+    layers, modules, steps = (
+        records(report.render("csv", by=by)) for by in ("layer", "module", "step")
+    )
+    keys = ("step", "int8_low", "int8_position", "int8_snr_db", "int8_blame", "int8_learnt_high")
+    assert [layers[1][key] for key in keys] == ["net1", "-2", "5", "38", "0.1", "3.97"]
+    assert [layers[3][key] for key in keys] == ["gate", "", "", "", "", ""]
+    assert (modules[1]["int8_snr_db"], modules[1]["int8_blame"]) == ("11.5", "0.8")
+    assert list(steps[3].values())[:6] == [
+        "tail",
+        "host",
+        "0",
+        "64",
+        "256",
+        "the DPU has no Softmax",
+    ]
+    assert list(layers[-1].values())[-3:] == ["Signal to noise", "21.34", "True"]
+
+
+def test_a_deployment_and_its_int8_figures_in_the_json():
+    document = strict_json(deployment().render("json"))
+    assert [step["device"] for step in document["steps"]] == ["chip", "host", "chip", "host"]
+    assert document["agreement"][1]["is_estimate"] is True
+    assert document["layers"][0]["int8"]["snr_db"] == "inf"
+    assert document["modules"][0]["int8"] == {"snr_db": 11.5, "blame": 1.0}
+    assert len(document["advice"]) == 1
+
+
+def test_the_words_of_a_deployment_stay_text_in_a_terminal():
+    shown = str(deployment(AWKWARD[1] + AWKWARD[2]))
+    assert shown.replace("\n", "").isprintable()
+    assert f"Top-1 agreement{AWKWARD[1]}" in shown
+
+
 def test_an_infinite_error_keeps_the_json_valid(result):
     verification = result.verify()
     broken = replace(verification.outputs[0], error=math.inf)
@@ -225,6 +279,7 @@ def test_only_a_csv_beyond_ascii_has_a_byte_order_mark(result, awkward, tmp_path
         ("a.pdf", {}, p2c.ExportError, "End it in .txt, .csv, .json or .html"),
         ("a.csv", {"format": "pdf"}, p2c.ExportError, "Unknown format 'pdf'"),
         ("a.csv", {"by": "blob"}, p2c.ExportError, "not by 'blob'"),
+        ("a.csv", {"by": "step"}, p2c.ExportError, "by 'layer' or by 'module', not by 'step'"),
         ("missing/a.csv", {}, p2c.SaveError, "its folder does not exist"),
     ],
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from .rows import LayerRow, ModuleRow, Totals
+from .rows import Int8Totals, LayerRow, ModuleRow, Totals
 
 
 def module_tree(types: Mapping[str, str], layers: Sequence[LayerRow]) -> list[ModuleRow]:
@@ -44,6 +44,7 @@ def _rows(
             layers=[layer.name for layer in made[path]],
             absorbed_by=absorbed_by[path],
             total=Totals.of(made[path]),
+            int8=Int8Totals.of(made[path]),
         )
         for path, type in types.items()
     ]

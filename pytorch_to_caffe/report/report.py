@@ -25,7 +25,7 @@ class Report(Contents):
     """Print it, save it, or read its ``layers``, ``modules``, ``totals`` and ``unmatched``."""
 
     def render(self, format: str = "table", *, by: str | None = None) -> str:
-        """``by`` gives a table or a CSV one row a ``"layer"`` or one row a ``"module"``."""
+        """``by`` gives a table or a CSV one row per ``"layer"``, ``"module"`` or ``"step"``."""
         views = self._views(by)
         match format:
             case "table":
@@ -57,13 +57,16 @@ class Report(Contents):
             raise SaveError.of([path], error) from None
 
     def _views(self, by: str | None) -> list[str]:
-        if by in ("layer", "module"):
+        known = ["layer", "module", "step"] if self.steps else ["layer", "module"]
+        if by in known:
             return [by]
         if by is not None:
-            raise ExportError(f"A report is by 'layer' or by 'module', not by {by!r}.")
+            raise ExportError(
+                f"This report is by {' or by '.join(map(repr, known))}, not by {by!r}."
+            )
         if self.depth is not None:
             return ["module"]
-        return ["layer", "module"] if self.is_timed else ["layer"]
+        return ["layer", "module"] if self.is_timed or self.has_int8 else ["layer"]
 
     def __rich__(self) -> RenderableType:
         from .table import as_renderable

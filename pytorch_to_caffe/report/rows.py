@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ..ir.shapes import Shape
 from ..verify import Verification
@@ -20,6 +21,51 @@ class Call:
     file: str
     line: int
     source: str
+
+
+@dataclass(frozen=True)
+class StepRow:
+    """One step of a deployment: a net on the chip, or code on the host."""
+
+    name: str
+    device: Literal["chip", "host"]
+    macs: int
+    input_bytes: int
+    """What is handed to it, by the caller or by earlier steps."""
+    output_bytes: int
+    reasons: list[str] = field(default_factory=list)
+    """Why it is on the host."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """One measure of how well the INT8 net agrees with the float model."""
+
+    name: str
+    value: float
+    unit: Literal["share", "dB", ""] = ""
+    """A share runs from 0 to 1, and is shown as a percentage."""
+    is_estimate: bool = False
+
+
+@dataclass(frozen=True)
+class Int8Row:
+    """What rounding does to a layer's output."""
+
+    low: float | None = None
+    high: float | None = None
+    """``low`` and ``high`` span its values on the calibration data."""
+    bits: int | None = None
+    position: int | None = None
+    """Its step is ``2 ** -position``, on a chip with such a grid."""
+    snr_db: float | None = None
+    """Signal to noise at its output, when the whole net is rounded."""
+    blame: float | None = None
+    """Its share, from 0 to 1, of the noise in the net's outputs, when it alone is rounded."""
+    cause: str | None = None
+    learnt_low: float | None = None
+    learnt_high: float | None = None
+    """The range that a fake-quantised model has learnt for it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +90,9 @@ class LayerRow:
     cosine: float | None = None
     low: float | None = None
     high: float | None = None
+    step: str | None = None
+    """The name of the deployment's step that runs it."""
+    int8: Int8Row | None = None
 
     @property
     def module(self) -> str:
@@ -77,6 +126,25 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class Int8Totals:
+    """The lowest signal to noise of some layers, and the sum of their blame."""
+
+    snr_db: float | None = None
+    blame: float | None = None
+
+    @classmethod
+    def of(cls, layers: Sequence[LayerRow]) -> Int8Totals | None:
+        rows = [layer.int8 for layer in layers if layer.int8]
+        if not rows:
+            return None
+        shares = [row.blame for row in rows if row.blame is not None]
+        return cls(
+            snr_db=min((row.snr_db for row in rows if row.snr_db is not None), default=None),
+            blame=math.fsum(shares) if shares else None,
+        )
+
+
+@dataclass(frozen=True)
 class ModuleRow:
     path: str
     type: str
@@ -85,6 +153,7 @@ class ModuleRow:
     absorbed_by: list[str]
     """Other modules' layers that do some of its work."""
     total: Totals
+    int8: Int8Totals | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,6 +170,10 @@ class Contents:
     """The timings whose names match no layer."""
     verification: Verification | None
     notes: list[str]
+    steps: list[StepRow] = field(default_factory=list)
+    """A deployment's steps, in the order that they run."""
+    advice: list[str] = field(default_factory=list)
+    agreement: list[Agreement] = field(default_factory=list)
 
     @property
     def total(self) -> Totals:
@@ -109,6 +182,10 @@ class Contents:
     @property
     def is_placed(self) -> bool:
         return any(layer.device for layer in self.layers)
+
+    @property
+    def has_int8(self) -> bool:
+        return any(layer.int8 for layer in self.layers)
 
     @property
     def is_timed(self) -> bool:

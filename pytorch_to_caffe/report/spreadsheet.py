@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from . import text
-from .rows import Contents, LayerRow, ModuleRow
+from .rows import Contents, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow
 
 # A spreadsheet would run the first kind, and turn the second (module 1.10) into a number or a date.
 _FORMULA = re.compile(r"\s*[=+\-@']")
@@ -18,19 +18,26 @@ _NUMBER_LIKE = re.compile(r"(?!(0|[1-9]\d{0,9})$)\d[\d.,:/%eE+-]*$")
 
 def as_csv(report: Contents, view: str) -> str:
     if view == "layer":
-        records = list(map(_layer_record, report.layers))
+        records = [_layer_record(layer, report) for layer in report.layers]
+    elif view == "module":
+        records = [_module_record(module, report) for module in report.totals]
     else:
-        records = list(map(_module_record, report.totals))
+        records = list(map(_step_record, report.steps))
     # In columns of their own, so that the others still add up to the net's totals.
     records += [{"unmatched": name, "unmatched_ms": ms} for name, ms in report.unmatched.items()]
+    records += [
+        {"agreement": it.name, "agreement_value": it.value, "is_estimate": it.is_estimate}
+        for it in report.agreement
+    ]
+    headings = dict.fromkeys(key for record in records for key in record)
     output = io.StringIO()
-    writer = csv.DictWriter(output, list(records[0] | records[-1]), lineterminator="\n")
+    writer = csv.DictWriter(output, list(headings), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
     return output.getvalue()
 
 
-def _layer_record(layer: LayerRow) -> dict[str, Any]:
+def _layer_record(layer: LayerRow, report: Contents) -> dict[str, Any]:
     origin = layer.origin
     return {
         "layer": layer.name,
@@ -55,17 +62,29 @@ def _layer_record(layer: LayerRow) -> dict[str, Any]:
         "cosine": layer.cosine,
         "low": layer.low,
         "high": layer.high,
+        **({"step": layer.step} if report.steps else {}),
+        **(_int8_record(layer.int8 or Int8Row()) if report.has_int8 else {}),
     }
 
 
-def _module_record(module: ModuleRow) -> dict[str, Any]:
+def _module_record(module: ModuleRow, report: Contents) -> dict[str, Any]:
     return {
         "module": module.path or text.THE_MODEL,
         "type": module.type,
         **asdict(module.total),
         "layers": " ".join(module.layers),
         "absorbed_by": " ".join(module.absorbed_by),
+        **(_int8_record(module.int8 or Int8Totals()) if report.has_int8 else {}),
     }
+
+
+def _step_record(step: StepRow) -> dict[str, Any]:
+    fields = asdict(step) | {"reasons": "; ".join(step.reasons)}
+    return {"step": fields.pop("name"), **fields}
+
+
+def _int8_record(figures: Int8Row | Int8Totals) -> dict[str, Any]:
+    return {f"int8_{key}": value for key, value in asdict(figures).items()}
 
 
 def _cell(value: Any) -> Any:

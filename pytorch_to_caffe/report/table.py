@@ -4,33 +4,24 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.table import Table
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from . import text
-from .rows import Contents, LayerRow, ModuleRow, Totals
+from .rows import Agreement, Contents, Int8Row, Int8Totals, LayerRow, ModuleRow, Totals
+from .terminal import Cells, Sheet, literal
 
-Cells = dict[str, str]
-"""One row, by heading."""
-
-_FIGURES = {"Count", "Params", "MACs", "Memory", "On CPU", "Error", "Cosine", "ms", "Share"}
-_LEAST_NEEDED_FIRST = (
-    *("Cosine", "Call", "Absorbed", "Memory", "Source", "Layers", "Params", "Shape", "MACs"),
-    *("Share", "Type"),
-)
-_GAP = 2
 _NAMES_SHOWN = 3
 
 
 def as_renderable(report: Contents, views: Sequence[str]) -> RenderableType:
-    tables = [_by_layer(report) if view == "layer" else _by_module(report) for view in views]
-    return Group(_literal(f"{report.name} for {report.target}", "bold"), *tables, *_remarks(report))
+    makers = {"layer": _by_layer, "module": _by_module, "step": _by_step}
+    if report.steps and "step" not in views:
+        views = [*views, "step"]
+    tables = [makers[view](report) for view in views]
+    return Group(literal(f"{report.name} for {report.target}", "bold"), *tables, *_remarks(report))
 
 
 def as_text(report: Contents, views: Sequence[str]) -> str:
@@ -40,62 +31,42 @@ def as_text(report: Contents, views: Sequence[str]) -> str:
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
 
 
-@dataclass
-class _Sheet:
-    """A table that leaves out columns where they would not fit, rather than cut names short."""
-
-    rows: list[Cells]
-    footer: Cells
-    alarming: list[bool]
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        widths = {
-            heading: max(map(cell_len, [heading, self.footer.get(heading, ""), *cells]))
-            for heading in self.rows[0]
-            if any(cells := [text.printable(row[heading]) for row in self.rows])
-        }
-        left_out = []
-        for heading in _LEAST_NEEDED_FIRST:
-            if heading in widths and sum(widths.values()) + _GAP * len(widths) > options.max_width:
-                del widths[heading]
-                left_out.append(heading)
-        table = Table(box=box.SIMPLE, show_edge=False, show_footer=True, padding=(0, 1, 0, 0))
-        for heading in widths:
-            table.add_column(
-                heading,
-                self.footer.get(heading, ""),
-                justify="right" if heading in _FIGURES else "left",
-                no_wrap=heading in _FIGURES,
-                overflow="fold",
-            )
-        for row, alarming in zip(self.rows, self.alarming, strict=True):
-            table.add_row(*(_literal(row[h]) for h in widths), style="red" if alarming else None)
-        yield Text()
-        yield table
-        if left_out:
-            yield Text(f"A wider terminal or a saved report adds: {', '.join(left_out)}.", "dim")
-
-
-def _by_layer(report: Contents) -> _Sheet:
+def _by_layer(report: Contents) -> Sheet:
     total = report.total
-    return _Sheet(
+    return Sheet(
         [_layer_cells(layer, total) for layer in report.layers],
         {"Layer": "Total", **_figures(total, total)},
-        [_diverges(layer.error, report) for layer in report.layers],
+        [_diverges([layer.name], layer.error, report) for layer in report.layers],
     )
 
 
-def _by_module(report: Contents) -> _Sheet:
+def _by_module(report: Contents) -> Sheet:
     total = report.total
-    return _Sheet(
+    return Sheet(
         [_module_cells(module, total) for module in report.totals],
         {"Module": "Total", **_counts(total), **_figures(total, total)},
-        [_diverges(module.total.error, report) for module in report.totals],
+        [_diverges(module.layers, module.total.error, report) for module in report.totals],
     )
+
+
+def _by_step(report: Contents) -> Sheet:
+    macs = sum(step.macs for step in report.steps)
+    rows = [
+        {
+            "Step": step.name,
+            "Device": step.device,
+            "MACs": text.count(step.macs),
+            "Share": f"{step.macs / macs:.1%}" if macs else "",
+            "Bytes in": text.size(step.input_bytes),
+            "Bytes out": text.size(step.output_bytes),
+        }
+        for step in report.steps
+    ]
+    return Sheet(rows, {"Step": "Total", "MACs": text.count(macs)}, [False] * len(rows))
 
 
 def _layer_cells(layer: LayerRow, whole: Totals) -> Cells:
-    origin = layer.origin
+    origin, int8 = layer.origin, layer.int8 or Int8Row()
     return {
         "Layer": layer.name,
         "Type": layer.type,
@@ -104,9 +75,15 @@ def _layer_cells(layer: LayerRow, whole: Totals) -> Cells:
         "Call": origin.call,
         "Source": f"{Path(origin.file).name}:{origin.line}" if origin.file else "",
         "Shape": _some([text.shapes([shape]) for shape in layer.shapes]),
+        "Step": layer.step or "",
         "Device": layer.device or "",
         **_figures(layer, whole),
         "Cosine": _optional(layer.cosine, ".6f"),
+        "Range": _span(int8.low, int8.high),
+        "Learnt": _span(int8.learnt_low, int8.learnt_high),
+        "Bits": _optional(int8.bits, "d"),
+        "Position": _optional(int8.position, "d"),
+        **_noise(int8),
     }
 
 
@@ -117,7 +94,12 @@ def _module_cells(module: ModuleRow, whole: Totals) -> Cells:
         "Layers": _some([*module.layers, *(f"in {name}" for name in module.absorbed_by)]),
         **_counts(module.total),
         **_figures(module.total, whole),
+        **_noise(module.int8 or Int8Totals()),
     }
+
+
+def _noise(part: Int8Row | Int8Totals) -> Cells:
+    return {"SNR dB": _optional(part.snr_db, ".1f"), "Blame": _optional(part.blame, ".1%")}
 
 
 def _counts(total: Totals) -> Cells:
@@ -140,18 +122,44 @@ def _remarks(report: Contents) -> Iterator[Text]:
     verdict = "" if report.verification is None else str(report.verification)
     on_cpu = [f"  {row.name}: {row.cpu_reason}" for row in report.layers if row.cpu_reason]
     unmatched = [f"  {name}: {ms:.3f} ms" for name, ms in report.unmatched.items()]
+    on_host = [f"  {step.name}: {reason}" for step in report.steps for reason in step.reasons]
+    agreement = [f"  {it.name}: {_agreement(it)}" for it in report.agreement]
+    causes = _causes(report.layers)
     for paragraph in (
+        on_host and ["On the host:", *on_host],
         on_cpu and ["On the CPU:", *on_cpu],
         unmatched and ["These timings match no layer, and are in no total:", *unmatched],
+        agreement and ["INT8 against the float model:", *agreement],
+        causes and ["Where INT8 loses accuracy, the worst first:", *causes],
+        report.advice,
         report.notes,
         verdict.splitlines(),
     ):
         if paragraph:
-            yield from map(_literal, ["", *paragraph])
+            yield from map(literal, ["", *paragraph])
 
 
-def _diverges(error: float | None, report: Contents) -> bool:
-    return report.verification is not None and (error or 0) > report.verification.tolerance
+def _agreement(figure: Agreement) -> str:
+    form = {"share": "{:.1%}", "dB": "{:.1f} dB", "": "{:.4g}"}[figure.unit]
+    return form.format(figure.value) + (" (an estimate)" if figure.is_estimate else "")
+
+
+def _causes(layers: Sequence[LayerRow]) -> list[str]:
+    found = [(layer.name, layer.int8) for layer in layers if layer.int8 and layer.int8.cause]
+    found.sort(key=lambda pair: -(pair[1].blame or 0))
+    return [f"  {name}: {int8.cause}" for name, int8 in found]
+
+
+def _diverges(names: list[str], error: float | None, report: Contents) -> bool:
+    """The layer to blame may have no error of its own, if a later one overwrites its blob."""
+    verification = report.verification
+    if verification is None or verification.first_divergence is None:
+        return False
+    return verification.first_divergence.layer in names or (error or 0) > verification.tolerance
+
+
+def _span(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{low:.3g} to {high:.3g}"
 
 
 def _some(names: list[str]) -> str:
@@ -162,8 +170,3 @@ def _some(names: list[str]) -> str:
 
 def _optional(number: float | None, spec: str) -> str:
     return "" if number is None else format(number, spec)
-
-
-def _literal(words: str, style: str = "") -> Text:
-    """Rich reads markup in a plain string, and a terminal obeys control characters."""
-    return Text(text.printable(words), style)
