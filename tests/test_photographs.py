@@ -176,7 +176,7 @@ def test_a_folder_as_people_have_it(tmp_path):
         "labels.txt",
         ".git/a.png",
         "__MACOSX/a.jpg",
-        "a.jpg.xml",
+        "m.jpg.xml",
     ]:
         (folder / stray).parent.mkdir(exist_ok=True)
         (folder / stray).write_text("no picture")
