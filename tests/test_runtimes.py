@@ -16,6 +16,7 @@ from pytorch_to_caffe.runtimes.tooling import tooling_of
 from pytorch_to_caffe.targets import TARGETS
 from pytorch_to_caffe.verify import relative_error
 
+from .support import Net as Model
 from .support import saved
 
 IMAGE = (2, 4, 5, 7)
@@ -192,3 +193,10 @@ def test_a_python_without_the_tool_is_not_taken_for_a_bad_net(monkeypatch):
 def test_an_unknown_tool_cannot_be_installed():
     with pytest.raises(p2c.VerificationError, match="Choose one of: caffe"):
         runtimes.install_runtime("cafe")
+
+
+def test_opencv_reads_back_a_blob_that_it_would_fuse_into_a_concat():
+    left, right = (nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU()) for _ in range(2))
+    model = Model(lambda m, x: torch.cat([m.a(x), m.b(x)], 1).tanh(), a=left, b=right)
+    checked = p2c.export(model, torch.randn(1, 3, 6, 6), target="opencv").verify("opencv")
+    assert len(checked.layers) > 2

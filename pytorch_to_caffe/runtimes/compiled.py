@@ -17,6 +17,8 @@ _TAP = "_tapped"
 
 
 class Compiled(External):
+    resizes = False  # another batch size means another compilation
+
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         """Reading inner blobs changes what is fused, so the outputs get their own pass."""
         net = self.files.structure

@@ -22,6 +22,7 @@ class Dumps(Runtime):
     """
 
     name = "dumps"
+    resizes = False
 
     def __init__(self, files: Files, folder: Path) -> None:
         super().__init__(files)

@@ -41,34 +41,40 @@ class External(Runtime):
         return self.ask(inputs, wanted)
 
     def ask(
-        self, inputs: Blobs, wanted: Sequence[str], variant: Any = None, files: Files | None = None
+        self,
+        inputs: Blobs,
+        wanted: Sequence[str],
+        variant: Any = None,
+        files: Files | None = None,
+        **settings: Any,
     ) -> Blobs:
-        """One pass in the worker. It loads each variant once, from its own files if it has any."""
+        """One pass in the worker. A variant is loaded once, with its own files and settings."""
         files = files or self.files
-        reply, blobs = self._send(files, self._key, variant, inputs, wanted)
+        load = {"net": self._key, "variant": variant, "settings": self.settings | settings}
+        reply, blobs = self._send(files, load, inputs, wanted)
         if "error" in reply:
-            layer = self._layer_to_blame(files, inputs, reply["error"])
+            layer = self._layer_to_blame(files, load, inputs, reply["error"])
             raise RunError(self.name, reply["error"].strip(), layer)
         self.seconds = reply["seconds"]
         return blobs
 
     def _send(
-        self, files: Files, key: str, variant: Any, inputs: Blobs, wanted: Sequence[str]
+        self, files: Files, load: dict[str, Any], inputs: Blobs, wanted: Sequence[str]
     ) -> tuple[dict[str, Any], Blobs]:
         net = files.structure
         layers = net.message.layer
         writers = {top: (layer.name, n) for layer in layers for n, top in enumerate(layer.top)}
         request = {
-            "net": key,
-            "variant": variant,
+            **load,
             "files": [str(Path(path).resolve()) for path in (files.prototxt, files.caffemodel)],
-            "settings": self.settings,
             "wanted": [(name, *writers.get(name, ("", 0))) for name in wanted],
         }
         ordered = {name: inputs[name] for name in net.inputs if name in inputs} | inputs
         return _worker(self._python, self.script, os.getpid()).ask(request, ordered)
 
-    def _layer_to_blame(self, whole: Files, inputs: Blobs, error: str) -> str | None:
+    def _layer_to_blame(
+        self, whole: Files, load: dict[str, Any], inputs: Blobs, error: str
+    ) -> str | None:
         """The last layer of the shortest start of the net that fails in the same way.
 
         This needs no help from the tool, so it also explains a crash that leaves no message.
@@ -87,7 +93,7 @@ class External(Runtime):
                 write_net(start, *paths)
                 files = replace(whole, prototxt=paths[0], caffemodel=paths[1])
                 fed = {name: inputs[name] for name in inputs if name in start.inputs}
-                reply, _ = self._send(files, uuid.uuid4().hex, None, fed, start.outputs)
+                reply, _ = self._send(files, load | {"net": folder}, fed, start.outputs)
             return reply.get("error") == error
 
         ends = [n for n, layer in enumerate(layers) if layer.type != "Input"]

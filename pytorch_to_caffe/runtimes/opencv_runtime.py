@@ -29,14 +29,14 @@ class OpenCV(External):
         return importlib.util.find_spec("cv2") is not None
 
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
-        """Asking for inner blobs stops it from fusing layers, so the outputs get their own pass.
+        """Inner blobs read back right only without fusion, so the outputs get their own pass.
 
         Of an inner layer it keeps only the first top, so the others are left out.
         """
         net = self.files.structure
         outputs, later = net.outputs, {top for layer in net.message.layer for top in layer.top[1:]}
         inner = [name for name in wanted if name not in outputs and name not in later]
-        blobs = self.ask(inputs, inner, variant=inner) if inner else {}
+        blobs = self.ask(inputs, inner, variant=inner, fuse=False) if inner else {}
         return {**blobs, **self.ask(inputs, outputs)}
 
     def arranged(self, blob: Array, shape: tuple[int, ...]) -> Array:

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 
-def load(prototxt: str, caffemodel: str) -> Any:
+def load(prototxt: str, caffemodel: str, fuse: bool = True) -> Any:
     net = cv2.dnn.readNetFromCaffe(prototxt, caffemodel)
+    net.enableFusion(fuse)
 
     def run(inputs: Any, wanted: Any) -> Any:
         for name, array in inputs.items():

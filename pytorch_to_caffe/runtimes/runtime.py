@@ -62,6 +62,8 @@ class Runtime(ABC):
     """How its tool is installed, if that needs a Python of its own."""
     tolerance: ClassVar[float] = 1e-3
     """The relative error that its arithmetic may leave in a right net."""
+    resizes: ClassVar[bool] = True
+    """Whether a loaded net takes another batch size than its prototxt declares."""
     may_be_default: ClassVar[bool] = True
     """Whether its target is verified in it, where it is installed, when no runtime is named."""
 
