@@ -62,6 +62,7 @@ def test_the_given_tensors_are_safe_from_the_model():
     ("data", "message"),
     [
         ([], "no samples"),
+        ([Image.new("L", (3, 1))], "holds no tensor"),
         (7, "Cannot take samples"),
         ([torch.zeros(1, 3), torch.zeros(3)], r"Sample 2 has the shapes \[\(3,\)\].*\[\(1, 3\)\]"),
         ([torch.zeros(0, 3)], "Sample 1"),

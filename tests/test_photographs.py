@@ -1,15 +1,17 @@
 """Picture files as people have them, and how they become the model's input."""
 
 import os
+import struct
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from torchvision import transforms
 
-from pytorch_to_caffe import ExportError, Preprocess
+from pytorch_to_caffe import ExportError, Preprocess, export
 from pytorch_to_caffe.data.errors import DataError
 from pytorch_to_caffe.data.loading import load_example, load_samples
 from pytorch_to_caffe.data.photographs import Photographs
@@ -74,6 +76,16 @@ def test_every_kind_of_picture(name, picture, options, expected, tmp_path):
     assert np.array_equal(seen(saved(tmp_path / name, picture, **options)), expected)
 
 
+def test_a_portrait_from_a_phone(tmp_path):
+    upright = np.zeros((16, 8, 3), np.uint8)
+    upright[:8] = 255
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "Maker"
+    exif.get_ifd(0x8769)[0x9003] = "2020:01:01 00:00:00"
+    path = saved(tmp_path / "IMG_1.JPG", np.rot90(upright), exif=exif)
+    assert np.allclose(seen(path, shape=(1, 3, 16, 8)), upright, atol=2)
+
+
 def test_cmyk_jpeg_is_not_inverted(tmp_path):
     orange = Image.new("RGB", (8, 6), (250, 120, 10)).convert("CMYK")
     assert np.allclose(seen(saved(tmp_path / "a.jpg", orange)), (250, 120, 10), atol=3)
@@ -87,6 +99,13 @@ def test_exif_orientation(name, orientation, turns, tmp_path):
     assert np.array_equal(
         seen(saved(tmp_path / name, np.rot90(noise(), turns), exif=exif)), noise()
     )
+
+
+def test_odd_exif_tags_do_not_matter(tmp_path):
+    """Cameras write tags with wrong types, here a resolution as text. Pillow cannot write those."""
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 4, b"odd")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    assert np.array_equal(seen(saved(tmp_path / "a.png", np.rot90(noise()), exif=exif)), noise())
 
 
 @pytest.mark.parametrize("original", [(37, 53), (53, 37), (21, 20), (9, 30)])
@@ -191,7 +210,7 @@ def test_a_folder_as_people_have_it(tmp_path):
 def test_a_list_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     a, b = saved(tmp_path / "set/in side/a 1.png"), saved(tmp_path / "b.png")
-    lines = ["# chosen", "in side/a 1.png", "", f'"{b}"', "in side\\a 1.png 7 ", "b.png\t0 -1.5"]
+    lines = ["# chosen", "in side/a 1.png", "", f'"{b}"', "in side\\a 1.png 7 ", "b.png\tcat a.png"]
     listing = tmp_path / "set/LIST.TXT"
     listing.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     assert [path.resolve() for path in load(listing).paths] == [a, b, a, b]
@@ -280,6 +299,19 @@ def test_a_photograph_as_the_example(tmp_path):
     assert load_example(tmp_path, Preprocess(resize=4)).shape == (1, 3, 4, 4)
     assert load_example(path, Preprocess(letterbox=(2, 5))).shape == (1, 3, 2, 5)
     assert load_example(path, shape=(2, 1, 4, 5)).shape == (2, 1, 4, 5)
+
+
+@pytest.mark.parametrize("bgr", [False, True])
+def test_a_net_fed_the_pixels_computes_what_the_model_does(bgr, tmp_path):
+    preprocess = Preprocess(1 / 255, MEAN, STD, bgr, resize=7, crop=5)
+    model = torch.nn.Conv2d(3, 2, 3, padding=1).eval()
+    result = export(model, torch.randn(1, 3, 5, 5), preprocess=preprocess)
+    result.save(tmp_path / "net.prototxt", tmp_path / "net.caffemodel")
+    samples = load(saved(tmp_path / "a.png"), preprocess, (1, 3, 5, 5))
+    (tmp_path / "fed.png").write_bytes(samples.png(0))
+    net = cv2.dnn.readNetFromCaffe(str(tmp_path / "net.prototxt"), str(tmp_path / "net.caffemodel"))
+    net.setInput(cv2.dnn.blobFromImage(cv2.imread(str(tmp_path / "fed.png")), swapRB=not bgr))
+    assert np.allclose(net.forward(), model(*samples[0]).detach(), atol=1e-4)
 
 
 def test_without_pillow(tmp_path, monkeypatch):

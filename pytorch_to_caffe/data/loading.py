@@ -106,6 +106,8 @@ def _part(leaf: Tensor | np.ndarray[Any, Any] | Path) -> Tensor | Path:
 
 def _check(number: int, source: Source, example: Sequence[Tensor]) -> None:
     wanted = [tuple(tensor.shape) for tensor in example]
+    if not source:
+        raise DataError(f"Sample {number} holds no tensor. Give tensors, or paths of photographs.")
     if len(source) == 1 < len(example) and isinstance(source[0], Path):
         raise DataError(
             f"The net takes {len(example)} inputs, of the shapes {wanted}, and a photograph fills "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from os.path import isfile  # unlike Path.is_file, it takes any text
+from os.path import expanduser, isdir, isfile  # unlike Path's methods, these take any text
 from pathlib import Path
 
 from .errors import DataError
@@ -18,12 +18,12 @@ PICTURE_ENDINGS = frozenset(
 LIST_ENDINGS = frozenset({".txt", ".lst", ".list"})
 
 _THUMBNAILS_AND_BINS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
-_LABELS = re.compile(r"(\s+[-+.\d]+)+$")
+_LABELLED = re.compile(rf"(.*?\.(?:{'|'.join(e[1:] for e in PICTURE_ENDINGS)}))['\"]?[\s,;]", re.I)
 
 
 def names_photographs(path: str | os.PathLike[str]) -> bool:
     """Whether this is a folder, or is named like a picture or a list of pictures."""
-    is_folder = os.path.isdir(Path(path).expanduser())  # noqa: PTH112
+    is_folder = isdir(expanduser(path))  # noqa: PTH111, PTH112
     return is_folder or Path(path).suffix.lower() in PICTURE_ENDINGS | LIST_ENDINGS
 
 
@@ -31,7 +31,7 @@ def find_photographs(source: str | os.PathLike[str]) -> list[Path]:
     """The pictures in or below a folder, those that a text file lists, or the one that is named."""
     if not os.fspath(source):
         raise DataError("The path of the photographs is empty. Give a folder or a file.")
-    path = Path(source).expanduser()
+    path = Path(expanduser(source))  # noqa: PTH111
     try:
         if path.is_dir():
             found = list(_below(path, set()))
@@ -72,12 +72,17 @@ def _listed_in(listing: Path) -> Iterator[Path]:
         raise DataError(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
     for number, line in enumerate(map(str.strip, lines), 1):
         if line and not line.startswith("#"):
-            # Caffe's own lists have a label after each path.
-            name = _LABELS.sub("", line).strip("\"'").replace("\\", "/")
-            places = (listing.parent / os.path.expanduser(name), Path(name))  # noqa: PTH111
-            if (path := next(filter(isfile, places), None)) is None:
+            if (path := next(filter(isfile, _meanings(line, listing.parent)), None)) is None:
                 raise DataError(
-                    f"Line {number} of {listing} names {name[:200]!r}, which is no file. Give one "
+                    f"Line {number} of {listing} names {line[:200]!r}, which is no file. Give one "
                     "path on each line: absolute, or from the list's folder or the current one."
                 )
             yield path
+
+
+def _meanings(line: str, folder: Path) -> Iterator[Path]:
+    """The files that a line may stand for. In Caffe's own lists, a label follows the path."""
+    labelled = _LABELLED.match(line)
+    for text in (line, labelled[1]) if labelled else (line,):
+        name = expanduser(text.strip("\"'").replace("\\", "/"))  # noqa: PTH111
+        yield from (folder / name, Path(name))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MOST_PIXELS = 2**27  # a picture of one row would otherwise be resized to gigabytes
+_NARROW = (torch.bool, torch.int8)
 _BRIGHT = 16  # an example with larger values than this is taken to hold raw pixels
 _TO_UNIT_RANGE = Message(Setting("scale"), " to 1/255.")
 
@@ -34,7 +35,7 @@ class Photographs:
     ``source`` is a folder, a picture, a text file that lists pictures, or a list of those.
     """
 
-    source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+    source: str | os.PathLike[str] | Iterable[Any]
     preprocess: Preprocess
 
     def __post_init__(self) -> None:
@@ -47,10 +48,14 @@ class PictureInput:
 
     def __init__(self, example: Tensor, preprocess: Preprocess | None) -> None:
         shape = tuple(example.shape)
-        if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3} or example.dtype == torch.bool:
+        if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
             raise DataError(
                 f"Photographs need an input of shape (N, C, H, W) or (N, H, W, C) with 1 or 3 "
                 f"channels, and the model takes {shape}. Give a list of tensors instead."
+            )
+        if example.dtype in _NARROW:
+            raise DataError(
+                f"An input of {example.dtype} cannot hold pixels. Give tensors instead."
             )
         self._example, self._is_stated = example, preprocess is not None
         self._channels_last = shape[1] not in (1, 3)
@@ -65,10 +70,11 @@ class PictureInput:
         """Upright and at the input's size, in RGB or grey."""
         picture = read_picture(path, grey=self.channels == 1)
         scaled = scaled_size((picture.height, picture.width), self.size, self.preprocess)
-        if scaled[0] * scaled[1] > _MOST_PIXELS:
+        height, width = map(max, scaled, self.size)
+        if height * width > _MOST_PIXELS:
             raise DataError(
-                f"The photograph {path} would be resized to {scaled[0]}x{scaled[1]} pixels, which "
-                "is too many. Remove it, or use a letterbox."
+                f"The photograph {path} would be enlarged to {height}x{width} pixels, which "
+                "is too many. Remove it, or choose a smaller size or a letterbox."
             )
         return framed(picture, scaled, self.size, self.preprocess)
 

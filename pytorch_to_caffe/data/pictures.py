@@ -37,9 +37,13 @@ def check_pictures(paths: Sequence[Path]) -> None:
 def read_picture(path: Path, grey: bool) -> Image:
     """Transparency is dropped, as torchvision and OpenCV drop it when a model is trained."""
     _require_pillow()
-    from PIL import ImageOps
+    from PIL import ExifTags, ImageOps
 
     with _opened(path) as picture:
+        picture.load()
+        exif = picture.getexif()
+        for tag in set(exif) - {ExifTags.Base.Orientation}:
+            del exif[tag]  # Pillow writes the tags back, and fails on those that a camera got wrong
         ImageOps.exif_transpose(picture, in_place=True)
         picture.info.pop("transparency", None)
         return _in_8_bits(picture).convert("L" if grey else "RGB")

@@ -44,6 +44,9 @@ class Samples(Sequence[Sample]):
     def __len__(self) -> int:
         return len(self._sources)
 
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
     @overload
     def __getitem__(self, index: int) -> Sample: ...
     @overload
@@ -74,10 +77,7 @@ class Samples(Sequence[Sample]):
         """The same data with one row per sample, where the inputs share a leading axis."""
         if not self._has_rows():
             return self
-        cut = [
-            zip(*([part] if isinstance(part, Path) else part.split(1) for part in source))  # noqa: B905
-            for source in self._sources
-        ]
+        cut = (zip(*map(_single_rows, source), strict=True) for source in self._sources)
         return replace(self, _sources=list(itertools.chain(*cut)))
 
     def spread(self, count: int) -> Samples:
@@ -148,6 +148,10 @@ class Samples(Sequence[Sample]):
 
 def _rows(part: Tensor | Path) -> int:
     return len(part) if isinstance(part, Tensor) and part.ndim else 1
+
+
+def _single_rows(part: Tensor | Path) -> Sequence[Tensor | Path]:
+    return [part] if isinstance(part, Path) else part.split(1)
 
 
 def _evenly(count: int, length: int) -> list[int]:
