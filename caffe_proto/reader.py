@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from google.protobuf.message import DecodeError
 
 from .net import Array, FormatError, Net
 from .schema import SCHEMAS, Schema, load_schema
+from .wire import BLOB_DATA, LAYER_BLOBS, NET_LAYER, split
+
+Shape = tuple[int, ...]
 
 
 def read_net(
@@ -62,29 +65,45 @@ def _check_wiring(message: Any, path: str | os.PathLike[str]) -> None:
         written.update(layer.top)
 
 
-@functools.cache
-def _raw_schema() -> Schema:
-    return load_schema().with_raw_weights()
-
-
 def _read_weights(path: str | os.PathLike[str]) -> dict[str, list[Array]]:
+    """Read each weight straight into its array. Protobuf would hold three copies of them."""
     try:
-        message = _raw_schema().NetParameter.FromString(Path(path).read_bytes())
+        with Path(path).open("rb") as file:
+            end = os.fstat(file.fileno()).st_size
+            _, layers = split(file, end, NET_LAYER, _layer)
     except (DecodeError, UnicodeDecodeError):
         raise FormatError(f"{path} is not a whole caffemodel: cut short or damaged.") from None
-    if not message.layer:
+    if not layers:
         raise FormatError(f"{path} holds no layers. It is empty, or older than Caffe 1.0's format.")
     return {
-        layer.name: [_array(blob, f"{path}: a weight of {layer.name!r}") for blob in layer.blobs]
-        for layer in message.layer
-        if layer.blobs
+        name: [_shaped(*blob, f"{path}: a weight of {name!r}") for blob in blobs]
+        for name, blobs in layers
+        if blobs
     }
 
 
-def _array(blob: Any, described: str) -> Array:
+def _layer(file: BufferedReader, end: int) -> tuple[str, list[tuple[Shape, Array]]]:
+    rest, blobs = split(file, end, LAYER_BLOBS, _blob)
+    return load_schema().message_class("LayerParameter").FromString(rest).name, blobs
+
+
+def _blob(file: BufferedReader, end: int) -> tuple[Shape, Array]:
+    rest, runs = split(file, end, BLOB_DATA, _floats)
+    blob = load_schema().message_class("BlobProto").FromString(rest)
     legacy_shape = (blob.num, blob.channels, blob.height, blob.width)
     shape = legacy_shape if blob.HasField("num") else tuple(blob.shape.dim)
-    data = bytearray().join(blob.data)
-    if min(shape, default=0) < 0 or len(data) != 4 * math.prod(shape):
-        raise FormatError(f"{described} has shape {shape} but holds {len(data) // 4} numbers.")
-    return np.frombuffer(data, dtype="<f4").reshape(shape)
+    return shape, runs[0] if len(runs) == 1 else np.concatenate([np.empty(0, "<f4"), *runs])
+
+
+def _floats(file: BufferedReader, end: int) -> Array:
+    size = end - file.tell()
+    numbers = np.empty(size // 4, "<f4")
+    if file.readinto(numbers.data) != size:
+        raise DecodeError
+    return numbers
+
+
+def _shaped(shape: Shape, numbers: Array, described: str) -> Array:
+    if min(shape, default=0) < 0 or numbers.size != math.prod(shape):
+        raise FormatError(f"{described} has shape {shape} but holds {numbers.size} numbers.")
+    return numbers.reshape(shape)

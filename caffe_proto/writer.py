@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 
-from .atomic import replacing
+from .atomic import StrPath, replacing
 from .net import MAX_FILE_BYTES, Array, FormatError, Net
-
-Chunks = list[bytes | memoryview]
-
-_NET_LAYER, _LAYER_BLOBS, _BLOB_DATA, _BLOB_SHAPE, _SHAPE_DIM = 100, 7, 5, 7, 1
+from .wire import BLOB_DATA, BLOB_SHAPE, LAYER_BLOBS, NET_LAYER, SHAPE_DIM, Chunks, field, varint
 
 
 def write_net(
     net: Net,
-    prototxt: str | os.PathLike[str] | None = None,
-    caffemodel: str | os.PathLike[str] | None = None,
+    prototxt: StrPath | None = None,
+    caffemodel: StrPath | None = None,
+    keep: Iterable[StrPath] = (),
 ) -> None:
-    """Write either file or both. If anything fails, earlier files at these paths stay whole."""
-    contents: list[tuple[str | os.PathLike[str], Chunks]] = []
+    """Write either file or both. If anything fails, earlier files at these paths stay whole.
+
+    ``keep`` lists input files, which neither may replace.
+    """
+    contents: list[tuple[StrPath, Chunks]] = []
     if caffemodel is not None:
         contents.append((caffemodel, caffemodel_chunks(net)))
     if prototxt is not None:
         contents.append((prototxt, [prototxt_text(net.message).encode()]))
-    with replacing(*(path for path, _ in contents)) as files:
+    with replacing(*(path for path, _ in contents), keep=keep) as files:
         for file, (_, chunks) in zip(files, contents, strict=True):
             file.writelines(chunks)
 
@@ -43,24 +44,42 @@ def prototxt_text(message: Any) -> str:
 
 
 def embed_weights(net: Net) -> None:
-    """Move the weights into the message, where they can be edited, and follow a renamed layer."""
-    for layer in net.message.layer:
-        layer.MergeFromString(b"".join(_blobs(net.weights.pop(layer.name, []))))
+    """Move the weights into the message, where they can be edited."""
+    for layer, key in zip(net.message.layer, net.weight_keys(), strict=True):
+        if key is not None and not layer.blobs:
+            layer.MergeFromString(b"".join(_blobs(net.weights[key])))
+    net.weights = {}
 
 
 def caffemodel_chunks(net: Net) -> Chunks:
-    renamed = net.weights.keys() - {layer.name for layer in net.message.layer}
-    if renamed and (missing := net.layers_lacking_weights()):
-        raise FormatError(f"The layer {missing[0]!r} has no weights. Give it its old name back.")
+    keys = net.weight_keys()
+    _check_edits(net, keys)
     chunks: Chunks = [_without(net.message, "layer").SerializeToString()]
-    for layer in net.message.layer:
-        weights = net.weights.get(layer.name, [])
+    for layer, key in zip(net.message.layer, keys, strict=True):
+        weights = [] if key is None or layer.blobs else net.weights[key]
         # Caffe aborts on a listed layer with too few blobs, so one that borrows them is left out.
         if weights or layer.blobs or not any(spec.name for spec in layer.param):
-            chunks += _field(_NET_LAYER, [layer.SerializeToString(), *_blobs(weights)])
+            chunks += field(NET_LAYER, [layer.SerializeToString(), *_blobs(weights)])
     if (size := sum(map(len, chunks))) > MAX_FILE_BYTES:
         raise FormatError(f"The caffemodel takes {size:,} bytes; Caffe reads {MAX_FILE_BYTES:,}.")
     return chunks
+
+
+def _check_edits(net: Net, keys: list[str | None]) -> None:
+    """Refuse a net that Caffe, which finds weights by layer name, would fill wrongly."""
+    layers = net.message.layer
+    uses = Counter(layer.name for layer in layers)
+    for layer, key in zip(layers, keys, strict=True):
+        if uses[layer.name] > 1 and (key is not None or layer.blobs or layer.param):
+            raise FormatError(
+                f"{uses[layer.name]} layers are named {layer.name!r}, and Caffe finds weights by "
+                "name. Give each layer its own."
+            )
+    if lacking := net.layers_lacking_weights(keys):
+        raise FormatError(
+            f"The layer {lacking[0]!r} has no weights, so it would give zeros. Fill its blobs, or "
+            "put back the layer that had them."
+        )
 
 
 def _without(message: Any, name: str) -> Any:
@@ -68,23 +87,11 @@ def _without(message: Any, name: str) -> Any:
 
 
 def _blobs(weights: list[Array]) -> Chunks:
-    return [chunk for weight in weights for chunk in _field(_LAYER_BLOBS, _blob(weight))]
+    return [chunk for weight in weights for chunk in field(LAYER_BLOBS, _blob(weight))]
 
 
 def _blob(weight: Array) -> Chunks:
     data = np.ascontiguousarray(weight, dtype="<f4").reshape(-1).view(np.uint8).data
-    dims = bytes(byte for size in weight.shape for byte in _varint(size))
-    shape = _field(_SHAPE_DIM, [dims]) if dims else []
-    return [*_field(_BLOB_DATA, [data]), *_field(_BLOB_SHAPE, shape)]
-
-
-def _field(number: int, body: Chunks) -> Chunks:
-    """Protobuf's framing of a length-delimited field."""
-    return [bytes([*_varint(number << 3 | 2), *_varint(sum(map(len, body)))]), *body]
-
-
-def _varint(number: int) -> Iterator[int]:
-    while number > 0x7F:
-        yield number & 0x7F | 0x80
-        number >>= 7
-    yield number
+    dims = bytes(byte for size in weight.shape for byte in varint(size))
+    shape = field(SHAPE_DIM, [dims]) if dims else []
+    return [*field(BLOB_DATA, [data]), *field(BLOB_SHAPE, shape)]

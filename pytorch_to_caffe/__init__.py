@@ -1,24 +1,49 @@
 """Exports a PyTorch model to Caffe. The net computes what the model does, or is refused."""
 
 import logging
+from typing import TYPE_CHECKING
 
-from . import pytorch_to_caffe
-from .api.export import export
-from .api.result import Export
-from .convert import primitives
-from .convert.extend import converter, custom_layer
-from .data.preprocess import Preprocess
 from .diagnostics import Blocker, ExportError, SaveError, Unsupported, VerificationError
-from .pytorch_to_caffe import (
-    Rp,
-    layer_names,
-    log,
-    save_caffemodel,
-    save_prototxt,
-    torch_to_caffe_names,
-    trans_net,
-)
-from .verify import MismatchError, Verification
+from .lazy import lazy_names
+
+if TYPE_CHECKING:
+    from . import pytorch_to_caffe, targets
+    from .api.export import export
+    from .api.result import Export
+    from .convert import primitives
+    from .convert.extend import converter, custom_layer
+    from .data.preprocess import Preprocess
+    from .pytorch_to_caffe import (
+        Rp,
+        layer_names,
+        log,
+        save_caffemodel,
+        save_prototxt,
+        torch_to_caffe_names,
+        trans_net,
+    )
+    from .verify import MismatchError, Verification
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "export": ".api.export",
+            "Export": ".api.result",
+            "primitives": ".convert",
+            "converter": ".convert.extend",
+            "custom_layer": ".convert.extend",
+            "Preprocess": ".data.preprocess",
+            "Rp": ".pytorch_to_caffe",
+            "layer_names": ".pytorch_to_caffe",
+            "log": ".pytorch_to_caffe",
+            "save_caffemodel": ".pytorch_to_caffe",
+            "save_prototxt": ".pytorch_to_caffe",
+            "torch_to_caffe_names": ".pytorch_to_caffe",
+            "trans_net": ".pytorch_to_caffe",
+            "MismatchError": ".verify",
+            "Verification": ".verify",
+        },
+    )
 
 __all__ = [
     "Blocker",
@@ -40,8 +65,14 @@ __all__ = [
     "pytorch_to_caffe",
     "save_caffemodel",
     "save_prototxt",
+    "targets",
     "torch_to_caffe_names",
     "trans_net",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
