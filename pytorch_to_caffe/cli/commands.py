@@ -10,8 +10,6 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from rich.console import RenderableType
-
 from .. import catalog, runtimes
 from ..api.result import Export
 from ..report import read_timings
@@ -20,28 +18,15 @@ from . import documents, paths, views
 from .drafts import drafts_of
 from .job import Job
 from .matching import export_like
+from .outcome import Outcome
 from .terminal import Step, plain
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    document: documents.Document
-    """For ``--json``."""
-    view: RenderableType | None = None
-    """For a reader."""
-    error: BaseException | None = None
-
-
 def convert(flags: Namespace, step: Step) -> Outcome:
-    prototxt, caffemodel = paths.net_files(flags.output)
-    files = {"prototxt": prototxt, "caffemodel": caffemodel}
-    if flags.calibration_list:
-        files["calibration"] = prototxt.with_suffix(".calibration.prototxt")
-    if flags.report:
-        files["report"], format = flags.report, paths.report_format(flags.report)
+    files = flags.writes
     verification = None
     try:
-        with drafts_of(files) as drafts:
+        with drafts_of(files, flags.reads) as drafts:
             job = Job(flags, step)
             result = job.export()
             step("Writing")
@@ -52,10 +37,10 @@ def convert(flags: Namespace, step: Step) -> Outcome:
             if not flags.no_verify:
                 verification = job.verify(result, net_files)
                 if _fails(result, verification):
-                    raise MismatchError(verification)
+                    raise _mismatch(verification)
             if flags.report:
                 step("Reporting")
-                result.report(drafts["report"], format=format, verification=verification)
+                result.report(drafts["report"], format=flags.format, verification=verification)
     except MismatchError as mismatch:
         return _summary(job, result, verification, error=mismatch)
     return _summary(job, result, verification, files)
@@ -67,19 +52,18 @@ def check(flags: Namespace, step: Step) -> Outcome:
 
 
 def verify(flags: Namespace, step: Step) -> Outcome:
-    files = paths.given_net_files(flags.files)
+    files = paths.net_files(flags.files)
     job = Job(flags, step)
     result = export_like(runtimes.Files(*files), job)
     verification = job.verify(result, files)
-    mismatch = MismatchError(verification) if _fails(result, verification) else None
+    mismatch = _mismatch(verification) if _fails(result, verification) else None
     return _summary(job, result, verification, error=mismatch)
 
 
 def report(flags: Namespace, step: Step) -> Outcome:
-    files = {"report": flags.output} if flags.output else {}
-    format = flags.format or (paths.report_format(flags.output) if files else "table")
+    files, format = flags.writes, flags.format or "table"
     timings = read_timings(flags.timings) if flags.timings else None
-    with drafts_of(files) as drafts:
+    with drafts_of(files, flags.reads) as drafts:
         job = Job(flags, step)
         result = job.export()
         verification = None if flags.no_verify else job.verify(result)
@@ -112,9 +96,14 @@ def ops(flags: Namespace, step: Step) -> Outcome:
     return Outcome(document, views.operators(document))
 
 
-def install_caffe(flags: Namespace, step: Step) -> Outcome:
-    home = runtimes.install_caffe(show_progress=sys.stderr.isatty())
-    return Outcome({"folder": str(home)}, plain(f"Caffe 1.0 is installed in {home}"))
+def install(flags: Namespace, step: Step) -> Outcome:
+    name = getattr(flags, "runtime", "caffe")
+    step("")  # the installer shows its own progress
+    if (environment := runtimes.environments().get(name)) and not environment.is_available:
+        print(environment.notice, file=sys.stderr)
+    home = runtimes.install_runtime(name, show_progress=sys.stderr.isatty())
+    title = runtimes.environments()[name].title
+    return Outcome({"folder": str(home)}, plain(f"{title} is installed in {home}"))
 
 
 COMMANDS: dict[str, Callable[[Namespace, Step], Outcome]] = {
@@ -123,7 +112,8 @@ COMMANDS: dict[str, Callable[[Namespace, Step], Outcome]] = {
     "verify": verify,
     "report": report,
     "ops": ops,
-    "install-caffe": install_caffe,
+    "install": install,
+    "install-caffe": install,
 }
 
 
@@ -136,6 +126,15 @@ def _save_calibration(result: Export, path: Path, flags: Namespace) -> None:
         mean=flags.calibration_mean,
         scale=flags.calibration_scale,
     )
+
+
+def _mismatch(verification: Verification) -> MismatchError:
+    error = MismatchError(verification)
+    error.message = (  # the summary has the figures
+        "The net does not match the model, and no file was changed. --layers shows each "
+        "layer's error. Check the weights and the flags, or accept it with --tolerance."
+    )
+    return error
 
 
 def _fails(result: Export, verification: Verification) -> bool:

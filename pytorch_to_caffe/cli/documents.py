@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from ..api.result import Export
-from ..diagnostics import Blocker, ExportError
 from ..ir.shapes import Shape
 from ..verify import Comparison, Verification
-from .failures import explain, in_flags
 from .loading import Weights
-
-Document = dict[str, Any]
-
-_FORMAT_VERSION = 1
-
-
-def as_json(document: Document, error: BaseException | None) -> str:
-    whole = {"format_version": _FORMAT_VERSION, "ok": error is None, **document}
-    whole["error"] = None if error is None else _error(error)
-    return json.dumps(whole, indent=2, allow_nan=False) + "\n"
+from .outcome import Document
+from .style import for_command
 
 
 def summary(
@@ -39,7 +27,7 @@ def summary(
         "net": _net(result),
         "weights": None if weights is None else _weights(weights),
         "verification": None if verification is None else _verification(verification),
-        "warnings": [*(weights.warnings if weights else ()), *map(in_flags, warnings)],
+        "warnings": [*(weights.warnings if weights else ()), *map(for_command, warnings)],
     }
 
 
@@ -86,23 +74,3 @@ def _comparison(row: Comparison) -> Document:
 def _finite(number: float) -> float | None:
     """JSON has no infinity."""
     return number if math.isfinite(number) else None
-
-
-def _error(error: BaseException) -> Document:
-    blockers = error.blockers if isinstance(error, ExportError) else ()
-    return {
-        "type": type(error).__name__,
-        "message": explain(error),
-        "blockers": list(map(_blocker, blockers)),
-    }
-
-
-def _blocker(blocker: Blocker) -> Document:
-    origin = blocker.origin
-    return {
-        "call": origin.call,
-        "module": origin.module,
-        "location": origin.location,
-        "reason": in_flags(blocker.reason),
-        "remedy": in_flags(blocker.remedy),
-    }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,14 +13,17 @@ from ..diagnostics import SaveError
 
 
 @contextmanager
-def drafts_of(files: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
-    """A draft for each file, under the same key. They replace the files if the block succeeds."""
+def drafts_of(files: Mapping[str, Path], inputs: Iterable[Path]) -> Iterator[dict[str, Path]]:
+    """Yield a draft for each file, by the same key. They replace the files if the block succeeds.
+
+    A file that is one of the ``inputs`` is refused before the block starts.
+    """
     try:
-        with replacing(*files.values()) as opened:
+        with replacing(*files.values(), keep=inputs) as opened:
             for file in opened:
                 file.close()
             yield {kind: Path(file.name) for kind, file in zip(files, opened, strict=True)}
     except OSError as error:
         cause = error.__context__ if isinstance(error, SaveError) else error  # it names a draft
-        named = [path for path in files.values() if str(path.resolve()) == error.filename]
+        named = [path for path in files.values() if os.path.realpath(path) == error.filename]
         raise SaveError.of(named or files.values(), cause or error) from error

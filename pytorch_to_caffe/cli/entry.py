@@ -6,10 +6,10 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from . import documents, terminal
-from .commands import COMMANDS, Outcome
-from .failures import UsageError, explain
-from .parser import parse
+from . import terminal
+from .failures import explain
+from .outcome import Outcome
+from .parser import UsageError, parse
 
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
@@ -19,6 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         flags = parse(words)
         with terminal.stdout_reserved(), terminal.progress() as step:
+            step("Starting PyTorch")
+            from .commands import COMMANDS
+
             outcome = COMMANDS[flags.command](flags, step)
     except (Exception, KeyboardInterrupt) as error:
         if "--traceback" in words:
@@ -26,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         outcome = Outcome({}, error=error)
     # Read from the words, since they also hold for a command line that could not be parsed.
     if "--json" in words:
-        terminal.show(documents.as_json(outcome.document, outcome.error))
+        terminal.show(outcome.as_json())
     elif outcome.view is not None:
         terminal.show(outcome.view)
     if outcome.error is None:

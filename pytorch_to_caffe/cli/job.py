@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import itertools
 from argparse import Namespace
 from pathlib import Path
@@ -10,14 +9,18 @@ from typing import Any
 
 from torch import Tensor
 
+from .. import runtimes
 from ..api.export import export
 from ..api.result import Export
 from ..data.preprocess import Preprocess
-from ..diagnostics import VerificationError
+from ..diagnostics import Message, VerificationError
+from ..options import Options
 from ..pytorch_to_caffe import trans_net
 from ..verify import Verification
-from .failures import UsageError, forward_explained
+from . import declared
+from .forward import forward_explained
 from .loading import load_inputs, load_model, load_samples, load_weights
+from .parser import UsageError
 from .terminal import Step
 
 _FRESH_SAMPLES = 2
@@ -26,6 +29,11 @@ _FRESH_SAMPLES = 2
 class Job:
     def __init__(self, flags: Namespace, step: Step) -> None:
         self.flags, self._step = flags, step
+        if (runtime := getattr(flags, "runtime", None)) and runtime not in runtimes.RUNTIMES:
+            choices = ", ".join(runtimes.RUNTIMES)
+            raise UsageError(
+                f"--runtime has an invalid choice, {runtime!r}. Choose from: {choices}."
+            )
         step(f"Loading {flags.model}")
         self.model = load_model(flags.model, flags.model_key, flags.trust)
         self.inputs = load_inputs(flags.input, self.model.keywords)
@@ -43,19 +51,14 @@ class Job:
     def export(self, **instead: Any) -> Export:
         """``instead`` overrides flags."""
         flags = Namespace(**vars(self.flags) | instead)
-        self._step(f"Exporting {self.model.name} for {flags.target}")
+        self._step(f"Exporting {self.model.name} for {flags.target or Options.target}")
         module, args = self.model.module, self.inputs.args
         options = {
             "kwargs": self.inputs.kwargs,
-            "target": flags.target,
-            "input_names": flags.input_name or self.inputs.blob_names,
-            "output_names": flags.output_name or None,
-            "stop_at": flags.stop_at,
-            "keep_branches": flags.keep_branches,
+            "input_names": self.inputs.blob_names,
             "preprocess": _preprocess(flags),
-            "substitute": flags.substitute,
+            **declared.given(flags, Options),
         }
-        options |= _given(name=flags.name, optimize=flags.optimize)
         with forward_explained(module, self.inputs):
             if flags.classic_names:
                 return trans_net(module, args, **options)
@@ -64,11 +67,11 @@ class Job:
 
     def verify(self, result: Export, files: tuple[Path, Path] | None = None) -> Verification:
         flags, samples = self.flags, self._samples()
-        has_opencv = flags.target == "opencv" and importlib.util.find_spec("cv2") is not None
-        runtime = flags.runtime or ("opencv" if has_opencv else "builtin")
+        runtime = flags.runtime or runtimes.default_runtime(result.target)
         self._step(f"Verifying ({'dumps' if flags.dumps else runtime})")
+        own = () if isinstance(samples, int) else samples
         try:
-            with forward_explained(self.model.module, self.inputs):
+            with forward_explained(self.model.module, self.inputs, own):
                 return result.verify(
                     runtime,
                     samples=samples,
@@ -80,25 +83,17 @@ class Job:
         except VerificationError as error:
             if flags.command == "verify":
                 raise
-            raise VerificationError(
-                f"{error}\nNothing was written. To go on unchecked, pass --no-verify."
-            ) from error
+            way_out = "\nNothing was written. To go on unchecked, pass --no-verify."
+            raise VerificationError(Message(error.message, way_out)) from error
 
     def _samples(self) -> int | list[tuple[Tensor, ...]]:
         given = self.flags.samples
         if not any(text.isdecimal() for text in given):
             files = (load_samples(Path(text), self.inputs) for text in given)
             return list(itertools.chain.from_iterable(files)) or _FRESH_SAMPLES
-        if len(given) > 1:
-            raise UsageError("--samples takes one number, or files. Give one or the other.")
         return int(given[0])
 
 
 def _preprocess(flags: Namespace) -> Preprocess | None:
-    given = _given(scale=flags.scale, mean=flags.mean, std=flags.std, bgr=flags.bgr or None)
+    given = declared.given(flags, Preprocess)
     return Preprocess(**given) if given else None
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    """The rest keep the library's defaults."""
-    return {name: value for name, value in options.items() if value is not None}

@@ -37,15 +37,15 @@ def _styles(saved: Net, flags: Namespace) -> Iterator[dict[str, Any]]:
 
 def _with_saved_names(saved: Net, job: Job, style: dict[str, Any]) -> Export:
     options = {**style, "name": job.flags.name or saved.message.name}
-    if not job.flags.input_name and len(saved.inputs) == len(list(job.inputs)):
-        options["input_name"] = list(saved.inputs)
+    if not job.flags.input_names and len(saved.inputs) == len(list(job.inputs)):
+        options["input_names"] = list(saved.inputs)
     result = job.export(**options)
-    if job.flags.output_name or _types(result.net) != _types(saved.message):
+    if job.flags.output_names or _types(result.net) != _types(saved.message):
         return result
     # Blob for blob, since a net need not write its outputs in the order that the model returns.
     renamed = dict(zip(_tops(result.net), _tops(saved.message), strict=True))
     names = [renamed[name] for name in result.output_names]
-    return result if names == result.output_names else job.export(**options, output_name=names)
+    return result if names == result.output_names else job.export(**options, output_names=names)
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -1,32 +1,63 @@
-"""What the file names on a command line stand for."""
+"""Which files a command line reads, and which it writes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..report import FORMAT_OF
-from .failures import UsageError
+from . import values
+
+_NOT_READ = {"command", "output", "report", "name", "format"}
+_NEVER_DATA = {".prototxt", ".caffemodel", ".html", ".htm", ".csv", ".json"}
 
 
-def net_files(stem: str) -> tuple[Path, Path]:
-    """The prototxt and the caffemodel. The name of either also serves as their stem."""
-    if not stem or stem.endswith(("/", "\\")) or Path(stem).name in ("", ".."):
-        raise UsageError(f"{stem!r} names no file. Give a stem, such as {Path(stem, 'net')}.")
-    stem = stem.removesuffix(".prototxt").removesuffix(".caffemodel")
-    return Path(f"{stem}.prototxt"), Path(f"{stem}.caffemodel")
+def outputs(flags: Namespace) -> dict[str, Path]:
+    """List the files to write, by kind. A report's format is settled on the way."""
+    files = {}
+    if flags.command == "convert":
+        files["prototxt"], files["caffemodel"] = net_files([flags.output])
+        if flags.calibration_list:
+            files["calibration"] = Path(f"{flags.output}.calibration.prototxt")
+    if report := getattr(flags, "report", None):
+        files["report"] = report
+        flags.format = getattr(flags, "format", None) or values.report_format(report)
+    return files
 
 
-def given_net_files(names: Sequence[str]) -> tuple[Path, Path]:
+def inputs(flags: Namespace) -> list[Path]:
+    """List the files that the flags name, and the data in the folders that they name."""
+    found = []
+    for path in map(Path, filter(None, _names(flags))):
+        if os.path.isdir(path):  # noqa: PTH112, since Path's own raises for a long name
+            found += [file for file in path.glob("*") if file.suffix.lower() not in _NEVER_DATA]
+        else:
+            found.append(path)
+    return found
+
+
+def net_files(names: Sequence[str]) -> tuple[Path, Path]:
+    """Give the prototxt and the caffemodel that a stem, or two names, stand for."""
     match names:
         case [stem]:
-            return net_files(stem)
+            return Path(f"{values.stem(stem)}.prototxt"), Path(f"{values.stem(stem)}.caffemodel")
         case [prototxt, caffemodel]:
             return Path(prototxt), Path(caffemodel)
-    raise UsageError("After MODEL, give a STEM, or a prototxt and then a caffemodel.")
+    raise ArgumentTypeError("after MODEL, give a STEM, or a prototxt and then a caffemodel")
 
 
-def report_format(path: Path) -> str:
-    if format := FORMAT_OF.get(path.suffix.lower()):
-        return format
-    raise UsageError(f"{path} names no kind of report. End it in .txt, .csv, .json or .html.")
+def _names(flags: Namespace) -> Iterator[str | Path]:
+    """Every value counts as a possible path, so that a new flag is covered too."""
+    for name, value in vars(flags).items():
+        if name not in _NOT_READ:
+            items = value if isinstance(value, list) else [value]
+            yield from (item for item in items if isinstance(item, (str, Path)))
+    for text in getattr(flags, "input", None) or ():
+        if parts := values.INPUT.fullmatch(text.strip()):
+            yield parts["source"].strip()
+    if parts := values.REFERENCE.fullmatch(getattr(flags, "model", "")):
+        home = parts["home"]
+        yield home if home.endswith(".py") else f"{home.replace('.', '/')}.py"
+    if flags.command == "verify":
+        yield from net_files(flags.files)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from ..report.text import printable
+from ..diagnostics.wording import printable
 
 Step = Callable[[str], None]
 
@@ -53,7 +53,7 @@ def progress() -> Iterator[Step]:
 
         def step(name: str) -> None:
             shown.close()
-            if console.is_terminal:
+            if name and console.is_terminal:
                 shown.enter_context(console.status(plain(name)))
 
         yield step

@@ -10,8 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from .documents import Document
-from .loading import listed
+from ..diagnostics.wording import counted, listed
+from .outcome import Document
 from .terminal import plain
 
 Row = tuple[str, Text]
@@ -42,7 +42,7 @@ def operators(document: Document) -> RenderableType:
 
 
 def _net_rows(net: Document) -> Iterator[Row]:
-    yield "Net", plain(f"{net['name']}, {_count(net['layers'], 'layer')}, target {net['target']}")
+    yield "Net", plain(f"{net['name']}, {counted(net['layers'], 'layer')}, target {net['target']}")
     for label, blobs in [("Input", net["inputs"]), ("Output", net["outputs"])]:
         for blob in blobs:
             yield label, plain(f"{blob['name']} {'x'.join(map(str, blob['shape']))}")
@@ -78,8 +78,8 @@ def _verification_rows(verification: Document | None) -> Iterator[Row]:
         return
     figures = (
         f"largest error {_error(verification['error'])}, tolerance {verification['tolerance']:g} "
-        f"({verification['runtime']}, {_count(verification['samples'], 'sample')}, "
-        f"{_count(len(verification['layers']), 'blob')})"
+        f"({verification['runtime']}, {counted(verification['samples'], 'sample')}, "
+        f"{counted(len(verification['layers']), 'blob')})"
     )
     if first := verification["first_divergence"]:
         module = f"module {first['module']!r}" if first["module"] else "the model itself"
@@ -112,7 +112,3 @@ def _table(texts: Iterable[str], numbers: Iterable[str] = ()) -> Table:
 
 def _error(error: float | None) -> str:
     return "inf" if error is None else f"{error:.1e}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

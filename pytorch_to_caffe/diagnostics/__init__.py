@@ -8,7 +8,7 @@ from .causes import Cause, cause_of
 from .errors import ExportError, SaveError, Unsupported, VerificationError
 from .message import Message, Setting, Style, python_style, render
 from .origin import THE_INPUT, THE_MODEL, THE_OUTPUT, Origin
-from .remedies import USUAL_REMEDIES, AddConverter, Advice, Remedy, SetOption, StopAt
+from .remedies import USUAL_REMEDIES, AddConverter, Advice, Deploy, Remedy, SetOption, StopAt
 
 __all__ = [
     "THE_INPUT",
@@ -20,6 +20,7 @@ __all__ = [
     "Blocker",
     "Cause",
     "Code",
+    "Deploy",
     "ExportError",
     "Message",
     "Origin",

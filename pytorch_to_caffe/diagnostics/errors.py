@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .blocker import Blocker, Code
-from .message import Message
+from .listing import listing
 from .origin import Origin
 from .remedies import USUAL_REMEDIES, Remedies, any_of, as_remedies
 
@@ -20,12 +20,9 @@ class ExportError(Exception):
 
     @classmethod
     def listing(cls, blockers: Iterable[Blocker]) -> ExportError:
-        """Make the error that lists these blockers, each once."""
-        distinct = {blocker.identity: blocker for blocker in blockers}.values()
-        count = f"{len(distinct)} blocker{'s' if len(distinct) > 1 else ''}"
-        items = [Message(f"{n}. ", blocker.message) for n, blocker in enumerate(distinct, 1)]
-        heading = f"The model cannot be exported: {count}."
-        return cls(Message.joined("\n\n", [heading, *items]), distinct)
+        """Make the error that holds each of these blockers once, and names each cause once."""
+        distinct = list({blocker.identity: blocker for blocker in blockers}.values())
+        return cls(listing(distinct), distinct)
 
 
 class SaveError(ExportError, OSError):

@@ -61,6 +61,17 @@ class SetOption(Remedy):
 
 
 @dataclass(frozen=True)
+class Deploy(Remedy):
+    """Split the model between the chip and the host."""
+
+    kind = "deploy"
+
+    @property
+    def message(self) -> str:
+        return "use `deploy`, which runs on the host what the chip cannot"
+
+
+@dataclass(frozen=True)
 class AddConverter(Remedy):
     """Teach the exporter the call."""
 

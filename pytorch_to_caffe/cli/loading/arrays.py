@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .failures import LoadError, damaged, one_line, opened
+from ...diagnostics.wording import one_line
+from .failures import LoadError, damaged, opened
 
 
 def read_arrays(path: Path) -> list[tuple[str | None, Tensor]]:

@@ -7,7 +7,8 @@ import zipfile
 from enum import Enum
 from pathlib import Path
 
-from .failures import LoadError, damaged, one_line, opened
+from ...diagnostics.wording import one_line
+from .failures import LoadError, damaged, opened
 
 PICKLE_START = b"\x80"
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")

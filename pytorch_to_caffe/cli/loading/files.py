@@ -14,8 +14,9 @@ from pathlib import Path
 import torch
 from torch.package.package_importer import PackageImporter
 
+from ...diagnostics.wording import one_line
 from .containers import PICKLE_START, Container, identify
-from .failures import LoadError, one_line
+from .failures import LoadError
 
 
 def read_file(path: Path, trust: bool) -> object:

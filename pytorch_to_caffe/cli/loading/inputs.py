@@ -14,23 +14,13 @@ from torch import Tensor
 
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
+from ...diagnostics.wording import one_line
+from ..values import DTYPE_NAMES, INPUT
 from .arrays import read_arrays
-from .failures import LoadError, one_line
+from .failures import LoadError
 
-DTYPES = {
-    "float32": torch.float32,
-    "int64": torch.int64,
-    "int32": torch.int32,
-    "uint8": torch.uint8,
-    "bool": torch.bool,
-}
+DTYPES = {name: getattr(torch, name) for name in DTYPE_NAMES}
 
-_NUMBER = r"[-+]?\d+(?:\.\d+)?"
-_INPUT = re.compile(
-    r"(?:(?P<name>[^=/\\]+)=)?(?P<source>.*?)(?::(?P<dtype>[a-z]\w*))?"
-    rf"(?::(?P<low>{_NUMBER})\.\.(?P<high>{_NUMBER}))?",
-    re.DOTALL,
-)
 _SHAPE = re.compile(r"[\[(]?\s*\d+(\s*[x,]\s*\d+)*\s*,?\s*[\])]?")
 
 
@@ -47,6 +37,11 @@ class Inputs:
     def __iter__(self) -> Iterator[Input]:
         """In the order of the net's inputs."""
         return iter(self.positional + self.by_keyword)
+
+    def like(self, tensors: Sequence[Tensor]) -> Inputs:
+        """Put other tensors in the places of these."""
+        every = [Input(name, tensor) for (name, _), tensor in zip(self, tensors, strict=True)]
+        return Inputs(every[: len(self.positional)], every[len(self.positional) :])
 
     @property
     def args(self) -> tuple[Tensor, ...]:
@@ -79,7 +74,7 @@ def load_inputs(texts: Sequence[str], keywords: Sequence[str] | None = ()) -> In
 
 
 def _read(text: str, generator: torch.Generator) -> list[Input]:
-    parts = _INPUT.fullmatch(text.strip())
+    parts = INPUT.fullmatch(text.strip())
     assert parts is not None
     name, source = parts["name"], parts["source"].strip()
     if parts["dtype"] not in (None, *DTYPES):

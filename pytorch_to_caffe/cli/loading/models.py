@@ -14,8 +14,9 @@ from torch.export import ExportedProgram
 
 from ...capture import unwrapped
 from ...capture.torch_private import describe, operator_name, tree_unflatten
+from ...diagnostics.wording import listed
 from .containers import Container, identify
-from .failures import LoadError, listed
+from .failures import LoadError
 from .files import read_file
 from .nesting import entries, entry_at
 from .source import build, is_reference, search_for_imports

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from .failures import LoadError, listed
+from ...diagnostics.wording import listed
+from .failures import LoadError
 
 T = TypeVar("T")
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from torch import Tensor
 
+from ...diagnostics.wording import listed
 from .arrays import read_arrays
-from .failures import LoadError, listed
+from .failures import LoadError
 from .inputs import Inputs
 
 

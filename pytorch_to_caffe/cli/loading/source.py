@@ -6,7 +6,6 @@ import ast
 import functools
 import importlib
 import importlib.util
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,17 +16,17 @@ from typing import Any
 import torch
 from torch import nn
 
-from .failures import LoadError, one_line, opened
-
-_REFERENCE = re.compile(r"(?P<home>.+?\.py|[\w.]+):(?P<name>[\w.]+)(?P<call>\(.*)?", re.DOTALL)
+from ...diagnostics.wording import one_line
+from ..values import REFERENCE
+from .failures import LoadError, opened
 
 
 def is_reference(text: str) -> bool:
-    return _REFERENCE.fullmatch(text) is not None
+    return REFERENCE.fullmatch(text) is not None
 
 
 def build(reference: str) -> nn.Module:
-    parts = _REFERENCE.fullmatch(reference)
+    parts = REFERENCE.fullmatch(reference)
     assert parts is not None
     home, name = parts["home"], parts["name"]
     args, kwargs = _arguments(parts["call"] or "()")

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
-from .failures import LoadError, listed, one_line
+from ...diagnostics.wording import listed, one_line
+from .failures import LoadError
 from .files import read_file
 from .nesting import entries, entry_at
 

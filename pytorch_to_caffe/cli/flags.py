@@ -1,0 +1,179 @@
+"""Each command's flags. A flag's ``dest`` is the name of its option in Python."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..data.preprocess import Preprocess
+from ..options import Options
+from ..report import FORMATS
+from ..targets import SUBSTITUTIONS, TARGETS
+from . import declared, values
+
+NEEDS = {
+    "weights_key": "weights",
+    "allow_surplus_keys": "weights",
+    **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
+}
+"""Flags that mean nothing without another."""
+
+
+def _model(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "model",
+        metavar="MODEL",
+        help="package.module:callable or file.py:callable, perhaps with (arguments); or a "
+        "TorchScript, .pt2, torch.package or pickled model",
+    )
+    add(
+        "-i",
+        "--input",
+        action="append",
+        required=True,
+        help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE.npy or "
+        f"FILE.npz; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
+    )
+    add("-w", "--weights", type=Path, metavar="FILE", help="a checkpoint or a safetensors file")
+    add("--weights-key", metavar="KEY", help="which state dict in that file, or which prefix")
+    add("--model-key", metavar="KEY", help="which of several models in MODEL's file")
+    add("--allow-surplus-keys", action="store_true", help="leave out weights that the model lacks")
+    add("--trust", action="store_true", help="load files whose unpickling can run code")
+
+
+def _export(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("export")
+    target = {"choices": TARGETS, "metavar": None}
+    declared.add_flags(group, Options, target=target, substitute={"choices": SUBSTITUTIONS})
+    group.add_argument(
+        "--classic-names",
+        action="store_true",
+        help="name layers and blobs as trans_net does, and by default do not optimize",
+    )
+
+
+def _preprocessing(parser: ArgumentParser) -> None:
+    about = "The net is fed pixels, and gives the model (pixels * scale - mean) / std."
+    declared.add_flags(parser.add_argument_group("preprocessing", about), Preprocess)
+
+
+def _verification(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("verification").add_argument
+    add(
+        "--runtime",
+        metavar="NAME",
+        help="builtin, caffe, or a target's own, which is its default where installed",
+    )
+    add(
+        "--samples",
+        action="append",
+        default=[],
+        metavar="N|FILE",
+        help="how many fresh inputs (default: 2), or .npy or .npz files of your own",
+    )
+    add(
+        "--tolerance",
+        type=values.not_negative,
+        default=1e-3,
+        metavar="X",
+        help="the largest error, relative to the largest value (default: 1e-3)",
+    )
+    add("--dumps", type=Path, metavar="FOLDER", help="a device's .npy blobs, in place of a runtime")
+
+
+def _layer_table(parser: ArgumentParser) -> None:
+    parser.add_argument("--layers", action="store_true", help="show each layer's error")
+
+
+def _no_verify(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-verify", action="store_true", help="do not run the net")
+
+
+def _calibration(parser: ArgumentParser) -> None:
+    about = "STEM.calibration.prototxt, from which Xilinx's quantizer reads its images."
+    add = parser.add_argument_group("calibration", about).add_argument
+    add("--calibration-list", metavar="FILE", help="write it, for this list of images")
+    add("--calibration-root", default="", metavar="FOLDER", help="where the images are")
+    add("--calibration-batch", type=values.positive, default=10, metavar="N", help="default: 10")
+    add(
+        "--calibration-mean", type=values.numbers, default=(), metavar="B,G,R", help="from 0 to 255"
+    )
+    add("--calibration-scale", type=values.number, default=1.0, metavar="X", help="after the mean")
+
+
+def _convert(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        required=True,
+        type=values.stem,
+        metavar="STEM",
+        help="write STEM.prototxt and STEM.caffemodel",
+    )
+    add(
+        "--report", type=Path, metavar="FILE", help="also write a .txt, .csv, .json or .html report"
+    )
+
+
+def _verify(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILES",
+        help="after MODEL: STEM, or a prototxt and a caffemodel",
+    )
+
+
+def _report(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        dest="report",
+        type=Path,
+        metavar="FILE",
+        help="write it here, not to stdout",
+    )
+    add("--format", choices=FORMATS, help="default: by the extension of FILE, or table")
+    add("--by", choices=("layer", "module"), help="what a row of the table or the CSV is")
+    add("--depth", type=values.positive, metavar="N", help="add up by module, down to this depth")
+    add(
+        "--timings",
+        type=Path,
+        metavar="FILE",
+        help="a profiler's output, or a CSV of layer and time",
+    )
+
+
+def _ops(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("-t", "--target", choices=TARGETS, default="caffe", help="default: caffe")
+    add("--markdown", action="store_true", help="one Markdown table of all targets")
+
+
+def _install(parser: ArgumentParser) -> None:
+    parser.add_argument("runtime", metavar="NAME", help="caffe, or a target's own runtime")
+
+
+_NET = (_model, _export, _preprocessing)
+COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
+    "convert": (
+        "Write a verified prototxt and caffemodel.",
+        [*_NET, _verification, _calibration, _convert, _layer_table, _no_verify],
+    ),
+    "check": ("List the blockers and the CPU layers, and write nothing.", _NET),
+    "verify": (
+        "Compare existing files with a model.",
+        [*_NET, _verification, _verify, _layer_table],
+    ),
+    "report": (
+        "Show which module became which layers.",
+        [*_NET, _verification, _report, _no_verify],
+    ),
+    "ops": ("List the operators that a target supports.", [_ops]),
+    "install": ("Install a runtime in an environment of its own.", [_install]),
+    "install-caffe": ("The same as `install caffe`.", []),
+}

@@ -1,0 +1,71 @@
+"""Reads the value of a flag."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentTypeError
+from fractions import Fraction
+from pathlib import Path
+
+from ..report import FORMAT_OF
+
+DTYPE_NAMES = ("float32", "int64", "int32", "uint8", "bool")
+
+_NUMBER = r"[-+]?\d+(?:\.\d+)?"
+INPUT = re.compile(
+    r"(?:(?P<name>[^=/\\]+)=)?(?P<source>.*?)(?::(?P<dtype>[a-z]\w*))?"
+    rf"(?::(?P<low>{_NUMBER})\.\.(?P<high>{_NUMBER}))?",
+    re.DOTALL,
+)
+"""``[NAME=]SHAPE[:TYPE][:LOW..HIGH]`` or ``[NAME=]FILE[:TYPE]``. Any text matches."""
+
+REFERENCE = re.compile(r"(?P<home>.+?\.py|[\w.]+):(?P<name>[\w.]+)(?P<call>\(.*)?", re.DOTALL)
+"""``package.module:callable(arguments)`` or ``file.py:callable(arguments)``."""
+
+
+def number(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except (ValueError, ArithmeticError):
+        raise ArgumentTypeError(f"{text!r} is not a number, such as 0.5 or 1/255") from None
+
+
+def numbers(text: str) -> list[float]:
+    return list(map(number, text.strip("[]()").split(",")))
+
+
+def not_negative(text: str) -> float:
+    if (value := number(text)) < 0:
+        raise ArgumentTypeError(f"{text} is negative")
+    return value
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def size(text: str) -> int | tuple[int, ...]:
+    """Read ``256`` or ``256x320``."""
+    sides = tuple(positive(side.strip()) for side in re.split("[x,]", text))
+    return sides[0] if len(sides) == 1 else sides
+
+
+def stem(text: str) -> str:
+    """Read the stem of a net's two files. The name of either also serves."""
+    if not text or text.endswith(("/", "\\")) or Path(text).name in ("", ".."):
+        raise ArgumentTypeError(f"{text!r} names no file. Give a stem, such as {Path(text, 'net')}")
+    return text.removesuffix(".prototxt").removesuffix(".caffemodel")
+
+
+def report_format(path: Path) -> str:
+    if format := FORMAT_OF.get(path.suffix.lower()):
+        return format
+    raise ArgumentTypeError(f"{path} names no kind of report. End it in .txt, .csv, .json or .html")

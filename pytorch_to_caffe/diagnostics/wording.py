@@ -1,0 +1,31 @@
+"""Small pieces of wording that messages share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Iterable[str], shown: int = 5) -> str:
+    """Join the first few names, and count the rest."""
+    every = list(names)
+    rest = f" and {len(every) - shown} more" if len(every) > shown else ""
+    return ", ".join(every[:shown]) + rest
+
+
+def one_line(error: BaseException) -> str:
+    """Give the gist of an exception from other people's code."""
+    lines = [line.strip() for line in str(error).strip().splitlines()]
+    if any(line.startswith("Traceback of TorchScript") for line in lines):
+        return lines[-1].rstrip(".")
+    has_heading = bool(lines) and lines[0].endswith(":")
+    text = " ".join(lines[: 1 + has_heading]).rstrip(".?")
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def printable(text: str) -> str:
+    """Write control characters, line breaks and changes of direction as escapes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
