@@ -4,6 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from .diagnostics import Blocker, ExportError, SaveError, Unsupported, VerificationError
+from .diagnostics.progress import show_progress
 from .lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from .api.result import Export
     from .convert import primitives
     from .convert.extend import converter, custom_layer
+    from .data.errors import DataError
+    from .data.photographs import Photographs
     from .data.preprocess import Preprocess
     from .pytorch_to_caffe import (
         Rp,
@@ -32,6 +35,8 @@ else:
             "primitives": ".convert",
             "converter": ".convert.extend",
             "custom_layer": ".convert.extend",
+            "DataError": ".data.errors",
+            "Photographs": ".data.photographs",
             "Preprocess": ".data.preprocess",
             "Rp": ".pytorch_to_caffe",
             "layer_names": ".pytorch_to_caffe",
@@ -47,9 +52,11 @@ else:
 
 __all__ = [
     "Blocker",
+    "DataError",
     "Export",
     "ExportError",
     "MismatchError",
+    "Photographs",
     "Preprocess",
     "Rp",
     "SaveError",
@@ -65,6 +72,7 @@ __all__ = [
     "pytorch_to_caffe",
     "save_caffemodel",
     "save_prototxt",
+    "show_progress",
     "targets",
     "torch_to_caffe_names",
     "trans_net",

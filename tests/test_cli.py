@@ -178,7 +178,7 @@ def test_torchscript_says_why_an_input_is_wrong(cli):
     ("words", "status", "cause"),
     [
         ("models.py:Tiny -i 1x5x6x6", 1, "fails on the input 1x5x6x6:float32, in module 'conv'"),
-        (f"{TINY} -i 1x3", 1, "Give one --input for each"),
+        (f"{TINY} -i 1x3", 1, "Give each of its inputs in --input"),
         ("tiny.pth -i 1x3x6x6", 1, "state dict, but no model"),
         ("models.py:Text -i 1x3 -w tiny.pth", 1, "missing keys: embed.weight"),
         ("models.py:Branching -i 1x3x6x6", 1, "--keep-branches"),
@@ -211,7 +211,7 @@ def test_a_full_disk_is_told_by_the_real_names(cli, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("pytorch_to_caffe.result.write_net", fail)
+    monkeypatch.setattr("pytorch_to_caffe.api.result.write_net", fail)
     assert "net.prototxt, net.caffemodel: No space left" in cli(f"convert {TINY} -o net", 1).err
     assert list(folder()) == ["models.py"]
 
@@ -226,7 +226,7 @@ def test_check(cli):
     assert "models.py:" in blocker["location"] and "--stop-at" in blocker["remedy"]
     assert "frozen" in cli(f"{branching} --keep-branches").out
     assert "conv 1x4x4x4" in cli(f"{branching} --stop-at conv").out
-    assert "--stop-at 'norm'" in cli("""check 'models.py:Tiny("Tanh")' -i 1,3,6,6 -t dpu""", 1).err
+    assert "--stop-at norm" in cli("""check 'models.py:Tiny("Tanh")' -i 1,3,6,6 -t dpu""", 1).err
     assert "CPU 1     conv2d: " in cli("check 'torch.nn:Conv2d(3, 4, 17)' -i 1,3,20,20 -t dpu").out
     assert list(folder()) == ["models.py"]
 
@@ -295,7 +295,7 @@ def test_dumps_with_infinities_are_valid_json(cli):
     np.save("x.npy", np.ones((1, 3, 6, 6)))
     Path("dumps").mkdir()
     np.save("dumps/mix.npy", np.full((1, 4, 4, 4), np.inf))
-    assert "--samples FILE" in cli(f"verify {TINY} net --dumps dumps", 1).err
+    assert "--samples" in cli(f"verify {TINY} net --dumps dumps", 1).err
     document = cli(f"verify {TINY} net --dumps dumps --samples x.npy --json", 1).json
     first = document["verification"]["first_divergence"]
     assert (first["blob"], first["error"]) == ("mix", None)

@@ -208,7 +208,7 @@ def test_an_edit_that_would_lose_weights_is_refused(export, edits, message, tmp_
 
 def test_deleting_the_owner_of_shared_weights_is_refused(tmp_path):
     conv = nn.Conv2d(32, 32, 3, padding=1)
-    result = p2c.export(nn.Sequential(conv, nn.Tanh(), conv), torch.randn(1, 32, 3, 3))
+    result = p2c.export(nn.Sequential(*[conv, nn.Tanh()] * 8), torch.randn(1, 32, 3, 3))
     del result.net.layer[1]
     with pytest.raises(p2c.ExportError, match="has no weights"):
         saved(result, tmp_path)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import logging
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from .. import catalog, runtimes
@@ -20,6 +22,18 @@ from .job import Job
 from .matching import export_like
 from .outcome import Outcome
 from .terminal import Step, plain
+
+
+def run(flags: Namespace, step: Step) -> Outcome:
+    """Run the command, and note what the library logs as warnings meanwhile."""
+    logger, noted = logging.getLogger("pytorch_to_caffe"), BufferingHandler(sys.maxsize)
+    noted.setLevel(logging.WARNING)
+    flags.logged = noted.buffer
+    logger.addHandler(noted)
+    try:
+        return _COMMANDS[flags.command](flags, step)
+    finally:
+        logger.removeHandler(noted)
 
 
 def convert(flags: Namespace, step: Step) -> Outcome:
@@ -106,7 +120,7 @@ def install(flags: Namespace, step: Step) -> Outcome:
     return Outcome({"folder": str(home)}, plain(f"{title} is installed in {home}"))
 
 
-COMMANDS: dict[str, Callable[[Namespace, Step], Outcome]] = {
+_COMMANDS: dict[str, Callable[[Namespace, Step], Outcome]] = {
     "convert": convert,
     "check": check,
     "verify": verify,
@@ -149,5 +163,6 @@ def _summary(
     files: dict[str, Path] | None = None,
     error: Exception | None = None,
 ) -> Outcome:
-    document = documents.summary(result, job.weights, verification, files)
+    logged = [log.getMessage() if log.args else log.msg for log in job.flags.logged]
+    document = documents.summary(result, job.weights, verification, files, logged)
     return Outcome(document, views.summary(document, getattr(job.flags, "layers", False)), error)

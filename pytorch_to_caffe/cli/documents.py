@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,8 +20,10 @@ def summary(
     weights: Weights | None,
     verification: Verification | None = None,
     files: Mapping[str, Path] | None = None,
+    logged: Sequence[str] = (),
 ) -> Document:
-    warnings = (result if verification is None else verification).warnings
+    own = (result if verification is None else verification).warnings
+    warnings = dict.fromkeys([*own, *logged])
     return {
         "files": {kind: str(path) for kind, path in (files or {}).items()},
         "net": _net(result),

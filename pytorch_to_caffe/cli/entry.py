@@ -20,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags = parse(words)
         with terminal.stdout_reserved(), terminal.progress() as step:
             step("Starting PyTorch")
-            from .commands import COMMANDS
+            from .commands import run
 
-            outcome = COMMANDS[flags.command](flags, step)
+            outcome = run(flags, step)
     except (Exception, KeyboardInterrupt) as error:
         if "--traceback" in words:
             traceback.print_exception(error)

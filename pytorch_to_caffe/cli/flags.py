@@ -33,8 +33,8 @@ def _model(parser: ArgumentParser) -> None:
         "--input",
         action="append",
         required=True,
-        help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE.npy or "
-        f"FILE.npz; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
+        help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE: .npy, .npz "
+        f"or a photograph; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
     )
     add("-w", "--weights", type=Path, metavar="FILE", help="a checkpoint or a safetensors file")
     add("--weights-key", metavar="KEY", help="which state dict in that file, or which prefix")
@@ -56,7 +56,13 @@ def _export(parser: ArgumentParser) -> None:
 
 def _preprocessing(parser: ArgumentParser) -> None:
     about = "The net is fed pixels, and gives the model (pixels * scale - mean) / std."
-    declared.add_flags(parser.add_argument_group("preprocessing", about), Preprocess)
+    group = parser.add_argument_group("preprocessing", about)
+    declared.add_flags(group, Preprocess)
+    group.add_argument(
+        "--preprocess-outside",
+        action="store_true",
+        help="the net takes what the model takes; these flags only say how photographs are read",
+    )
 
 
 def _verification(parser: ArgumentParser) -> None:
@@ -71,7 +77,7 @@ def _verification(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="N|FILE",
-        help="how many fresh inputs (default: 2), or .npy or .npz files of your own",
+        help="how many fresh inputs (default: 2), or your own: .npy, .npz or photographs",
     )
     add(
         "--tolerance",

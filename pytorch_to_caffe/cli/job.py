@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-from torch import Tensor
 
 from .. import runtimes
 from ..api.export import export
 from ..api.result import Export
+from ..data.paths import names_photographs
+from ..data.photographs import Photographs
 from ..data.preprocess import Preprocess
-from ..diagnostics import Message, VerificationError
+from ..diagnostics import ExportError, Message, VerificationError
 from ..options import Options
 from ..pytorch_to_caffe import trans_net
 from ..verify import Verification
@@ -34,9 +34,10 @@ class Job:
             raise UsageError(
                 f"--runtime has an invalid choice, {runtime!r}. Choose from: {choices}."
             )
+        self.preprocess = _preprocess(flags)
         step(f"Loading {flags.model}")
         self.model = load_model(flags.model, flags.model_key, flags.trust)
-        self.inputs = load_inputs(flags.input, self.model.keywords)
+        self.inputs = load_inputs(flags.input, self.model.keywords, self.preprocess)
         self.weights = None
         if flags.weights:
             step(f"Loading {flags.weights}")
@@ -56,20 +57,23 @@ class Job:
         options = {
             "kwargs": self.inputs.kwargs,
             "input_names": self.inputs.blob_names,
-            "preprocess": _preprocess(flags),
+            "preprocess": None if flags.preprocess_outside else self.preprocess,
             **declared.given(flags, Options),
         }
         with forward_explained(module, self.inputs):
             if flags.classic_names:
-                return trans_net(module, args, **options)
-            options.setdefault("name", self.model.name)
-            return export(module, args, **options)
+                result = trans_net(module, args, **options)
+            else:
+                result = export(module, args, **{"name": self.model.name} | options)
+        if self.weights:
+            self.weights.require(module.state_dict().keys())
+        return result
 
     def verify(self, result: Export, files: tuple[Path, Path] | None = None) -> Verification:
         flags, samples = self.flags, self._samples()
         runtime = flags.runtime or runtimes.default_runtime(result.target)
         self._step(f"Verifying ({'dumps' if flags.dumps else runtime})")
-        own = () if isinstance(samples, int) else samples
+        own = [s for s in samples if isinstance(s, tuple)] if isinstance(samples, list) else []
         try:
             with forward_explained(self.model.module, self.inputs, own):
                 return result.verify(
@@ -86,14 +90,23 @@ class Job:
             way_out = "\nNothing was written. To go on unchecked, pass --no-verify."
             raise VerificationError(Message(error.message, way_out)) from error
 
-    def _samples(self) -> int | list[tuple[Tensor, ...]]:
-        given = self.flags.samples
-        if not any(text.isdecimal() for text in given):
-            files = (load_samples(Path(text), self.inputs) for text in given)
-            return list(itertools.chain.from_iterable(files)) or _FRESH_SAMPLES
-        return int(given[0])
+    def data(self, texts: Sequence[str]) -> Any:
+        """Make the library's ``data`` of the files and folders that a flag names."""
+        items: list[Any] = []
+        for path in map(Path, texts):
+            items += [path] if names_photographs(path) else load_samples(path, self.inputs)
+        if self.preprocess and self.flags.preprocess_outside:
+            return Photographs(items, self.preprocess)
+        return items
+
+    def _samples(self) -> Any:
+        given = self.flags.samples or [str(_FRESH_SAMPLES)]
+        return int(given[0]) if given[0].isdecimal() else self.data(given)
 
 
 def _preprocess(flags: Namespace) -> Preprocess | None:
     given = declared.given(flags, Preprocess)
-    return Preprocess(**given) if given else None
+    try:
+        return Preprocess(**given) if given else None
+    except ExportError as error:
+        raise UsageError(error.message) from None

@@ -52,7 +52,8 @@ def parse(words: Sequence[str]) -> Namespace:
     if len(samples) > 1 and any(text.isdecimal() for text in samples):
         command.error("--samples takes one number, or files. Give one or the other")
     try:
-        flags.reads, flags.writes = paths.inputs(flags), paths.outputs(flags)
+        files = paths.outputs(flags)
+        flags.reads, flags.writes = paths.inputs(flags, files.values()), files
     except ArgumentTypeError as error:
         command.error(str(error))
     return flags

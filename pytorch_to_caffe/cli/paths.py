@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..data.paths import PICTURE_ENDINGS, find_photographs, names_photographs
+from ..diagnostics import ExportError
 from . import values
 
 _NOT_READ = {"command", "output", "report", "name", "format"}
@@ -26,15 +29,17 @@ def outputs(flags: Namespace) -> dict[str, Path]:
     return files
 
 
-def inputs(flags: Namespace) -> list[Path]:
-    """List the files that the flags name, and the data in the folders that they name."""
-    found = []
-    for path in map(Path, filter(None, _names(flags))):
-        if os.path.isdir(path):  # noqa: PTH112, since Path's own raises for a long name
-            found += [file for file in path.glob("*") if file.suffix.lower() not in _NEVER_DATA]
-        else:
-            found.append(path)
-    return found
+def inputs(flags: Namespace, written: Iterable[Path]) -> list[Path]:
+    """List the files that the flags name, and the data that their folders and lists hold."""
+    named = [Path(name) for name in _names(flags) if name]
+    # A folder can be huge, so it is searched only for the endings that are about to be written.
+    endings = {Path(os.path.realpath(path)).suffix.lower() for path in written} - _NEVER_DATA
+    held: list[Path] = []
+    for path in filter(names_photographs, named) if endings else ():
+        held += path.glob("*")
+        with contextlib.suppress(ExportError):  # its reader will say what is wrong
+            held += find_photographs(path) if endings & PICTURE_ENDINGS else []
+    return named + [path for path in held if path.suffix.lower() in endings]
 
 
 def net_files(names: Sequence[str]) -> tuple[Path, Path]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from ..diagnostics.progress import show_progress
 from ..diagnostics.wording import printable
 
 Step = Callable[[str], None]
@@ -47,16 +49,40 @@ def show_error(message: str) -> None:
 
 @contextmanager
 def progress() -> Iterator[Step]:
-    """Yields a function that names the step at hand. Only a terminal shows it."""
+    """Yield a function that names the step at hand. Only a terminal shows it, and long loops."""
     console = Console(stderr=True)
-    with ExitStack() as shown:
+    if not console.is_terminal:
+        yield lambda _: None
+        return
+    from rich import progress as bars  # slow to import
 
-        def step(name: str) -> None:
-            shown.close()
-            if name and console.is_terminal:
-                shown.enter_context(console.status(plain(name)))
+    label = bars.TextColumn("{task.description}", markup=False)
+    columns = bars.SpinnerColumn(), label, bars.BarColumn(), bars.TaskProgressColumn()
+    shown = bars.Progress(*columns, bars.TimeElapsedColumn(), console=console, transient=True)
+    main = shown.add_task("", total=None)
 
-        yield step
+    def step(name: str) -> None:
+        shown.reset(main, description=printable(name))
+        if name:
+            shown.start()
+            shown.refresh()
+        else:
+            shown.stop()
+
+    def track(items: Iterable[Any], name: str, total: int | None) -> Iterator[Any]:
+        task = shown.add_task(printable(name), total=total)
+        try:
+            for item in items:
+                yield item
+                shown.advance(task)
+        finally:
+            shown.remove_task(task)
+
+    try:
+        with show_progress(track):
+            yield step
+    finally:
+        shown.stop()
 
 
 @contextmanager

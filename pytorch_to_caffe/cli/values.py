@@ -13,11 +13,12 @@ DTYPE_NAMES = ("float32", "int64", "int32", "uint8", "bool")
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
 INPUT = re.compile(
-    r"(?:(?P<name>[^=/\\]+)=)?(?P<source>.*?)(?::(?P<dtype>[a-z]\w*))?"
+    r"(?:(?P<name>[^=/\\]+)=)?(?P<source>.*?)(?::(?P<shape>\d+(?:x\d+)+))?"
+    r"(?::(?P<dtype>[a-z]\w*))?"
     rf"(?::(?P<low>{_NUMBER})\.\.(?P<high>{_NUMBER}))?",
     re.DOTALL,
 )
-"""``[NAME=]SHAPE[:TYPE][:LOW..HIGH]`` or ``[NAME=]FILE[:TYPE]``. Any text matches."""
+"""``[NAME=]SHAPE[:TYPE][:LOW..HIGH]`` or ``[NAME=]FILE[:SHAPE][:TYPE]``. Any text matches."""
 
 REFERENCE = re.compile(r"(?P<home>.+?\.py|[\w.]+):(?P<name>[\w.]+)(?P<call>\(.*)?", re.DOTALL)
 """``package.module:callable(arguments)`` or ``file.py:callable(arguments)``."""

@@ -21,3 +21,9 @@ def opened(path: Path) -> BinaryIO:
         return path.open("rb")
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def untrusted(path: Path, reason: str) -> LoadError:
+    return LoadError(
+        f"{path} {reason}, so loading it can run code. If you trust its source, pass --trust."
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import pickle
-import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -16,18 +15,40 @@ from torch.package.package_importer import PackageImporter
 
 from ...diagnostics.wording import one_line
 from .containers import PICKLE_START, Container, identify
-from .failures import LoadError
+from .failures import LoadError, untrusted
+from .inert import read_inert
 
 
 def read_file(path: Path, trust: bool) -> object:
+    """Read a file whole, with every object in it."""
     container = identify(path)
+    with _explained(path, container):
+        return _READERS[container](path) if trust else _read_data(path, container)
+
+
+def read_weights(path: Path, trust: bool) -> object:
+    """Read a file for its tensors. Objects that may not or cannot be built stay inert."""
+    try:
+        return read_file(path, trust)
+    except _NeedsCode:
+        with _explained(path, Container.CHECKPOINT):
+            return read_inert(path)
+
+
+class _NeedsCode(LoadError):
+    """A checkpoint holds more than tensors and plain values."""
+
+
+@contextmanager
+def _explained(path: Path, container: Container) -> Iterator[None]:
     try:
         with _quiet():
-            return _READERS[container](path) if trust else _read_data(path, container)
+            yield
     except LoadError:
         raise
     except (ImportError, AttributeError) as error:
-        raise LoadError(
+        kind = _NeedsCode if container is Container.CHECKPOINT else LoadError
+        raise kind(
             f"{path} needs code that cannot be imported ({one_line(error)}). Put its source on "
             "PYTHONPATH, or save the state dict and give MODEL as file.py:callable."
         ) from error
@@ -39,24 +60,16 @@ def read_file(path: Path, trust: bool) -> object:
 
 
 def _read_data(path: Path, container: Container) -> object:
-    """Tensors and plain values alone."""
+    """Read tensors and plain values alone."""
     if container is Container.SAFETENSORS:
         return _read_safetensors(path)
     if container is not Container.CHECKPOINT:
-        raise _untrusted(path, f"is {container.value}")
+        raise untrusted(path, f"is {container.value}")
     try:
         with path.open("rb") as file:
             return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        if name := re.search(r"GLOBAL (\S+)", str(error)):
-            raise _untrusted(path, f"holds pickled Python objects, such as {name[1]}") from error
-        raise _untrusted(path, "is damaged, or needs unrestricted unpickling") from error
-
-
-def _untrusted(path: Path, reason: str) -> LoadError:
-    return LoadError(
-        f"{path} {reason}, so loading it can run code. If you trust its source, pass --trust."
-    )
+        raise _NeedsCode(untrusted(path, "holds pickled Python objects").message) from error
 
 
 def _read_checkpoint(path: Path) -> object:

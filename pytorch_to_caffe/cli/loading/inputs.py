@@ -12,6 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...data.loading import load_example
+from ...data.paths import names_photographs
+from ...data.preprocess import Preprocess
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
 from ...diagnostics.wording import one_line
@@ -59,11 +62,13 @@ class Inputs:
         return [a or b for a, b in zip(names, usual, strict=True)] if any(names) else None
 
 
-def load_inputs(texts: Sequence[str], keywords: Sequence[str] | None = ()) -> Inputs:
+def load_inputs(
+    texts: Sequence[str], keywords: Sequence[str] | None = (), preprocess: Preprocess | None = None
+) -> Inputs:
     """Those named in ``keywords`` go to the model by name, and the others in order."""
     generator, inputs = torch.Generator().manual_seed(0), Inputs([], [])
     for text in texts:
-        for found in _read(text, generator):
+        for found in _read(text, generator, preprocess):
             if found.name and any(found.name == name for name, _ in inputs):
                 raise LoadError(f"Two inputs are called {found.name!r}. Give each its own name.")
             by_keyword = found.name and (keywords is None or found.name in keywords)
@@ -73,7 +78,7 @@ def load_inputs(texts: Sequence[str], keywords: Sequence[str] | None = ()) -> In
     return inputs
 
 
-def _read(text: str, generator: torch.Generator) -> list[Input]:
+def _read(text: str, generator: torch.Generator, preprocess: Preprocess | None) -> list[Input]:
     parts = INPUT.fullmatch(text.strip())
     assert parts is not None
     name, source = parts["name"], parts["source"].strip()
@@ -81,13 +86,19 @@ def _read(text: str, generator: torch.Generator) -> list[Input]:
         raise LoadError(f"Unknown type {parts['dtype']!r}. Choose one of: {', '.join(DTYPES)}.")
     dtype = DTYPES.get(parts["dtype"])
     span = (float(parts["low"]), float(parts["high"])) if parts["low"] else None
-    if _SHAPE.fullmatch(source):
+    if _SHAPE.fullmatch(source) and not parts["shape"]:
         shape = tuple(map(int, re.findall(r"\d+", source)))
         return [Input(name, _drawn(text, shape, dtype or torch.float32, span, generator))]
-    if span or not (Path(source).is_file() or source.endswith((".npy", ".npz"))):
+    if source and names_photographs(source) and not span:
+        sizes = parts["shape"] and tuple(map(int, parts["shape"].split("x")))
+        if dtype and not dtype.is_floating_point:
+            preprocess = preprocess or Preprocess()  # whole numbers from 0 to 255
+        picture = load_example(source, preprocess, sizes or None)
+        return [Input(name, picture.to(dtype or picture.dtype))]
+    if span or parts["shape"] or not (Path(source).is_file() or source.endswith((".npy", ".npz"))):
         raise LoadError(
             f"Cannot read the input {text!r}. Give a shape in whole numbers, such as 1x3x224x224 "
-            "or ids=1x16:int64:0..999, or a .npy or .npz file."
+            "or ids=1x16:int64:0..999, a .npy or .npz file, or a photograph."
         )
     arrays = read_arrays(Path(source))
     if name and len(arrays) > 1:

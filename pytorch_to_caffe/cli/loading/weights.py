@@ -1,26 +1,22 @@
-"""Finds a state dict in a checkpoint, and loads it into a model whole or not at all."""
+"""Loads a state dict into a model, and keeps track of what did not fit."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
-from torch.export import ExportedProgram
 from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
 
 from ...diagnostics.wording import listed, one_line
-from .failures import LoadError
-from .files import read_file
-from .nesting import entries, entry_at
+from .choice import State, choose
+from .failures import LoadError, untrusted
+from .files import read_weights
+from .inert import Record
 
-State = Mapping[str, Any]
-
-# Where several state dicts fit equally, the first of these wins.
-_USUAL_KEYS = ("", "state_dict", "model_state_dict", "model", "net", "network", "params", "module")
+_BOOKKEEPING = ("num_batches_tracked", "n_averaged")
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,16 @@ class Weights:
     key: str
     prefix: str
     warnings: list[str]
+    missing: list[str]
+    misshapen: dict[str, str]
+    """Both shapes, by key."""
+
+    def require(self, read: Collection[str]) -> None:
+        """Refuse the file unless every one of these keys was loaded."""
+        if misshapen := [f"{k} ({shapes})" for k, shapes in self.misshapen.items() if k in read]:
+            raise _misfit(self.path, f"shapes differ for {listed(misshapen)}")
+        if missing := [key for key in self.missing if key in read]:
+            raise _misfit(self.path, f"missing keys: {listed(missing)}")
 
 
 def load_weights(
@@ -40,58 +46,34 @@ def load_weights(
     trust: bool = False,
     allow_surplus: bool = False,
 ) -> Weights:
-    found = dict(_state_dicts(read_file(path, trust)))
-    if not found:
-        raise LoadError(
-            f"{path} holds no state dict. Save one with torch.save(model.state_dict())."
-        )
+    """Load what fits. The caller must then ``require`` the keys that it reads."""
     wanted, warnings = model.state_dict().keys(), []
-    if key is None:
-        key, *others = _best_fitting(found, wanted)
-        if others:
-            warnings.append(
-                f"The weights under {key!r} were loaded. Those under {listed(map(repr, others))} "
-                "fit too: choose with --weights-key."
-            )
-    state = entry_at(found, key, path)
-    prefix, _ = _best_prefix(state, wanted)
-    if surplus := _load(model, _prepared(state, prefix, model), path):
+    key, prefix, state, rivals = choose(read_weights(path, trust), wanted, key, path)
+    if rivals:
+        under = ".".join(filter(None, [key, prefix.rstrip(".")]))
+        warnings.append(
+            f"The weights under {under!r} were loaded. Those under {listed(map(repr, rivals))} "
+            "fit too: choose with --weights-key."
+        )
+    state = _prepared(state, prefix, model)
+    if unread := [name for name, value in state.items() if isinstance(value, Record)]:
+        raise untrusted(path, f"holds {unread[0]} as a pickled {state[unread[0]].name}")
+    missing, misshapen, surplus = _load(model, state, path)
+    if surplus and missing and (not allow_surplus or len(surplus) == len(state)):
+        raise _misfit(path, f"missing keys: {listed(missing)}; surplus keys: {listed(surplus)}")
+    if surplus:
         if not allow_surplus:
             raise LoadError(
                 f"{path} has surplus keys, which the model lacks: {listed(surplus)}. Build the "
                 "model as it was trained, or leave them out with --allow-surplus-keys."
             )
         warnings.append(f"These surplus keys were left out: {listed(surplus)}.")
-    return Weights(path, key, prefix, warnings)
-
-
-def _state_dicts(content: object) -> Iterator[tuple[str, State]]:
-    for key, value in entries(content):
-        if isinstance(value, nn.Module):
-            yield key, value.state_dict()
-        elif isinstance(value, ExportedProgram):
-            yield key, value.state_dict
-        elif isinstance(value, Mapping) and any(
-            isinstance(name, str) and isinstance(item, Tensor) for name, item in value.items()
-        ):
-            yield key, value
-
-
-def _best_fitting(found: Mapping[str, State], wanted: Collection[str]) -> list[str]:
-    fits = {key: _best_prefix(state, wanted)[1] for key, state in found.items()}
-    best = [key for key, fit in fits.items() if fit == max(fits.values())]
-    usual = [key for key in _USUAL_KEYS if key in best]
-    ranked = usual + [key for key in best if key not in usual]
-    return ranked if fits[ranked[0]] else ranked[:1]
-
-
-def _best_prefix(state: State, wanted: Collection[str]) -> tuple[str, int]:
-    """What wrappers put before the keys, such as ``module.``, and how many fit without it."""
-    fits = Counter({"": 0})
-    for key in map(str, state):
-        starts = [0, *(at + 1 for at, letter in enumerate(key) if letter == ".")]
-        fits.update(key[:start] for start in starts if key[start:] in wanted)
-    return fits.most_common(1)[0]
+    if unloaded := [*missing, *misshapen]:
+        warnings.append(
+            "These weights are absent or of another shape, but the export does not read them: "
+            f"{listed(unloaded)}."
+        )
+    return Weights(path, key, prefix, warnings, missing, misshapen)
 
 
 def _prepared(state: State, prefix: str, model: nn.Module) -> State:
@@ -108,34 +90,40 @@ def _prepared(state: State, prefix: str, model: nn.Module) -> State:
     return prepared
 
 
-def _load(model: nn.Module, state: State, path: Path) -> list[str]:
-    """Returns the keys that the model has no place for."""
-    own = model.state_dict(keep_vars=True)
-    if misshapen := list(_misshapen(state, own)):
-        raise _misfit(path, f"shapes differ for {listed(misshapen)}")
+def _load(
+    model: nn.Module, state: State, path: Path
+) -> tuple[list[str], dict[str, str], list[str]]:
+    """Return the missing keys, the misshapen ones, and those that the model has no place for."""
+    misshapen = {}
+    if _misshapen(state, model):
+        with contextlib.suppress(Exception):  # observers resize their buffers as they load
+            model.load_state_dict(state, strict=False)
+        misshapen = _misshapen(state, model)
+    for key in misshapen:
+        del state[key]  # type: ignore[attr-defined]
     try:
         absent, surplus = model.load_state_dict(state, strict=False)
     except Exception as error:  # modules bring their own loading code
         raise _misfit(path, one_line(error)) from error
+    own = model.state_dict(keep_vars=True)
     loaded = {id(own[key]) for key in own.keys() & state.keys()}  # tied weights are saved once
-    missing = [
-        key
-        for key in absent
-        if id(own.get(key)) not in loaded and not key.endswith("num_batches_tracked")
-    ]
-    if missing:
-        also = f"; surplus keys: {listed(surplus)}" if surplus else ""
-        raise _misfit(path, f"missing keys: {listed(missing)}{also}")
-    return surplus
+    missing = [key for key in absent if id(own.get(key)) not in loaded and key not in misshapen]
+    missing, surplus = (
+        [k for k in ks if not k.endswith(_BOOKKEEPING)] for ks in (missing, surplus)
+    )
+    return missing, misshapen, surplus
 
 
-def _misshapen(state: State, own: State) -> Iterator[str]:
-    for key, given in state.items():
-        wanted = own.get(key)
-        # Buffers are left to their modules: observers resize theirs to whatever is loaded.
-        fixed = isinstance(wanted, nn.Parameter) and not nn.parameter.is_lazy(wanted)
-        if fixed and isinstance(given, Tensor) and given.shape != own[key].shape:
-            yield f"{key} ({list(given.shape)} in the file, {list(own[key].shape)} in the model)"
+def _misshapen(state: State, model: nn.Module) -> dict[str, str]:
+    return {
+        key: f"{list(given.shape)} in the file, {list(own.shape)} in the model"
+        for key, own in model.state_dict(keep_vars=True).items()
+        if isinstance(own, Tensor)
+        and not nn.parameter.is_lazy(own)
+        and isinstance(given := state.get(key), Tensor)
+        and given.shape != own.shape
+        and (given.shape, own.shape) != ((1,), ())  # PyTorch 0.3 had no scalars
+    }
 
 
 def _misfit(path: Path, cause: str) -> LoadError:
