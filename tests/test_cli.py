@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import pytorch_to_caffe as p2c
 from caffe_proto import read_net, read_prototxt, write_net
 from pytorch_to_caffe import catalog, runtimes
 from pytorch_to_caffe.cli import main
 from pytorch_to_caffe.cli.loading import load_model
+from pytorch_to_caffe.cli.style import flag_style
+from pytorch_to_caffe.diagnostics import Setting
 
 from .support import assert_close, vary_norms
 
@@ -110,7 +113,7 @@ def cli(tmp_path, monkeypatch, capfd):
 
 
 def folder():
-    return {path.name: path.read_bytes() for path in Path().iterdir()}
+    return {path.name: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 def checkpoint():
@@ -224,6 +227,8 @@ def test_check(cli):
     branching = "check models.py:Branching -i 1x3x6x6"
     (blocker,) = cli(f"{branching} --json", 1).json["error"]["blockers"]
     assert "models.py:" in blocker["location"] and "--stop-at" in blocker["remedy"]
+    option = next(remedy for remedy in blocker["remedies"] if remedy["kind"] == "set_option")
+    assert (blocker["code"], option["option"], option["value"]) == ("branch", "keep_branches", True)
     assert "frozen" in cli(f"{branching} --keep-branches").out
     assert "conv 1x4x4x4" in cli(f"{branching} --stop-at conv").out
     assert "--stop-at norm" in cli("""check 'models.py:Tiny("Tanh")' -i 1,3,6,6 -t dpu""", 1).err
@@ -350,3 +355,75 @@ def test_stdout_of_the_process_is_one_json_document(cli):
     ran = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
     assert json.loads(ran.stdout)["files"]["caffemodel"] == "net.caffemodel"
     assert "from Python" in ran.stderr and "from native code" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"report {TINY} --timings kept.csv -o kept.csv",
+        f"report {TINY} --timings kept.csv -o link.csv",
+        f"report {TINY} --timings link.csv -o hard.csv",
+        f"report {TINY} -o models.py --format csv",
+        "report models:Tiny -i 1x3x6x6 -o ./models.py --format csv",
+        "report models.py:Tiny -i x=kept.csv:float32 -o kept.csv",
+        f"report {TINY} --dumps folder -o folder/conv.txt",
+        f"report {TINY} --samples folder -o folder/below/a.png --format html",
+        f"convert {TINY} -o net --calibration-list folder/conv.txt --report folder/conv.txt",
+        f"convert {TINY} -o kept -w kept.caffemodel",
+        "convert kept.caffemodel -i 1x3x6x6 -o kept",
+    ],
+)
+def test_no_output_replaces_an_input(cli, words):
+    Path("folder/below").mkdir(parents=True)
+    for name in ("kept.csv", "kept.caffemodel", "folder/conv.txt", "folder/below/a.png"):
+        Path(name).write_text("layer,ms\nconv,1\n")
+    Path("link.csv").symlink_to("kept.csv")
+    Path("hard.csv").hardlink_to("kept.csv")
+    before = folder()
+    assert "would replace the input" in cli(words, 1).err
+    assert folder() == before
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_model(cli, monkeypatch):
+    def export(model, args, **_):
+        with model.conv.register_forward_pre_hook(lambda *_: {}["oops"]):
+            model(*args)
+
+    monkeypatch.setattr("pytorch_to_caffe.cli.job.export", export)
+    error = cli(f"check {TINY} --json", 1).json["error"]
+    assert error["internal"] and "no fault of the model: KeyError" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "typed"),
+    [
+        (Setting("stop_at", ["a.0", "it's"]), """--stop-at a.0 --stop-at 'it'"'"'s'"""),
+        (Setting("stop_at", [...]), "--stop-at MODULE"),
+        (Setting("optimize", False), "--no-optimize"),
+        (Setting("mean", [1, 2.5]), "--mean 1,2.5"),
+        (Setting("converters"), "converters"),
+    ],
+)
+def test_a_setting_is_shown_as_it_is_typed(setting, typed):
+    assert flag_style(setting) == typed
+
+
+def test_a_module_named_like_an_option_stays_as_it_is(cli):
+    assert "'keep_branches=True'" in cli(f"check {TINY} --stop-at keep_branches=True", 1).err
+
+
+def test_photographs(cli):
+    model = checkpoint()
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
+    Path("my photos").mkdir()
+    for number, picture in enumerate(pixels):
+        Image.fromarray(picture).save(f"my photos/{number}.PNG")
+    words = "convert models.py:Tiny -w tiny.pth -i 'my photos/0.PNG' --samples 'my photos' -o net"
+    raw = pixels.transpose(0, 3, 1, 2).astype(np.float32)
+    for flag, fed in [("", raw), ("--preprocess-outside", raw / 255)]:
+        document = cli(f"{words} --scale 1/255 {flag} --json").json
+        assert document["verification"]["samples"] == 3
+        assert_close(in_real_caffe("net", "head", data=fed), model(torch.tensor(raw) / 255))
+    ran = cli("check models.py:Tiny -i 'my photos:2x3x4x4' --json").json
+    assert ran["net"]["inputs"][0]["shape"] == [2, 3, 4, 4] and "--" in ran["warnings"][0]
+    assert "--crop is larger than --resize" in cli(f"check {TINY} --crop 9 --resize 8", 2).err

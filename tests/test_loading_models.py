@@ -1,10 +1,14 @@
 import argparse
+import collections
+import datetime
 import pickle
 import re
 import sys
 import tarfile
+import types
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file, save_model
@@ -13,6 +17,7 @@ from torch.package import PackageExporter
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.cli.loading import LoadError, load_model, load_weights
+from pytorch_to_caffe.cli.loading.files import read_weights
 
 from .support import assert_close, vary_norms
 
@@ -73,9 +78,15 @@ def failure(load, *args, **kwargs):
     return re.sub(r"\S*saved\.bin", "FILE", str(caught.value))  # its folder has the test's name
 
 
+def load_whole(model, path, **options):
+    weights = load_weights(model, path, **options)
+    weights.require(model.state_dict())
+    return weights
+
+
 def assert_loaded(original, path, **options):
     model = tiny()
-    weights = load_weights(model, path, **options)
+    weights = load_whole(model, path, **options)
     assert torch.equal(model(X), original(X))
     return weights
 
@@ -87,7 +98,10 @@ def test_saved_model(kind, path):
     unpickles = kind not in ("traced", "scripted")
     if unpickles:
         assert "--trust" in failure(load_model, str(path))
-    assert "--trust" in failure(load_weights, tiny(), path)
+    if kind.startswith("whole"):
+        assert_loaded(model, path)
+    else:
+        assert "--trust" in failure(load_whole, tiny(), path)
 
     loaded = load_model(str(path), trust=unpickles).module
     assert_close(loaded(X).detach().numpy(), model(X))
@@ -128,7 +142,10 @@ class Toucher:
 def test_no_code_runs_without_trust(save, path):
     marker = path.with_name("marker")
     save({"state_dict": tiny().state_dict(), "extra": Toucher(marker)}, path)
-    assert "--trust" in failure(load_weights, tiny(), path)
+    if save is SAVE_MODEL["plain pickle"]:
+        assert "--trust" in failure(load_whole, tiny(), path)
+    else:
+        load_whole(tiny(), path)
     assert "--trust" in failure(load_model, str(path))
     assert not marker.exists()
     load_weights(tiny(), path, trust=True)
@@ -248,7 +265,7 @@ def test_truncated_state_dicts(kind, path):
     whole = path.read_bytes()
     for size in range(40, len(whole), 29):
         path.write_bytes(whole[:size])
-        assert "truncated" in failure(load_weights, tiny(), path)
+        assert "truncated" in failure(load_whole, tiny(), path)
 
 
 def test_a_changed_byte_is_noticed(path):
@@ -256,7 +273,7 @@ def test_a_changed_byte_is_noticed(path):
     torch.save(model.state_dict(), path)
     weight = model[0].weight.detach().numpy().tobytes()
     path.write_bytes(path.read_bytes().replace(weight, bytes([weight[0] ^ 1]) + weight[1:]))
-    assert "CRC" in failure(load_weights, tiny(), path)
+    assert "CRC" in failure(load_whole, tiny(), path)
 
 
 @pytest.mark.parametrize("key", ["state_dict", "model", "net", "model_state_dict", "my_own"])
@@ -275,26 +292,91 @@ def test_choice_among_state_dicts(path):
     assert not assert_loaded(average, path, key="ema.module").warnings
 
 
-def test_training_arguments_need_trust(path):
-    model = tiny()
-    torch.save({"args": argparse.Namespace(), "model": model.state_dict()}, path)
-    assert "argparse.Namespace" in failure(load_weights, tiny(), path)
-    assert_loaded(model, path, trust=True)
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_objects_beside_the_weights_need_no_trust(zipped, protocol, path):
+    model, loop = tiny(), {}
+    loop["again"] = loop
+    extras = {
+        "args": argparse.Namespace(folder=path, rate=np.float32(0.1), act=torch.relu),
+        "best": np.mean([0.2, 0.5]),
+        "history": collections.defaultdict(list, loss=collections.deque([1, 2])),
+        "others": [np.arange(3), {1, 2}, datetime.date(2020, 1, 2), loop, Exception("x"), b"\xff"],
+    }
+    content = {**extras, "model": model.state_dict(keep_vars=True)}
+    torch.save(content, path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert not assert_loaded(model, path).warnings
+
+
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize("base", [object, dict, list, nn.Identity])
+def test_objects_of_an_absent_trainer_do_not_block_the_weights(base, trust, path, monkeypatch):
+    model, average = tiny(), tiny()
+    with monkeypatch.context() as patch:
+        home = types.ModuleType("absent_trainer")
+        home.Log = type("Log", (base,), {"__module__": home.__name__})
+        patch.setitem(sys.modules, home.__name__, home)
+        log = home.Log()
+        log.epoch = 3
+        torch.save({"log": log, "model": model.state_dict(), "ema": average}, path)
+    assert_loaded(model, path, trust=trust)
+    assert_loaded(average, path, trust=trust, key="ema")
+
+
+def test_inert_reading_gives_what_torch_does(path):
+    base, marked = torch.randn(4, 6), torch.randn(2)
+    marked.note = "kept by PyTorch"
+    tensors = {
+        "view": base[1:, ::2].t(),
+        "half": base.bfloat16(),
+        "scalar": torch.tensor(3),
+        "empty": torch.ones(0, 2),
+        "untyped": torch.tensor([7, 9], dtype=torch.uint16),
+        "marked": marked,
+        "int8": torch.quantize_per_channel(
+            base, torch.ones(4) / 9, torch.zeros(4).long(), 0, torch.qint8
+        ),
+    }
+    torch.save({**tensors, "args": argparse.Namespace()}, path)
+    read = read_weights(path, trust=False)
+    for key, tensor in tensors.items():
+        assert read[key].dtype == tensor.dtype and torch.equal(read[key], tensor)
+
+
+class Scaled(torch.Tensor):
+    pass
+
+
+def test_a_weight_that_is_an_object_needs_trust(path):
+    state = tiny().state_dict()
+    torch.save({**state, "0.bias": state["0.bias"].as_subclass(Scaled)}, path)
+    assert re.search("0.bias as a pickled .*Scaled.*--trust", failure(load_whole, tiny(), path))
+
+
+@pytest.mark.parametrize("own", ["model.", ""])
+@pytest.mark.parametrize("key", ["state_dict.avg", "avg", "avg.", "avg.module"])
+def test_choice_by_prefix(key, own, path):
+    model, average = tiny(), tiny()
+    state = average.state_dict(prefix="avg.module.") | model.state_dict(prefix=own)
+    torch.save({"state_dict": state}, path)
+    assert "'state_dict.avg.module' fit too" in assert_loaded(model, path).warnings[0]
+    assert not assert_loaded(average, path, key=key).warnings
+    assert "'state_dict.avg.module'" in failure(load_whole, tiny(), path, key="av")
 
 
 def test_keys_that_do_not_fit(path):
     model = tiny()
     state = model.state_dict()
     torch.save({key: value for key, value in state.items() if key != "0.bias"}, path)
-    assert "missing keys: 0.bias" in failure(load_weights, tiny(), path, allow_surplus=True)
+    assert "missing keys: 0.bias" in failure(load_whole, tiny(), path, allow_surplus=True)
     torch.save({**state, "aux.weight": X}, path)
-    assert "surplus keys, which the model lacks: aux.weight" in failure(load_weights, tiny(), path)
+    assert "surplus keys, which the model lacks: aux.weight" in failure(load_whole, tiny(), path)
     assert "aux.weight" in assert_loaded(model, path, allow_surplus=True).warnings[0]
-    assert "0.bias ([4] in the file, [5] in the model)" in failure(load_weights, tiny(5), path)
+    assert "0.bias ([4] in the file, [5] in the model)" in failure(load_whole, tiny(5), path)
     torch.save({**state, "1.running_mean": torch.zeros(9)}, path)
-    assert "1.running_mean" in failure(load_weights, tiny(), path)
+    assert "1.running_mean" in failure(load_whole, tiny(), path)
     torch.save({"epoch": 3}, path)
-    assert "no state dict" in failure(load_weights, tiny(), path)
+    assert "no state dict" in failure(load_whole, tiny(), path)
 
 
 def test_keys_that_may_be_absent(path):
@@ -333,4 +415,4 @@ def test_modules_get_their_saved_version_or_else_their_own(path):
 def test_safetensors_is_optional(path, monkeypatch):
     save_file(tiny().state_dict(), path)
     monkeypatch.setitem(sys.modules, "safetensors.torch", None)
-    assert "pytorch_to_caffe[safetensors]" in failure(load_weights, tiny(), path)
+    assert "pytorch_to_caffe[safetensors]" in failure(load_whole, tiny(), path)

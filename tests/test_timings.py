@@ -118,6 +118,14 @@ def test_a_split_counts_for_the_layer_that_wrote_its_blob():
         "#,Type,Layer Name,Time (%),Time (ms)\n1,Conv,conv,86,1.5\n2,ReLU,block.relu,14,0.25\n",
         "name,min_ms,avgTime,max_ms\nconv,1,1.5,2\nblock.relu,0,0.25,1\n",
         "layer,backward (ms),forward (ms)\nconv,3,1.5\nblock.relu,1,0.25\n",
+        "layer,time (us),avg power (mW)\nconv,1500,9\nblock.relu,250,8\n",
+        "layer,mean temperature,latency\nconv,41,1.5\nblock.relu,42,0.25\n",
+        "layer,time (\xb5s)\nconv,1500\nblock.relu,250\n".encode("cp1252"),
+        "Couche;Durée (\xb5s)\r\nconv;1\xa0500,0\r\nblock.relu;250,0\r\n".encode("cp1252"),
+        "层名,耗时(微秒),备注\r\nconv,1500,卷积\r\nblock.relu,250,激活\r\n".encode("gbk"),
+        "层,时间(ms)\nconv,1.5\nblock.relu,0.25\n".encode("gbk"),
+        LOG.replace("e-01", "e-001"),
+        "conv,1.5E+000\nblock.relu,2.5E-001\n",
         "0,conv,Convolution,1.5\n1,block.relu,ReLU,0.25\n",
         "Profile\nBoard,A7\n\nlayer,ms\nconv,1.5\n# warm\nlayer,ms\nblock.relu,0.25\n",
         "layer,ms\nconv,1.5\nblock.relu,0.25\nTotal,1.75\n",
@@ -162,8 +170,10 @@ def test_what_is_assumed_is_said(read, content, expected, note):
     [
         ("", "no layer with a time"),
         ("layer,time\n", "no layer with a time"),
-        (b"PK\x03\x04\x00\x00", "not UTF-8 or UTF-16 text"),
-        (b"layer,time (\xb5s)\nconv,1\n", "Save it as CSV in UTF-8"),
+        (b"PK\x03\x04\x00\x00", "not text"),
+        ("layer,time (ticks of 8)\nconv,1\n", "none of its columns"),
+        ("layer,time (мкс)\nconv,1\n".encode("cp1251"), "names no known unit"),
+        ("layer,avg power (mW)\nconv,1\n", "none of its columns"),
         ("layer,time\nconv,fast\n", "on line 2, 'fast' is not a time"),
         ("conv,NaN\nrelu,1\nfc,2\n", "on line 1, 'NaN' is not a time"),
         ("conv,-1 ms\nrelu,1 ms\nfc,2 ms\n", "on line 1, '-1 ms' is not a time"),
@@ -190,3 +200,10 @@ def test_damaged_or_ambiguous_files_are_refused(read, content, message):
 def test_a_missing_file_is_refused(tmp_path):
     with pytest.raises(p2c.ExportError, match="No such file"):
         read_timings(tmp_path / "absent.csv")
+
+
+def test_names_as_a_profiler_changes_them():
+    result = p2c.export(residual(), torch.randn(1, 8, 4, 4))
+    report = result.report(timings={"0_conv": 1, "...1.conv": 2, "...conv": 4})
+    timed = {row.name: row.time_ms for row in report.layers if row.time_ms}
+    assert (timed, report.unmatched) == ({"0.conv": 1, "1.conv": 2}, {"...conv": 4})

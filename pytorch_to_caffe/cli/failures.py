@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from ..diagnostics import Blocker, ExportError, Remedy
@@ -50,6 +49,6 @@ def _blocker(blocker: Blocker) -> dict[str, Any]:
 
 
 def _remedy(remedy: Remedy) -> dict[str, Any]:
-    fields = vars(remedy) if dataclasses.is_dataclass(remedy) else {}
+    fields = vars(remedy)
     shown = {k: for_command(v) if isinstance(v, str) else v for k, v in fields.items()}
     return {"kind": remedy.kind, **shown, "message": for_command(remedy.message)}

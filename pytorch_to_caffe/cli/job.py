@@ -64,7 +64,8 @@ class Job:
             if flags.classic_names:
                 result = trans_net(module, args, **options)
             else:
-                result = export(module, args, **{"name": self.model.name} | options)
+                options.setdefault("name", self.model.name)
+                result = export(module, args, **options)
         if self.weights:
             self.weights.require(module.state_dict().keys())
         return result

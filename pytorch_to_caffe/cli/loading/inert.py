@@ -46,6 +46,7 @@ class Record:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
+        # torch.load asks the class of an untyped storage for its dtype.
         return type("Record", (Record,), {"name": f"{module}.{name}", "dtype": torch.uint8})
 
 
@@ -67,16 +68,22 @@ def read_inert(path: Path) -> object:
 class _Builder:
     def __init__(self) -> None:
         self._built: dict[int, Any] = {}
+        self._seen: list[Any] = []  # kept alive, so that no id is used twice
 
     def build(self, value: Any) -> Any:
-        if not isinstance(value, (Record, dict)):
+        if isinstance(value, type) and issubclass(value, Record):  # a name that was never called
+            return _CONSTANTS.get(value.name) or value()
+        if not isinstance(value, (Record, dict, tuple)):
             return value
         if id(value) not in self._built:
+            self._seen.append(value)
             self._built[id(value)] = value  # ends a cycle
             self._built[id(value)] = self._first_build(value)
         return self._built[id(value)]
 
-    def _first_build(self, value: Record | dict[Any, Any]) -> Any:
+    def _first_build(self, value: Record | dict[Any, Any] | tuple[Any, ...]) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self.build, value))
         if isinstance(value, Record) and value.name in _TENSORS:
             return _TENSORS[value.name](self.build, *value.args)
         if isinstance(value, Record) and not (_entries(value) or _attributes(value)):
@@ -133,8 +140,12 @@ def _typed(_: Any, storage: Any, offset: int, size: Any, stride: Any, *rest: Any
 
 
 def _untyped(_: Any, storage: Any, offset: int, size: Any, stride: Any, *rest: Any) -> Tensor:
-    dtype = vars(torch).get(rest[2].name.removeprefix("torch."))
+    dtype = _CONSTANTS.get(rest[2].name)
     return _view(storage, dtype, offset, size, stride, rest[3] if rest[3:] else None)
+
+
+def _quantized(build: Callable[[Any], Any], *args: Any) -> Tensor:
+    return torch._utils._rebuild_qtensor(*build(args[:5]), False, {})
 
 
 def _parameter(build: Callable[[Any], Any], data: Any, *_: Any) -> Any:
@@ -147,10 +158,16 @@ def _with_attributes(build: Callable[[Any], Any], maker: Any, kind: Any, args: A
     return _TENSORS[maker.name](build, *args) if is_plain else kind()
 
 
+_CONSTANTS = {
+    f"torch.{name}": value
+    for name, value in vars(torch).items()
+    if isinstance(value, (torch.dtype, torch.qscheme))
+}
 _TENSORS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_tensor": _typed,
     "torch._utils._rebuild_tensor_v2": _typed,
     "torch._utils._rebuild_tensor_v3": _untyped,
+    "torch._utils._rebuild_qtensor": _quantized,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._tensor._rebuild_from_type_v2": _with_attributes,

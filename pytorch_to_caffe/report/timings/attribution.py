@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..rows import LayerRow
@@ -15,11 +16,12 @@ def attribute(
 ) -> tuple[list[LayerRow], dict[str, float]]:
     """The layers with their times, and the timings that match none."""
     owners = _added_by_caffe(layers) | {layer.name: layer.name for layer in layers}
+    shortened = _by_profiler_name(layers)
     times: defaultdict[str, list[float]] = defaultdict(list)
     unmatched = {}
     for name, ms in timings.items():
         # An apostrophe is how a CSV keeps a name such as 1.10 from becoming a number.
-        if owner := owners.get(name) or owners.get(name.removeprefix("'")):
+        if owner := owners.get(name) or owners.get(name.removeprefix("'")) or shortened(name):
             times[owner].append(ms)
         else:
             unmatched[name] = ms
@@ -28,6 +30,22 @@ def attribute(
         for layer in layers
     ]
     return timed, unmatched
+
+
+def _by_profiler_name(layers: Sequence[LayerRow]) -> Callable[[str], str | None]:
+    """Profilers write punctuation as ``_``, and cut a long name to ``...`` and its end."""
+    by_plain: defaultdict[str, list[str]] = defaultdict(list)
+    for layer in layers:
+        by_plain[re.sub(r"\W", "_", layer.name)].append(layer.name)
+
+    def find(name: str) -> str | None:
+        found = by_plain.get(name, [])
+        if name.startswith("..."):
+            end = re.sub(r"\W", "_", name[3:])
+            found = [own for plain in by_plain if plain.endswith(end) for own in by_plain[plain]]
+        return found[0] if len(found) == 1 else None
+
+    return find
 
 
 def _added_by_caffe(layers: Sequence[LayerRow]) -> dict[str, str]:

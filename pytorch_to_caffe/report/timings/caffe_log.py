@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
+from ...diagnostics import Message, Setting
 from .measurements import Timings, Unreadable
 
 _LOG_LINE = re.compile(r"\b[IWEF]\d{4,8} \d\d:\d\d:\d\d\.\d+ +\d+ \S+:\d+\] ")
 _FATAL = re.compile(r"\bF\d{4,8} [\d:.]+ +\d+ (.+)")
 _FORWARD = re.compile(r"(.*\S)\s+forward: (\S+) ms\.?")
-_NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]?\d\d?)?")
+_NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]?0?\d\d?)?")  # Windows prints three digits in an exponent
 
 
 def is_caffe_log(text: str) -> bool:
@@ -19,7 +20,7 @@ def is_caffe_log(text: str) -> bool:
 def read_caffe_log(text: str) -> Timings:
     """The forward times. The backward ones mean nothing for a deployed net."""
     if fatal := _FATAL.search(text):
-        raise Unreadable(f"Caffe aborted with {fatal[1].strip()!r}{_advice(fatal[1])}")
+        raise Unreadable(Message(f"Caffe aborted with {fatal[1].strip()!r}", _advice(fatal[1])))
     if text.count("Average time per layer") > text.count("Average Forward pass"):
         raise Unreadable("the log is cut off in its list of layers")
     measurements = []
@@ -39,7 +40,8 @@ def read_caffe_log(text: str) -> Timings:
 def _advice(fatal: str) -> str:
     if "Not Implemented" not in fatal:
         return ""
-    return (
+    return Message(
         ". caffe time also runs backward, which that layer cannot. "
-        "Time the forward pass alone into a CSV, or end the export before it with stop_at"
+        "Time the forward pass alone into a CSV, or end the export before it with ",
+        Setting("stop_at"),
     )

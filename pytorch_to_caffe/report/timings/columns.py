@@ -12,14 +12,18 @@ from .measurements import Unreadable
 _NAME_HEADINGS = (  # the surest first
     *("layer name", "layername", "node name", "op name", "name", "layer", "layers"),
     *("caffe layer", "node", "op", "operator"),
+    *("层名称", "层名", "名称", "层", "网络层"),
 )
-_TIME = {"time", "times", "timing", "latency", "duration", "elapsed", "runtime"}
+_TIME = {"time", "times", "timing", "latency", "duration", "elapsed", "runtime", "时间", "耗时"}
 _TYPICAL = {"forward", "fwd", "avg", "average", "mean"}
 _OTHER_FIGURE = {
     *("%", "percent", "pct", "share", "ratio", "cycles", "ticks", "macs", "flops", "error"),
     *("backward", "bwd", "start", "end", "cumulative", "min", "max", "std", "stddev", "stdev"),
     *("memory", "unit", "units", "/", "unmatched"),
+    *("power", "energy", "mw", "mj", "w", "fps", "hz", "mhz", "gops", "mb", "kb", "bytes"),
 }
+_DEVICES = {"cpu", "gpu", "dpu", "npu", "total", "self", "median"}
+_BRACKETED = re.compile(r"[(\[\uff08]([^)\]\uff09]+)")
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,8 @@ def by_heading(header: Sequence[str]) -> Columns | None:
     name = next((headings.index(h) for h in _NAME_HEADINGS if h in headings), None)
     if name is None or any(map(is_duration, header)) or sum(map(bool, header)) < 2:
         return None
-    times = [
-        column
-        for column, each in enumerate(words)
-        if any(word in _TIME | _TYPICAL or unit_of(word) for word in each)
-        and _OTHER_FIGURE.isdisjoint(each)
-    ]
+    times = [column for column, heading in enumerate(header) if _may_be_time(heading)]
+    times = [column for column in times if _says_time(header[column])] or times
     times = [column for column in times if _TYPICAL.intersection(words[column])] or times
     if len(times) != 1:
         listed = ", ".join(repr(header[column]) for column in times or range(len(header)))
@@ -50,7 +50,27 @@ def by_heading(header: Sequence[str]) -> Columns | None:
             f"{'several' if times else 'none'} of its columns may be the time: {listed}. "
             "Keep one, with a heading such as 'time (ms)'"
         )
-    return Columns(name, times[0], unit_in(header[times[0]]))
+    return Columns(name, times[0], _unit_of_column(header[times[0]]))
+
+
+def _may_be_time(heading: str) -> bool:
+    """A word such as "avg" may be about any figure, so ``by_heading`` prefers a surer sign."""
+    words = set(_words(heading))
+    return bool(words & _TYPICAL or _says_time(heading)) and _OTHER_FIGURE.isdisjoint(words)
+
+
+def _says_time(heading: str) -> bool:
+    return any(word in _TIME or unit_of(word) for word in _words(heading))
+
+
+def _unit_of_column(heading: str) -> float | None:
+    """A unit that is named but not known must not pass for milliseconds."""
+    unit, bracketed = unit_in(heading), _BRACKETED.search(heading)
+    if unit is None and bracketed and not set(_words(bracketed[1])) <= _TYPICAL | _TIME | _DEVICES:
+        raise Unreadable(
+            f"the heading {heading!r} names no known unit. Write s, ms, us or ns in its brackets"
+        )
+    return unit
 
 
 def by_content(rows: Sequence[Sequence[str]]) -> Columns:

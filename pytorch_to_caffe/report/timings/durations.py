@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from .measurements import Unreadable
 
 _MS_PER = {
-    r"ns|nsecs?|nanos(econds?)?": 1e-6,
-    r"[u\N{MICRO SIGN}](s|secs?)|micros(econds?)?": 1e-3,
-    r"ms|msecs?|millis(econds?)?": 1.0,
-    r"s|secs?|seconds?": 1e3,
+    r"ns|nsecs?|nanos(e[ck][ou]nde?[ns]?)?|纳秒": 1e-6,
+    r"[u\N{MICRO SIGN}](s|secs?)|mi[ck]ros(e[ck][ou]nde?[ns]?)?|微秒": 1e-3,
+    r"ms|msecs?|millis(e[ck][ou]nde?[ns]?)?|毫秒": 1.0,
+    r"s|secs?|se[ck][ou]nde?[ns]?|秒": 1e3,
 }
 _DURATION = re.compile(
     r"\+?(?P<digits>[\d.,][\d.,\s'\N{RIGHT SINGLE QUOTATION MARK}]*?)"
-    r"(?P<exponent>(e[+-]?\d\d?)?)\s*(?P<unit>[^\W\d]*)\.?",
+    r"(?P<exponent>(e[+-]?0?\d\d?)?)\s*(?P<unit>[^\W\d]*)\.?",
     re.IGNORECASE,
 )
 _NUMBER_WITH = {

@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class Unreadable(ValueError):
     """Why a file cannot be read, as the end of a sentence."""
 
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
 
 class Timings(dict[str, float]):
     """Milliseconds by layer name. ``notes`` says what had to be assumed in reading them."""
+
+    path: Path | None = None
+    """The file that they came from, which a report must not replace."""
 
     def __init__(
         self, measurements: Iterable[tuple[str, float]], notes: Iterable[str] = ()

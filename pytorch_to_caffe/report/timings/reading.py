@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import os
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 
-from ...diagnostics.errors import ExportError
+import charset_normalizer
+
+from ...diagnostics import ExportError, Message
+from ...targets import TARGETS
 from .caffe_log import is_caffe_log, read_caffe_log
 from .measurements import Timings, Unreadable
 from .sheet import read_sheet
 
+# A timings file is too short to tell all encodings apart. These are what Excel saves in China,
+# in Europe and as "Unicode text".
+_ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
+
 
 def read_timings(path: str | os.PathLike[str]) -> Timings:
-    """Milliseconds by layer name, from the output of ``caffe time`` or from a CSV."""
+    """Read milliseconds by layer name from a target's profiler, ``caffe time`` or a CSV."""
     try:
-        text = _decoded(Path(path).read_bytes())
-        timings = read_caffe_log(text) if is_caffe_log(text) else read_sheet(text)
+        timings = _parsed(_decoded(Path(path).read_bytes()))
         if not timings:
             raise Unreadable("it holds no layer with a time")
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise ExportError(f"Cannot read timings from {path}: {reason}.") from None
+        reason = getattr(error, "strerror", None) or getattr(error, "reason", None) or str(error)
+        raise ExportError(Message(f"Cannot read timings from {path}: ", reason, ".")) from None
+    timings.path = Path(path).absolute()
     return timings
 
 
@@ -44,9 +50,16 @@ def as_timings(source: str | os.PathLike[str] | Mapping[str, float]) -> Timings:
     return source if isinstance(source, Timings) else Timings(source.items())
 
 
+def _parsed(text: str) -> Timings:
+    for target in TARGETS.values():
+        for read_profile in getattr(target, "profile_readers", ()):
+            if (measurements := read_profile(text)) is not None:
+                return Timings(measurements)
+    return read_caffe_log(text) if is_caffe_log(text) else read_sheet(text)
+
+
 def _decoded(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if "\0" in text or "\N{REPLACEMENT CHARACTER}" in text:
-        raise Unreadable("it is not UTF-8 or UTF-16 text. Save it as CSV in UTF-8")
+    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if found is None or "\0" in (text := str(found)):
+        raise Unreadable("it is not text. Save it as CSV in UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
