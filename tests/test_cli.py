@@ -300,7 +300,7 @@ def test_dumps_with_infinities_are_valid_json(cli):
     np.save("x.npy", np.ones((1, 3, 6, 6)))
     Path("dumps").mkdir()
     np.save("dumps/mix.npy", np.full((1, 4, 4, 4), np.inf))
-    assert "--samples" in cli(f"verify {TINY} net --dumps dumps", 1).err
+    assert "samples" in cli(f"verify {TINY} net --dumps dumps", 1).err
     document = cli(f"verify {TINY} net --dumps dumps --samples x.npy --json", 1).json
     first = document["verification"]["first_divergence"]
     assert (first["blob"], first["error"]) == ("mix", None)
@@ -418,7 +418,7 @@ def test_photographs(cli):
     Path("my photos").mkdir()
     for number, picture in enumerate(pixels):
         Image.fromarray(picture).save(f"my photos/{number}.PNG")
-    words = "convert models.py:Tiny -w tiny.pth -i 'my photos/0.PNG' --samples 'my photos' -o net"
+    words = "convert models.py:Tiny -w tiny.pth -i 'my photos/0.PNG' --samples 3 -o net"
     raw = pixels.transpose(0, 3, 1, 2).astype(np.float32)
     for flag, fed in [("", raw), ("--preprocess-outside", raw / 255)]:
         document = cli(f"{words} --scale 1/255 {flag} --json").json

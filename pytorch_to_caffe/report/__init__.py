@@ -1,9 +1,32 @@
 """The name map: which layers each module became, and what each costs."""
 
-from .build import build_report
-from .report import FORMAT_OF, FORMATS, Report
-from .rows import Agreement, Call, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
-from .timings import read_timings
+from typing import TYPE_CHECKING
+
+from ..lazy import lazy_names
+from .formats import FORMAT_OF, FORMATS
+
+if TYPE_CHECKING:
+    from .build import build_report
+    from .report import Report
+    from .rows import Agreement, Call, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
+    from .timings import read_timings
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "build_report": ".build",
+            "Report": ".report",
+            "Agreement": ".rows",
+            "Call": ".rows",
+            "Int8Row": ".rows",
+            "Int8Totals": ".rows",
+            "LayerRow": ".rows",
+            "ModuleRow": ".rows",
+            "StepRow": ".rows",
+            "Totals": ".rows",
+            "read_timings": ".timings",
+        },
+    )
 
 __all__ = [
     "FORMATS",

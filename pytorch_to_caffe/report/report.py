@@ -10,15 +10,13 @@ from caffe_proto import replacing
 
 from ..diagnostics.errors import ExportError, SaveError
 from .document import as_json
+from .formats import FORMAT_OF, FORMATS
 from .page import as_html
 from .rows import Contents
 from .spreadsheet import as_csv
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-FORMATS = ("table", "csv", "json", "html")
-FORMAT_OF = {".txt": "table", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
 
 
 class Report(Contents):
@@ -51,7 +49,7 @@ class Report(Contents):
         # Excel takes a CSV for UTF-8 only if it starts with a byte order mark.
         encoding = "utf-8-sig" if format == "csv" and not text.isascii() else "utf-8"
         try:
-            with replacing(path) as (file,):
+            with replacing(path, keep=filter(None, [self.timings_file])) as (file,):
                 file.write(text.encode(encoding))
         except (OSError, ValueError) as error:
             raise SaveError.of([path], error) from None

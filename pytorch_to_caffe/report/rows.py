@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from ..ir.shapes import Shape
@@ -174,6 +175,8 @@ class Contents:
     """A deployment's steps, in the order that they run."""
     advice: list[str] = field(default_factory=list)
     agreement: list[Agreement] = field(default_factory=list)
+    timings_file: Path | None = None
+    """Where the timings came from. Saving refuses to replace it."""
 
     @property
     def total(self) -> Totals:

@@ -20,6 +20,8 @@ class Record:
     """Stands for an object that the file would have built."""
 
     name = ""
+    dtype = torch.uint8  # torch.load asks this of an untyped storage's class
+    dump_patches = False  # and this of a module's, to write a file where its source has changed
     args: tuple[Any, ...]
     state: Any
     entries: dict[Any, Any]
@@ -46,8 +48,7 @@ class Record:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        # torch.load asks the class of an untyped storage for its dtype.
-        return type("Record", (Record,), {"name": f"{module}.{name}", "dtype": torch.uint8})
+        return type("Record", (Record,), {"name": f"{module}.{name}"})
 
 
 _PICKLE = SimpleNamespace(
@@ -145,7 +146,7 @@ def _untyped(_: Any, storage: Any, offset: int, size: Any, stride: Any, *rest: A
 
 
 def _quantized(build: Callable[[Any], Any], *args: Any) -> Tensor:
-    return torch._utils._rebuild_qtensor(*build(args[:5]), False, {})
+    return torch._utils._rebuild_qtensor(*build(args[:7]))
 
 
 def _parameter(build: Callable[[Any], Any], data: Any, *_: Any) -> Any:

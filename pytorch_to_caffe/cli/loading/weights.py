@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,10 +33,9 @@ class Weights:
 
     def require(self, read: Collection[str]) -> None:
         """Refuse the file unless every one of these keys was loaded."""
-        if misshapen := [f"{k} ({shapes})" for k, shapes in self.misshapen.items() if k in read]:
-            raise _misfit(self.path, f"shapes differ for {listed(misshapen)}")
-        if missing := [key for key in self.missing if key in read]:
-            raise _misfit(self.path, f"missing keys: {listed(missing)}")
+        misshapen = {key: shapes for key, shapes in self.misshapen.items() if key in read}
+        if causes := list(_causes([key for key in self.missing if key in read], misshapen)):
+            raise _misfit(self.path, "; ".join(causes))
 
 
 def load_weights(
@@ -59,8 +58,9 @@ def load_weights(
     if unread := [name for name, value in state.items() if isinstance(value, Record)]:
         raise untrusted(path, f"holds {unread[0]} as a pickled {state[unread[0]].name}")
     missing, misshapen, surplus = _load(model, state, path)
-    if surplus and missing and (not allow_surplus or len(surplus) == len(state)):
-        raise _misfit(path, f"missing keys: {listed(missing)}; surplus keys: {listed(surplus)}")
+    if surplus and (missing or misshapen) and (not allow_surplus or len(surplus) == len(state)):
+        causes = [*_causes(missing, misshapen), f"surplus keys: {listed(surplus)}"]
+        raise _misfit(path, "; ".join(causes))
     if surplus:
         if not allow_surplus:
             raise LoadError(
@@ -124,6 +124,13 @@ def _misshapen(state: State, model: nn.Module) -> dict[str, str]:
         and given.shape != own.shape
         and (given.shape, own.shape) != ((1,), ())  # PyTorch 0.3 had no scalars
     }
+
+
+def _causes(missing: list[str], misshapen: dict[str, str]) -> Iterator[str]:
+    if misshapen:
+        yield f"shapes differ for {listed(f'{key} ({both})' for key, both in misshapen.items())}"
+    if missing:
+        yield f"missing keys: {listed(missing)}"
 
 
 def _misfit(path: Path, cause: str) -> LoadError:

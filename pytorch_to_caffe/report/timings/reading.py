@@ -16,8 +16,8 @@ from .caffe_log import is_caffe_log, read_caffe_log
 from .measurements import Timings, Unreadable
 from .sheet import read_sheet
 
-# A timings file is too short to tell all encodings apart. These are what Excel saves in China,
-# in Europe and as "Unicode text".
+# What Excel saves, also in China and in Europe. A timings file has too few words to be told by its
+# language, so the first that fits is taken.
 _ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
 
 
@@ -59,7 +59,8 @@ def _parsed(text: str) -> Timings:
 
 
 def _decoded(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in (text := str(found)):
         raise Unreadable("it is not text. Save it as CSV in UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
