@@ -94,6 +94,8 @@ class LayerRow:
     step: str | None = None
     """The name of the deployment's step that runs it."""
     int8: Int8Row | None = None
+    weight_blob: str | None = None
+    """The blob that it takes as its weights, in a product of two activations."""
 
     @property
     def module(self) -> str:

@@ -8,6 +8,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from ..diagnostics.wording import printable
 from . import text
 from .rows import Contents, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow
 
@@ -92,5 +93,5 @@ def _cell(value: Any) -> Any:
         return f"{value:.9g}"
     if not isinstance(value, str):
         return value
-    value = text.printable(value)
+    value = printable(value)
     return f"'{value}" if _FORMULA.match(value) or _NUMBER_LIKE.match(value) else value

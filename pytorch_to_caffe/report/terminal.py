@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from . import text
+from ..diagnostics.wording import printable
 
 Cells = dict[str, str]
 """One row, by heading."""
@@ -38,7 +38,7 @@ class Sheet:
         widths = {
             heading: max(map(cell_len, [heading, self.footer.get(heading, ""), *cells]))
             for heading in self.rows[0]
-            if any(cells := [text.printable(row[heading]) for row in self.rows])
+            if any(cells := [printable(row[heading]) for row in self.rows])
         }
         left_out = []
         for heading in _LEAST_NEEDED_FIRST:
@@ -64,4 +64,4 @@ class Sheet:
 
 def literal(words: str, style: str = "") -> Text:
     """Rich reads markup in a plain string, and a terminal obeys control characters."""
-    return Text(text.printable(words), style)
+    return Text(printable(words), style)

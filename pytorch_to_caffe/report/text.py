@@ -9,11 +9,6 @@ from ..ir.shapes import Shape
 THE_MODEL = "(model)"  # its path is empty
 
 
-def printable(text: str) -> str:
-    """With control characters, line breaks and changes of direction spelled as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def shapes(each: Iterable[Shape]) -> str:
     return " ".join("x".join(map(str, shape)) or "scalar" for shape in each)
 

@@ -12,14 +12,17 @@ from ..rows import Contents
 
 __all__ = ["as_html"]
 
-_SCRIPTS = ("common.js", "tree.js", "graph.js", "plot.js", "layers.js", "main.js")
+_SCRIPTS = (
+    *("data", "elements", "text", "measures", "layout", "scope", "geometry", "axes"),
+    *("graph", "plot", "tree", "table", "details", "summary", "main"),
+)
 
 
 def as_html(report: Contents) -> str:
     """Names reach the page only as JSON, and its scripts show them only as text."""
-    script = "\n".join(map(_read, _SCRIPTS))
+    script = "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     return Template(_read("page.html")).substitute(
-        style=_read("page.css"),
+        style=_read("page.css") + _read("drawings.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=as_json(report, indent=None).replace("<", r"\u003c"),

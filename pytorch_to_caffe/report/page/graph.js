@@ -1,148 +1,169 @@
-// The graph. Layers run left to right and wrap like text; longer wires pass above them.
+// The graph of the chosen module or step.
 
-const [BLUE, GREEN, YELLOW, ORANGE, RED] = ["#9cc2fa", "#93dcc0", "#f7e08b", "#fbb977", "#f4827c"];
-const BLANK = "var(--blank)";
+const ZOOMS = [0.5, 0.65, 0.8, 1, 1.25];
 
-const ofType = (pattern) => (layer) => pattern.test(layer.type);
-const slowest = largest(layers.map((layer) => layer.time_ms ?? 0));
-const slowerThan = (part, colour) => [
-  `over ${format.time(part * slowest)} ms`,
-  colour,
-  (layer) => layer.time_ms > part * slowest,
-];
-
-// Each colouring is a list of [label, colour, test]. A layer takes the first that fits.
-const colourings = {
-  ...(isPlaced && {
-    Placement: [
-      ["accelerator", GREEN, (layer) => layer.device === "accelerator"],
-      ["CPU", ORANGE, (layer) => layer.device === "cpu"],
-    ],
-  }),
-  ...(verification && {
-    Error: [
-      ["past the tolerance", RED, diverges],
-      ["over a tenth of it", YELLOW, (layer) => layer.error > verification.tolerance / 10],
-      ["below", GREEN, (layer) => layer.error !== null],
-      ["not compared", BLANK, () => true],
-    ],
-  }),
-  ...(isTimed && {
-    Time: [slowerThan(0.5, RED), slowerThan(0.2, ORANGE), slowerThan(0.05, YELLOW)],
-  }),
-  Type: [
-    ["weights", BLUE, ofType(/onvolution|InnerProduct|LSTM|Embed/)],
-    ["pooling", YELLOW, ofType(/Pooling|Reduction/)],
-    ["layout", BLANK, ofType(/Input|Reshape|Flatten|Slice|Concat|Tile|Im2col|Permute|Silence/)],
-    ["other", GREEN, () => true],
-  ],
-};
-
-const colourOf = (layer, colouring) =>
-  colourings[colouring].find(([, , fits]) => fits(layer))?.[1] ?? BLANK;
-
-// For each layer, the layers that last wrote its bottoms.
-const sources = new Map();
-const writers = new Map();
-for (const layer of layers) {
-  sources.set(layer, new Set(layer.bottoms.map((blob) => writers.get(blob))));
-  for (const blob of layer.tops) writers.set(blob, layer);
+// A name that is too long for one line gives its first parts to the second line.
+function splitName(name, room, prefix) {
+  const start = prefix && name.startsWith(`${prefix}.`) ? prefix.length + 1 : 0;
+  const cuts = [...name.matchAll(/\.(?=\D)/g)].map(({ index }) => index).filter((at) => at > start);
+  if (!cuts.length || widthOf(name.slice(start)) <= room)
+    return [shortLayerName(name, room, prefix)];
+  const head = name.slice(0, cuts.find((at) => widthOf(name.slice(at + 1)) <= room) ?? cuts.at(-1));
+  return [shortLayerName(name, room, head), `in ${shortModuleName(head, room, prefix)}`];
 }
 
-// One wire for each layer that is read further on, in the lowest lane that is free all the way.
-function wiresBetween(shown) {
-  const place = new Map(shown.map((layer, position) => [layer, position]));
-  const readers = shown.map(() => []);
-  shown.forEach((layer, to) => {
-    for (const source of sources.get(layer)) readers[place.get(source)]?.push(to);
-  });
-  const steps = readers.flatMap((ends, from) => (ends.includes(from + 1) ? [from] : []));
-  const skips = readers
-    .map((ends, from) => ({ from, ends: ends.filter((to) => to > from + 1) }))
-    .filter(({ ends }) => ends.length)
-    .map((skip) => ({ ...skip, to: skip.ends.at(-1) }))
-    .sort((a, b) => a.to - a.from - (b.to - b.from));
-  const lanes = [];
-  for (const skip of skips) {
-    const isClear = (other) => other.to <= skip.from || skip.to <= other.from;
-    skip.lane = [...lanes, []].findIndex((lane) => lane.every(isClear));
-    (lanes[skip.lane] ??= []).push(skip);
-  }
-  return { steps, skips };
+// A node's two lines.
+function nodeLines({ kind, layer, others }, room) {
+  if (kind === "output") return [clipped([...layer.outputs].join(", "), room), "output of the net"];
+  const [name, head] = splitName(layer.name, room, kind === "layer" ? view.module : "");
+  const shape = format.shapes(layer.shapes.slice(0, 1));
+  const marks = [layer === culprit && "diverges first", view.borrowed.has(layer) && "borrowed"];
+  const about = {
+    layer: [...marks, isOnHost(layer) && HOST, layer.type, shape],
+    source: ["outside", shape],
+    readers: [others?.length ? `and ${others.length} more outside` : "outside"],
+  };
+  return [name, [head, ...about[kind]].filter(Boolean).join(" · ")];
 }
 
-function drawGraph(view, shown) {
-  const width = byId("graph").clientWidth;
-  const labelled = shown.length <= 160;
-  const [least, gap, tall, laneGap] = labelled ? [68, 10, 22, 5] : [15, 4, 11, 3];
-  const perRow = Math.max(1, Math.floor(width / least));
-  const pitch = width / perRow;
-  const rowOf = (position) => Math.floor(position / perRow);
-  const { steps, skips } = wiresBetween(shown);
+function drawNode(node, { wide, x, y }) {
+  const { kind, layer } = node;
+  const [name, about] = nodeLines(node, wide - 12);
+  const flags = {
+    chosen: layer === view.layer,
+    host: isOnHost(layer),
+    culprit: layer === culprit,
+    borrowed: view.borrowed.has(layer),
+    missed: !matches(layer, view.query),
+  };
+  return svg(
+    "g",
+    {
+      class: kind === "layer" ? `node ${toneOf(layer)} ${classes(flags)}` : `stub ${kind}`,
+      "data-layer": layer.name,
+      transform: `translate(${x(node)} ${y(node.row)})`,
+      onclick: () => dragged < 5 && choose(layer),
+    },
+    svg("title", {}, [layer, ...(node.others ?? [])].map((it) => it.name).join("\n"), `\n${about}`),
+    svg("rect", { x: -wide / 2, width: wide, height: NODE_HEIGHT, rx: kind === "layer" ? 5 : 15 }),
+    svg("text", { y: 13.5 }, name),
+    svg("text", { y: 26, class: "about" }, clipped(about, (wide - 10) * 1.2)),
+  );
+}
 
-  const laneCounts = Array(Math.ceil(shown.length / perRow)).fill(0);
-  for (const { from, to, lane } of skips) {
-    for (let row = rowOf(from); row <= rowOf(to); row++) {
-      laneCounts[row] = Math.max(laneCounts[row], lane + 1);
-    }
-  }
-  let height = 0;
-  const tops = laneCounts.map((count) => (height += count * laneGap + gap + tall) - tall);
-  const x = (position) => ((position % perRow) + 0.5) * pitch;
-  const y = (position) => tops[rowOf(position)];
-
-  const half = (pitch - gap) / 2;
-  const stub = (at, side) => `M${x(at)} ${y(at) + tall / 2}h${(side * pitch) / 2}`;
-  const strokes = steps.map((from) => stub(from, 1) + stub(from + 1, -1));
-  for (const { from, to, ends, lane } of skips) {
-    const rise = (lane + 1) * laneGap + 1;
-    const [start, end] = [x(from) + half / 2, x(to) - half / 2];
-    strokes.push(`M${start} ${y(from)}v${-rise}`);
-    for (const reader of ends) strokes.push(`M${x(reader) - half / 2} ${y(reader)}v${-rise}`);
-    for (let row = rowOf(from); row <= rowOf(to); row++) {
-      const [left, right] = [row === rowOf(from) ? start : 0, row === rowOf(to) ? end : width];
-      strokes.push(`M${left} ${tops[row] - rise}H${right}`);
-    }
-  }
-
-  const nodes = shown.map((layer, position) =>
+const graphPane = new Pane("graph", PITCH, (from, to) => {
+  const { nodes, bands, rowCount } = view.layout;
+  const geometry = graphGeometry();
+  const { width, y } = geometry;
+  const isChosen = (node) => node.kind === "layer" && node.layer === view.layer;
+  const wire = (source, reader) =>
+    svg("path", {
+      class: classes({ wire: true, chosen: isChosen(source) || isChosen(reader) }),
+      "data-from": source.layer.name,
+      "data-to": reader.kind === "output" ? undefined : reader.layer.name,
+      d: wirePath(source, reader, geometry),
+    });
+  const wires = nodes
+    .filter((node) => node.row < to && node.end >= from)
+    .flatMap((node) => node.readers.map((reader) => wire(node, reader)))
+    .sort((a, b) => a.classList.length - b.classList.length); // the chosen ones on top
+  const band = ({ step, from, to }) =>
+    svg("rect", {
+      class: `band ${step.device}`,
+      y: y(from) - 6,
+      width,
+      height: (to - from + 1) * PITCH - 4,
+    });
+  const bandLabel = ({ step, from }) =>
     svg(
-      "g",
+      "text",
+      { class: `band-label ${step.device}`, x: MARGIN, y: y(from) + 12 },
+      clipped(`${step.name}, on the ${step.device}`, width - 40),
+    );
+  redraw(
+    byId("graph"),
+    svg(
+      "svg",
       {
-        class: "node",
-        "data-layer": layer.name,
-        transform: `translate(${x(position)} ${y(position)})`,
+        width: Math.floor(width * view.zoom),
+        height: y(rowCount) * view.zoom,
+        viewBox: `0 0 ${width} ${y(rowCount)}`,
       },
-      svg("title", {}, `${layer.name} (${layer.type})`),
-      svg("rect", {
-        x: -half,
-        width: 2 * half,
-        height: tall,
-        rx: tall / 4,
-        style: `fill: ${colourOf(layer, view.colouring)}`,
-      }),
-      labelled && svg("text", { y: 15 }, ending(layer.name)),
+      bands.map(band),
+      wires,
+      bands.map(bandLabel),
+      nodes.filter(({ row }) => from <= row && row < to).map((node) => drawNode(node, geometry)),
     ),
   );
-  const wires = svg("path", { class: "wire", d: strokes.join("") });
-  byId("graph").replaceChildren(svg("svg", { width, height: height + 2 }, wires, nodes));
+});
+
+function drawGraph() {
+  const names = Object.keys(colourings).filter((name) => colourings[name]);
+  drawChoice(byId("colourings"), names, view.colouring, (colouring) => update({ colouring }));
+  const entry = ([label, tone]) => html("span", {}, swatch(tone), label);
+  redraw(byId("legend"), colourings[view.colouring].map(entry));
+  const above = view.step ? [""] : ancestorsOf(view.module);
+  const own = (path) => moduleName(partsOf(path).at(-1));
+  const link = (path) => [
+    html("button", { class: "link", "data-key": path, onclick: () => enter(path) }, own(path)),
+    " › ",
+  ];
+  redraw(byId("scope"), above.map(link), html("b", {}, view.step?.name ?? own(view.module)));
+  byId("zoom-out").setAttribute("aria-disabled", view.zoom === ZOOMS[0]);
+  byId("zoom-in").setAttribute("aria-disabled", view.zoom === ZOOMS.at(-1));
+  graphPane.pitch = PITCH * view.zoom;
+  graphPane.refresh();
 }
 
-// As many of a name's last parts as fit in a node.
-function ending(name, room = 10) {
-  const starts = [0, ...[...name.matchAll(/[._]/g)].map((found) => found.index + 1)];
-  const fitting = starts.map((start) => name.slice(start)).find((end) => end.length <= room);
-  return /\D/.test(fitting ?? "") ? fitting : shortened(name, room);
+function zoomBy(notches) {
+  const { scrollTop, clientHeight } = graphPane.element;
+  const middle = Math.floor((scrollTop + clientHeight / 2) / graphPane.pitch);
+  update({ zoom: neighbour(ZOOMS, view.zoom, notches) });
+  if (view.layer) revealNode(view.layer);
+  else if (scrollTop) graphPane.reveal(middle, Infinity);
 }
 
-function drawLegend(view, update) {
-  const entry = ([label, colour]) => html("span", {}, swatch(colour), label);
-  const button = (colouring) =>
-    html(
-      "button",
-      { "aria-pressed": colouring === view.colouring, onclick: () => update({ colouring }) },
-      colouring,
-    );
-  byId("legend").replaceChildren(...colourings[view.colouring].map(entry));
-  byId("colourings").replaceChildren(...Object.keys(colourings).map(button));
+function revealNode(layer) {
+  const node = view.layout.byLayer.get(layer);
+  const { element } = graphPane;
+  const { x, wide } = graphGeometry();
+  const centred = x(node) * view.zoom - element.clientWidth / 2;
+  const slack = (element.clientWidth - wide * view.zoom) / 2;
+  if (Math.abs(centred - element.scrollLeft) > slack) element.scrollLeft = centred;
+  graphPane.reveal(node.row, 1);
 }
+
+// Up and down follow the wires. Left and right go to the branch beside.
+function moveInGraph(rows, columns) {
+  const here = view.layout.byLayer.get(view.layer);
+  if (!here) return choose(view.scope[0] ?? null);
+  const isBeside = (node) => node.row === here.row && (node.column - here.column) * columns > 0;
+  const near = columns
+    ? view.layout.nodes.filter(isBeside)
+    : rows > 0
+      ? here.readers
+      : here.sources;
+  const distance = (node) => Math.abs(node.row - here.row) + Math.abs(node.column - here.column);
+  const [next] = [...near].sort((a, b) => distance(a) - distance(b));
+  if (next) choose(next.layer);
+}
+
+byId("graph").onkeydown = onKeys({
+  ArrowUp: () => moveInGraph(-1, 0),
+  ArrowDown: () => moveInGraph(1, 0),
+  ArrowLeft: () => moveInGraph(0, -1),
+  ArrowRight: () => moveInGraph(0, 1),
+});
+
+byId("zoom-out").onclick = () => zoomBy(-1);
+byId("zoom-in").onclick = () => zoomBy(1);
+
+// Dragging moves the graph, and chooses nothing.
+let dragged = 0;
+byId("graph").onpointerdown = () => (dragged = 0);
+byId("graph").onpointermove = ({ buttons, pointerType, target, movementX, movementY }) => {
+  if (buttons === 1 && pointerType === "mouse" && target.closest("svg")) {
+    byId("graph").scrollBy(-movementX, -movementY);
+    dragged += Math.abs(movementX) + Math.abs(movementY);
+  }
+};

@@ -1,108 +1,119 @@
-// The summary, and the one state from which every view is drawn.
+// The one state from which every view is drawn, and the ways to change it.
+
+const firstOf = (names, exists) => [...(culprit ? ["Error"] : []), ...names].find(exists);
 
 const view = {
   module: "",
+  step: null,
   layer: null,
   query: "",
   open: openAtFirst(),
   listed: null,
   order: null,
-  colouring: verification?.ok === false ? "Error" : Object.keys(colourings)[0],
+  zoom: 1,
+  by: "by layer",
+  measure: measureNamed(firstOf(["Blame", "SNR", "Time", "Error", "MACs"], measureNamed)),
+  colouring: firstOf(["Device", "Blame", "Time", "Type"], (name) => colourings[name]),
 };
 
 function update(changes) {
+  const before = { ...view };
   Object.assign(view, changes);
-  const module = modules.get(view.module);
-  const names = new Set([...module.layers, ...module.absorbed_by]);
-  const shown = layers.filter((layer) => names.has(layer.name) && layerMatches(layer, view.query));
-  byId("scope").textContent = view.module;
-  byId("count").textContent = `${shown.length} of ${layers.length}`;
-  drawTree(view, update);
-  drawLegend(view, update);
-  drawLayers(view, shown, update);
-  drawGraph(view, shown);
-  drawPlot(shown);
-  choose(shown.includes(view.layer) ? view.layer : null);
-}
-
-// Marks a layer in every view. Drawing a thousand rows again for that would be slow.
-function choose(layer) {
-  view.layer = layer;
-  for (const element of document.querySelectorAll("[data-layer]")) {
-    element.classList.toggle("chosen", element.dataset.layer === layer?.name);
-  }
-  drawDetails(layer, () => choose(null));
-}
-
-function onLayerClick({ target }) {
-  const name = target.closest("[data-layer]")?.dataset.layer;
-  if (name === undefined) return;
-  choose(layers.find((layer) => layer.name === name));
-  const row = byId("layers").querySelector(".chosen");
-  const scroller = byId("layers").parentElement;
-  if (row && !row.contains(target)) scroller.scrollTop = row.offsetTop - scroller.clientHeight / 2;
-}
-
-function search(text) {
-  const query = text.trim().toLowerCase();
-  const tree = query ? searchTree(query) : { open: openAtFirst(), listed: null };
-  update({ query, module: "", ...tree });
-}
-
-function drawSummary() {
-  document.title = `${report.name}: name map`;
-  byId("name").textContent = report.name;
-  byId("subtitle").append(
-    `Exported for ${report.target}`,
-    verification ? `, and compared in the ${verification.runtime} runtime` : "",
+  const hasMoved = !view.scope || view.module !== before.module || view.step !== before.step;
+  if (hasMoved) Object.assign(view, scopeOf(view));
+  view.rows = sorted(
+    view.scope.filter((layer) => matches(layer, view.query)),
+    view.order,
   );
-  const figure = (term, text, kind = "") =>
-    text && html("div", {}, html("dt", {}, term), html("dd", { class: kind }, text));
-  filled(byId("figures"), {}, [
-    figure("Layers", `${total.layer_count}`),
-    figure("On the CPU", isPlaced && `${total.cpu_layer_count}`),
-    figure("Parameters", format.count(total.parameters)),
-    figure("MACs", format.count(total.macs)),
-    figure("Blob memory", format.size(total.blob_bytes)),
-    figure("Time", isTimed && `${format.time(total.time_ms)} ms`),
-    verification &&
-      figure("Output error", format.error(verification.error), verification.ok ? "good" : "bad"),
-  ]);
+  if (!view.scope.includes(view.layer)) view.layer = null;
+  if (hasMoved) graphPane.element.scrollTo(0, 0);
+  if (hasMoved || view.query !== before.query) tablePane.element.scrollTop = 0;
+  drawDetails();
+  drawSteps();
+  treePane.refresh();
+  drawGraph();
+  drawPlot();
+  drawTable();
+  if (view.layer && hasMoved) reveal(view.layer);
 }
 
-function drawRemarks() {
-  const first = firstDivergence;
-  const list = (heading, lines) =>
-    lines.length > 0 &&
-    html(
-      "details",
-      {},
-      html("summary", {}, `${heading} (${lines.length})`),
-      lines.map((line) => html("p", {}, line)),
-    );
-  filled(byId("remarks"), {}, [
-    first &&
-      html(
-        "button",
-        { class: "bad", "data-layer": first.layer },
-        `The first layer that diverges is ${first.layer}, in ${moduleName(first.module)}: `,
-        `${first.note || `error ${format.error(first.error)}`}.`,
-      ),
-    [...(verification?.warnings ?? []), ...report.notes].map((note) => html("p", {}, note)),
-    list(
-      "Layers on the CPU",
-      layers.flatMap(({ name, cpu_reason }) => (cpu_reason ? [`${name}: ${cpu_reason}`] : [])),
-    ),
-    list(
-      "Timings that match no layer",
-      report.unmatched.map(({ name, time_ms }) => `${name}: ${format.time(time_ms)} ms`),
-    ),
-  ]);
+// In a narrow window the cards lie one under another.
+function revealCard(id) {
+  const main = byId(id).parentElement;
+  main.scrollTop = byId(id).offsetTop - main.offsetTop;
 }
 
-drawSummary();
+function reveal(layer) {
+  revealNode(layer);
+  if (view.rows.includes(layer)) tablePane.reveal(view.rows.indexOf(layer) + 1, 1);
+}
+
+// Chooses a layer in every view. If it lies outside the module or the step, they follow it.
+function choose(layer) {
+  if (!layer) return update({ layer });
+  if (!matches(layer, view.query)) search("");
+  const changes = { layer };
+  if (!view.scope.includes(layer)) {
+    const level = partsOf(view.module).length;
+    changes.module = modulesAround(layer).findLast((path) => partsOf(path).length <= level);
+    changes.step = (view.step && steps.get(layer.step)) ?? null;
+  }
+  for (const path of ancestorsOf(layer.origin.module)) view.open.add(path);
+  update(changes);
+  reveal(layer);
+  revealModule(layer.origin.module);
+  byId("details").scrollTop = 0;
+}
+
+function enter(module) {
+  if (view.listed && !view.listed.has(module)) search("");
+  for (const path of ancestorsOf(module)) view.open.add(path);
+  update({ module, step: null });
+  revealModule(module);
+}
+
+// A search covers the whole net. When it ends, the chosen layer stays in sight.
+function search(text) {
+  byId("search").value = text;
+  const query = text.trim().toLowerCase();
+  if (query === view.query) return;
+  treePane.element.scrollTop = 0;
+  if (query) {
+    const layer = view.layer && matches(view.layer, query) ? view.layer : null;
+    update({ query, layer, module: "", step: null, ...searchTree(query) });
+    if (view.rows.length) revealNode(layer ?? view.rows[0]);
+    revealCard("table-card");
+  } else {
+    update({ query, listed: null, open: new Set([...openAtFirst(), ...ancestorsOf(view.module)]) });
+    if (view.layer) choose(view.layer);
+  }
+}
+
+function onKey(event) {
+  if (event.key === "Escape" && view.layer) closeDetails();
+  else if (event.key === "Escape" && view.query) search("");
+  else if (event.key === "/" && event.target !== byId("search")) byId("search").select();
+  else return;
+  event.preventDefault();
+}
+
+function toNextHit() {
+  const { rows, layer } = view;
+  choose(rows[(rows.indexOf(layer) + 1) % rows.length] ?? null);
+}
+
+function toggleWide() {
+  byId("widen").textContent = document.body.classList.toggle("wide") ? "Narrow" : "Widen";
+  update({});
+  if (view.layer) reveal(view.layer);
+}
+
+drawFigures();
 drawRemarks();
 update({});
+if (culprit) choose(culprit);
 byId("search").oninput = (event) => search(event.target.value);
-document.body.onclick = onLayerClick;
+byId("search").onkeydown = onKeys({ Enter: toNextHit });
+byId("widen").onclick = toggleWide;
+document.onkeydown = onKey;
 window.onresize = () => update({});

@@ -1,66 +1,117 @@
-// Each compared layer's error, in the net's order, on a logarithmic scale.
+// One measure along the depth of the chosen module, by layer or by the modules inside it.
 
-function drawPlot(shown) {
-  if (!verification) {
-    byId("plot").replaceChildren(html("p", { class: "faint" }, "This export was not verified."));
-    return;
-  }
-  const [width, height] = [byId("plot").clientWidth, 150];
-  const [left, right, top, bottom] = [40, width - 8, 12, height - 20];
-  const points = [...layers.entries()].filter(([, layer]) => layer.error !== null);
-  const powers = [verification.tolerance, ...points.map(([, layer]) => layer.error)]
-    .map(Math.log10)
-    .filter(Number.isFinite);
-  const low = Math.max(Math.floor(smallest([...powers, -6])), -12);
-  const high = Math.floor(largest([...powers, -6])) + 1;
+const PLOT_HEIGHT = 124;
 
-  // Zero lies on the lower edge, and infinity on the upper.
-  const atPower = (power) => bottom - ((bottom - top) * (power - low)) / (high - low);
-  const y = (error) => atPower(Math.min(Math.max(Math.log10(error), low), high));
-  const x = (position) => left + 6 + ((right - left - 12) * position) / (layers.length - 1 || 1);
-  const rule = (kind, level) =>
-    svg("line", { class: kind, x1: left, x2: right, y1: level, y2: level });
-  const label = (text, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, text);
+function drawPlot() {
+  const { measure } = view;
+  const names = measures.map(({ name }) => name);
+  drawChoice(byId("measures"), names, measure.name, (it) => update({ measure: measureNamed(it) }));
+  drawChoice(byId("grouping"), ["by layer", "by module"], view.by, (by) => update({ by }));
+  const slots = view.by === "by layer" ? layerSlots() : moduleSlots();
+  for (const slot of slots) slot.value = figureOf(slot.layers, measure);
 
-  const axes = [];
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 6)) {
-    const level = atPower(power);
-    axes.push(rule("grid", level), label(`1e${power}`, left - 6, level + 3, "end"));
-  }
-  let freeFrom = 0;
-  layers.forEach((layer, position) => {
-    const name = shortened(partsOf(layer.origin.module).slice(0, 3).join("."), 32);
-    const end = x(position) + 6 * name.length;
-    if (!name || x(position) < freeFrom || end > width) return;
-    axes.push(svg("path", { class: "wire", d: `M${x(position)} ${bottom}v14` }));
-    axes.push(label(name, x(position) + 3, height - 6, "start"));
-    freeFrom = end + 30;
+  const width = byId("plot").clientWidth;
+  const [left, right, top, bottom] = [48, width - 4, 14, PLOT_HEIGHT - 22];
+  const pitch = (right - left) / (slots.length || 1);
+  const axis = axisFor([measure.limit, ...slots.map((slot) => slot.value)], measure);
+  const level = (part) => bottom - (bottom - top) * part;
+  const y = (value) => level(axis.part(value));
+  slots.forEach((slot, n) => (slot.x = left + (n + 0.5) * pitch));
+  const label = (text, x, y, anchor, kind) =>
+    svg("text", { x, y, "text-anchor": anchor, class: kind }, text);
+  const rule = (kind, y) => svg("path", { class: kind, d: `M${left} ${y}H${right}` });
+
+  // All marks of a kind are one path, which keeps thousands of layers quick.
+  const isBars = measure.combine === sum;
+  const thickness = isBars ? clamp(pitch * 0.75, 1, 36) : clamp(pitch * 0.9, 3, 8);
+  const mark = ({ x, value }) => `M${x} ${y(value)}${isBars ? `V${bottom}` : "h0"}`;
+  const kindOf = (slot) => {
+    if (!slot.layers.some((layer) => matches(layer, view.query))) return "missed";
+    return measure.limit !== undefined && slot.layers.some(isPastTolerance) ? "past" : "plain";
+  };
+  const measured = slots.filter((slot) => slot.value !== null);
+  const marks = ["missed", "plain", "past"].map((kind) =>
+    svg("path", {
+      class: `${isBars ? "bars" : "dots"} ${kind}`,
+      "stroke-width": thickness,
+      d: measured
+        .filter((slot) => kindOf(slot) === kind)
+        .map(mark)
+        .join(""),
+    }),
+  );
+  const trend = measured.map(({ x, value }) => `${x},${y(value)}`).join(" ");
+  const strip = (kind, fits) =>
+    svg("path", {
+      class: `strip ${kind}`,
+      "stroke-width": Math.max(pitch, 1.5),
+      d: slots.map((slot) => (slot.layers.some(fits) ? `M${slot.x} ${bottom + 2}v4` : "")).join(""),
+    });
+
+  // Each slot is named if there is room. Otherwise modules are, where they start.
+  const isRoomy = pitch >= 64;
+  const starts = new Map(slots.map((slot) => [slot.layers[0], slot.x - pitch / 2]));
+  let free = 0;
+  const captions = (isRoomy ? slots : moduleSlots()).map((slot) => {
+    if (isRoomy) return label(slot.label(pitch * 1.1), slot.x, PLOT_HEIGHT - 3, "middle");
+    const [x, text] = [starts.get(slot.layers[0]), slot.label(110)];
+    const end = x + widthOf(text) * 0.85 + 8;
+    if (x < free || end > width || slot.name === moduleName(view.module)) return null;
+    free = end;
+    const tick = svg("path", { class: "trend", d: `M${x} ${bottom}V${PLOT_HEIGHT - 2}` });
+    return [tick, label(text, x + 3, PLOT_HEIGHT - 3, "start")];
   });
 
-  const inView = new Set(shown);
-  const dots = points.map(([position, layer]) =>
-    svg(
-      "circle",
-      {
-        class: classes({ point: true, bad: isPast(layer.error), elsewhere: !inView.has(layer) }),
-        "data-layer": layer.name,
-        cx: x(position),
-        cy: y(layer.error),
-        r: points.length > 100 ? 2 : 3,
-      },
-      svg("title", {}, `${layer.name}: ${format.error(layer.error)}`),
-    ),
-  );
-  const trend = points.map(([position, layer]) => `${x(position)},${y(layer.error)}`).join(" ");
-  byId("plot").replaceChildren(
+  function flag(layer, kind, height) {
+    const slot = slots.find((it) => it.layers.includes(layer));
+    if (!slot) return null;
+    const [shift, anchor] = slot.x > width / 2 ? [-5, "end"] : [5, "start"];
+    return svg(
+      "g",
+      { class: `flag ${kind}`, "data-layer": layer.name },
+      svg("path", { d: `M${slot.x} ${height - 9}V${bottom}` }),
+      label(shortLayerName(layer.name, width / 2), slot.x + shift, height, anchor),
+    );
+  }
+
+  const slotAt = ({ clientX }) => {
+    const x = clientX - byId("plot").getBoundingClientRect().left;
+    const nearer = (a, b) => (Math.abs(b.x - x) < Math.abs(a.x - x) ? b : a);
+    return measured.length ? measured.reduce(nearer) : null;
+  };
+  const describe = (slot) =>
+    redraw(
+      byId("caption"),
+      slot ? `${slot.name}: ${measure.show(slot.value) || 0}` : measure.caption,
+    );
+  describe(null);
+  redraw(
+    byId("plot"),
     svg(
       "svg",
-      { width, height },
-      axes,
-      rule("limit", y(verification.tolerance)),
-      label("tolerance", right, y(verification.tolerance) - 4, "end"),
-      svg("polyline", { class: "trend", points: trend }),
-      dots,
+      {
+        width,
+        height: PLOT_HEIGHT,
+        role: "img",
+        "aria-label": `${measure.name} ${view.by}`,
+        onclick: (event) => slotAt(event)?.pick(),
+        onpointermove: (event) => describe(slotAt(event)),
+        onpointerleave: () => describe(null),
+      },
+      axis.ticks.map(([part, text]) => [
+        rule("grid", level(part)),
+        label(text, left - 6, level(part) + 3, "end"),
+      ]),
+      measure.limit !== undefined && [
+        rule("limit", y(measure.limit)),
+        label("tolerance", left + 2, y(measure.limit) - 3, "start"),
+      ],
+      !isBars && svg("polyline", { class: "trend", points: trend }),
+      marks,
+      [strip("green", (layer) => deviceOf(layer) === CHIP), strip("orange", isOnHost)],
+      captions,
+      flag(culprit, classes({ culprit: true, chosen: view.layer === culprit }), 9),
+      view.layer !== culprit && flag(view.layer, "chosen", culprit ? 21 : 9),
     ),
   );
 }

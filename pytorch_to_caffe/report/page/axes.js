@@ -1,0 +1,45 @@
+// The plot's axes: slots for layers or modules along it, and round figures up its side.
+
+const layerSlots = () =>
+  view.own.map((layer) => ({
+    name: layer.name,
+    label: (room) => shortLayerName(layer.name, room, view.module),
+    layers: [layer],
+    pick: () => choose(layer),
+  }));
+
+// The modules of one level. One that holds most of the layers gives way to those inside it.
+function moduleSlots(some = view.own, depth = partsOf(view.module).length + 1) {
+  const groups = new Map();
+  for (const layer of some) {
+    const path = partsOf(layer.origin.module).slice(0, depth).join(".");
+    if (!groups.has(path)) groups.set(path, []);
+    groups.get(path).push(layer);
+  }
+  return [...groups].flatMap(([path, members]) => {
+    const isDivisible = members.some((layer) => layer.origin.module !== path);
+    if (isDivisible && members.length > view.own.length / 2) return moduleSlots(members, depth + 1);
+    const label = (room) => moduleName(shortModuleName(path, room, view.module));
+    return { name: moduleName(path), label, layers: members, pick: () => enter(path) };
+  });
+}
+
+// Round ticks that span the values, and where a value lies among them, from 0 to 1.
+// What lies beyond, such as infinity or a logarithm of zero, goes to the edge.
+function axisFor(values, { isLogarithmic, show }) {
+  const mapped = isLogarithmic ? (value) => Math.max(Math.log10(value), -12) : (value) => value;
+  const known = values.filter((value) => value && Number.isFinite(value)).map(mapped);
+  if (!isLogarithmic || !known.length) known.push(0);
+  const [least, most] = [smallest(known), largest(known)];
+  const rough = (most - least) / 4 || 1;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const round = unit * [1, 2, 5, 10].find((times) => times * unit >= rough);
+  const step = isLogarithmic ? Math.ceil(rough) : round;
+  const low = Math.floor(least / step) * step;
+  const count = Math.max(1, Math.ceil((most - low) / step));
+  const tick = (at) => (isLogarithmic ? `1e${at}` : show(at).replace(/\.0+(?!\d)/, "") || "0");
+  return {
+    ticks: Array.from({ length: count + 1 }, (_, n) => [n / count, tick(low + n * step)]),
+    part: (value) => clamp((mapped(value) - low) / (count * step), 0, 1),
+  };
+}

@@ -1,0 +1,1 @@
+"""The report page in Chromium. Run these with ``./run browser``."""
