@@ -125,6 +125,7 @@ def test_a_split_counts_for_the_layer_that_wrote_its_blob():
         "层名,耗时(微秒),备注\r\nconv,1500,卷积\r\nblock.relu,250,激活\r\n".encode("gbk"),
         "层,时间(ms)\nconv,1.5\nblock.relu,0.25\n".encode("gbk"),
         "layer,time (\u03bcs)\nconv,1500\nblock.relu,250\n".encode("gbk"),
+        "\x1b[32mconv\x1b[0m,\uff11\uff0e\uff15\nblock.relu,0.25\n",
         LOG.replace("e-01", "e-001"),
         "conv,1.5E+000\nblock.relu,2.5E-001\n",
         "0,conv,Convolution,1.5\n1,block.relu,ReLU,0.25\n",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from .measurements import Unreadable
@@ -65,7 +66,7 @@ def milliseconds(cell: str, mark: str | None, unit: float) -> float:
 
 def _readings(cell: str, unit: float = 1.0) -> dict[str, float]:
     """The milliseconds for each decimal mark with which the cell makes sense."""
-    found = _DURATION.fullmatch(cell)
+    found = _DURATION.fullmatch(unicodedata.normalize("NFKC", cell))  # full-width digits too
     if not found or not (scale := unit_of(found["unit"]) if found["unit"] else unit):
         return {}
     digits, exponent = found["digits"], found["exponent"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
@@ -63,4 +64,5 @@ def _decoded(data: bytes) -> str:
     found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in (text := str(found)):
         raise Unreadable("it is not text. Save it as CSV in UTF-8")
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # the colours of a log saved from a terminal
     return text.replace("\r\n", "\n").replace("\r", "\n")
