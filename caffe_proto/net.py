@@ -106,7 +106,8 @@ class Net:
         lacking = []
         for layer, key in zip(layers, keys, strict=True):
             names = {spec.name for spec in layer.param if spec.name}
-            if layer.blobs or key in self.weights:
+            # A shared Parameter may start empty: its top is its weights, so the net can fill them.
+            if layer.blobs or key in self.weights or (names and layer.type == "Parameter"):
                 shared |= names
             elif _needs_weights(layer) and not (names and names <= shared):
                 lacking.append(layer.name)
