@@ -1,4 +1,4 @@
-"""The whole `convert` command, beside a process that builds the model, runs it and saves weights."""
+"""The whole `convert` command, beside a process that builds, runs and saves the model."""
 
 from __future__ import annotations
 
