@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
 import os
 from io import BufferedReader
@@ -40,17 +42,23 @@ def read_prototxt(path: str | os.PathLike[str], schema: Schema | None = None) ->
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise FormatError(f"{path} is not a prototxt: it is not UTF-8 text.") from None
+    try:
+        message = copy.deepcopy(_parsed(text, schema))
+    except text_format.ParseError as error:
+        raise FormatError(f"{path} is not a whole prototxt: {str(error)[:300]}") from None
+    _check_wiring(message, path)
+    return message
+
+
+@functools.lru_cache(maxsize=1)  # protobuf parses text in Python, and one net is often read again
+def _parsed(text: str, schema: Schema | None) -> Any:
     errors = []
     for candidate in [schema] if schema else map(load_schema, SCHEMAS):
         try:
-            message = text_format.Parse(text, candidate.NetParameter())
+            return text_format.Parse(text, candidate.NetParameter())
         except text_format.ParseError as error:
             errors.append(error)
-        else:
-            _check_wiring(message, path)
-            return message
-    furthest = max(errors, key=lambda error: error.GetLine() or 0)
-    raise FormatError(f"{path} is not a whole prototxt: {str(furthest)[:300]}")
+    raise max(errors, key=lambda error: error.GetLine() or 0)
 
 
 def _check_wiring(message: Any, path: str | os.PathLike[str]) -> None:
@@ -70,7 +78,7 @@ def _read_weights(path: str | os.PathLike[str]) -> dict[str, list[Array]]:
     try:
         with Path(path).open("rb") as file:
             end = os.fstat(file.fileno()).st_size
-            _, layers = split(file, end, NET_LAYER, _layer)
+            _, layers = split(file, end, NET_LAYER, _WeightReader(end).layer)
     except (DecodeError, UnicodeDecodeError):
         raise FormatError(f"{path} is not a whole caffemodel: cut short or damaged.") from None
     if not layers:
@@ -82,25 +90,29 @@ def _read_weights(path: str | os.PathLike[str]) -> dict[str, list[Array]]:
     }
 
 
-def _layer(file: BufferedReader, end: int) -> tuple[str, list[tuple[Shape, Array]]]:
-    rest, blobs = split(file, end, LAYER_BLOBS, _blob)
-    return load_schema().message_class("LayerParameter").FromString(rest).name, blobs
+class _WeightReader:
+    def __init__(self, file_size: int) -> None:
+        # One large block gets huge pages, and so fills much sooner than many small ones.
+        self._free: Array = np.empty(file_size // 4, "<f4")
 
+    def layer(self, file: BufferedReader, end: int) -> tuple[str, list[tuple[Shape, Array]]]:
+        rest, blobs = split(file, end, LAYER_BLOBS, self._blob)
+        return load_schema().message_class("LayerParameter").FromString(rest).name, blobs
 
-def _blob(file: BufferedReader, end: int) -> tuple[Shape, Array]:
-    rest, runs = split(file, end, BLOB_DATA, _floats)
-    blob = load_schema().message_class("BlobProto").FromString(rest)
-    legacy_shape = (blob.num, blob.channels, blob.height, blob.width)
-    shape = legacy_shape if blob.HasField("num") else tuple(blob.shape.dim)
-    return shape, runs[0] if len(runs) == 1 else np.concatenate([np.empty(0, "<f4"), *runs])
+    def _blob(self, file: BufferedReader, end: int) -> tuple[Shape, Array]:
+        start = self._free
+        rest, counts = split(file, end, BLOB_DATA, self._floats)
+        blob = load_schema().message_class("BlobProto").FromString(rest)
+        legacy_shape = (blob.num, blob.channels, blob.height, blob.width)
+        shape = legacy_shape if blob.HasField("num") else tuple(blob.shape.dim)
+        return shape, start[: sum(counts)]
 
-
-def _floats(file: BufferedReader, end: int) -> Array:
-    size = end - file.tell()
-    numbers = np.empty(size // 4, "<f4")
-    if file.readinto(numbers.data) != size:
-        raise DecodeError
-    return numbers
+    def _floats(self, file: BufferedReader, end: int) -> int:
+        size = end - file.tell()
+        numbers, self._free = self._free[: size // 4], self._free[size // 4 :]
+        if file.readinto(numbers.data) != size:
+            raise DecodeError
+        return len(numbers)
 
 
 def _shaped(shape: Shape, numbers: Array, described: str) -> Array:

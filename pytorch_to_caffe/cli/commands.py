@@ -12,7 +12,7 @@ from collections.abc import Callable
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
-from .. import catalog, runtimes
+from .. import runtimes
 from ..api.result import Export
 from ..report import read_timings
 from ..verify import MismatchError, Verification
@@ -99,6 +99,8 @@ def report(flags: Namespace, step: Step) -> Outcome:
 
 
 def ops(flags: Namespace, step: Step) -> Outcome:
+    from .. import catalog  # slow to import
+
     step("Exporting a sample of each operator")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the samples include deprecated operators

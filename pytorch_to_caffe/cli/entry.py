@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
 
 from . import terminal
 from .failures import explain
+from .imports import long_lived
 from .outcome import Outcome
 from .parser import UsageError, parse
 
@@ -20,13 +22,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags = parse(words)
         with terminal.stdout_reserved(), terminal.progress() as step:
             step("Starting PyTorch")
-            from .commands import run
+            with long_lived():
+                from .commands import run
 
             outcome = run(flags, step)
     except (Exception, KeyboardInterrupt) as error:
         if "--traceback" in words:
             traceback.print_exception(error)
         outcome = Outcome({}, error=error)
+    finally:
+        gc.unfreeze()
     # Read from the words, since they also hold for a command line that could not be parsed.
     if "--json" in words:
         terminal.show(outcome.as_json())

@@ -19,6 +19,7 @@ from ..pytorch_to_caffe import trans_net
 from ..verify import Verification
 from . import declared
 from .forward import forward_explained
+from .imports import long_lived
 from .loading import load_inputs, load_model, load_samples, load_weights
 from .parser import UsageError
 from .terminal import Step
@@ -36,7 +37,8 @@ class Job:
             )
         self.preprocess = _preprocess(flags)
         step(f"Loading {flags.model}")
-        self.model = load_model(flags.model, flags.model_key, flags.trust)
+        with long_lived():
+            self.model = load_model(flags.model, flags.model_key, flags.trust)
         self.inputs = load_inputs(flags.input, self.model.keywords, self.preprocess)
         self.weights = None
         if flags.weights:
