@@ -1,11 +1,9 @@
-"""Borrows a model as its float32 eval self, and gives it back as it was."""
+"""Puts a model in float32 and eval mode for a pass, and gives it back as it was."""
 
 from __future__ import annotations
 
-import copy
-import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,105 +12,121 @@ from torch import Tensor, nn
 
 from ..diagnostics import ExportError
 from . import operator_traits as traits
+from .ambient import float32_defaults
 from .interpreter import finish
-from .torch_private import DispatchMode, OperatorInfo
+from .memory import as_bytes
+from .snapshot import Snapshot
+from .torch_private import DispatchMode, OperatorInfo, has_storage, plain_tensors
 from .trace import find
+
+_SMALL_BYTES = 2**20
 
 _available = threading.Condition()
 _borrowed: dict[int, set[int]] = {}  # thread -> ids of its modules
 
 
 class ModelState:
-    """What a pass may change in a model, and the means to undo it."""
+    """What a pass may change in a model and in the objects passed to it, and how to undo that."""
 
-    def __init__(self, modules: list[nn.Module]) -> None:
-        self._attributes = [(module, dict(vars(module))) for module in modules]
-        self._containers = [
-            (value, copy.copy(value))
-            for _, attributes in self._attributes
-            for name, value in attributes.items()
-            if type(value) in (list, dict) or name in ("_parameters", "_buffers")
-            if isinstance(value, (list, dict))
-        ]
-        tensors = [_own_tensors(module) for module in modules]
-        self.tensors = {id(t): (t, t.data) for t in itertools.chain.from_iterable(tensors)}
-        self._overwritten: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
+    def __init__(self, modules: list[nn.Module], arguments: Sequence[Any]) -> None:
+        self.roots = [*modules, *arguments]
+        self.weights = list({id(t): t for m in modules for t in _own_tensors(m)}.values())
+        self.writes = 0
+        """How often a tensor from before the pass has been written in place."""
+        self.read_aside: set[int] = set()
+        """The ids of storages whose values were used, other than by a node of the trace."""
+        self._snapshot = Snapshot([*self.roots, *self.weights])
+        with plain_tensors():
+            self._sparse = [(t, t.data) for t in self.weights if not has_storage(t)]
+        self._saved: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
+
+    @property
+    def saved_storages(self) -> list[torch.UntypedStorage]:
+        return [storage for storage, _ in self._saved.values()]
 
     def before_write(self, tensor: Tensor) -> None:
-        storage = tensor.untyped_storage()
-        if id(storage) not in self._overwritten:
-            self._overwritten[id(storage)] = storage, storage.clone()
+        self.writes += 1
+        self.note_read([tensor])
+        self._save(tensor.untyped_storage())
+
+    def note_read(self, tensors: Iterable[Tensor]) -> None:
+        self.read_aside.update(id(t.untyped_storage()) for t in tensors if has_storage(t))
+
+    def save_tensors(self, also: Iterable[torch.UntypedStorage] = ()) -> None:
+        """Prepare for a pass that nothing watches: copy what it is likely to write in place."""
+        for tensor, data in self._snapshot.tensors:
+            storage = data.untyped_storage()
+            small = storage.nbytes() <= _SMALL_BYTES and not data.is_meta
+            if small and not isinstance(tensor, nn.Parameter):
+                self._save(storage)
+        for storage in also:
+            self._save(storage)
 
     def tensors_changed(self) -> bool:
         """Whether the model wrote, replaced or stored any tensor."""
-        now = [(vars(module), old) for module, old in self._attributes] + self._containers
-        return bool(self._overwritten) or any(_differ_in_tensors(*pair) for pair in now)
+        return self.writes > 0 or any(True for _ in find(Tensor, list(self._snapshot.changes())))
 
-    def restore_attributes(self) -> None:
-        """All of them or none: a cache's tensor must not be parted from its key."""
-        current: list[tuple[Any, Any]] = [(vars(module), old) for module, old in self._attributes]
-        for container, old in current + self._containers:
-            if isinstance(container, list):
-                container[:] = old
-            else:
-                for name in container.keys() - old.keys():
-                    del container[name]
-                container.update(old)
-
-    def restore_tensors(self) -> None:
-        for storage, old in self._overwritten.values():
+    def restore(self) -> None:
+        self._snapshot.restore()
+        for storage, old in self._saved.values():
             if storage.nbytes() != old.nbytes():
                 storage.resize_(old.nbytes())
-            storage.copy_(old)
-        for tensor, data in self.tensors.values():
-            if not tensor.is_quantized and not _same_memory(tensor, data):
+            if not torch.equal(as_bytes(storage), as_bytes(old)):  # the memory may be read-only
+                storage.copy_(old)
+        for tensor, data in self._sparse:
+            if tensor.dtype != data.dtype:
                 tensor.data = data
+
+    def _save(self, storage: torch.UntypedStorage) -> None:
+        if id(storage) not in self._saved:
+            self._saved[id(storage)] = storage, storage.clone()
 
 
 class StateGuard(DispatchMode):
-    """Lets ``state`` undo the writes of code that runs without a recorder."""
+    """Lets ``state`` undo what a model's own ``train`` or ``eval`` writes."""
 
     def __init__(self, state: ModelState) -> None:
         super().__init__()
         self._state = state
-        self._owned = {
-            id(tensor.untyped_storage())
-            for tensor, _ in state.tensors.values()
-            if tensor.layout == torch.strided
-        }
+        with plain_tensors():
+            self._owned = {id(t.untyped_storage()) for t in state.weights if has_storage(t)}
 
     def dispatch(self, op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not op.is_view:
+            self._state.note_read(find(Tensor, (args, kwargs)))
         for tensor in traits.written_tensors(op, args, kwargs):
-            if tensor.layout == torch.strided and id(tensor.untyped_storage()) in self._owned:
+            if has_storage(tensor) and id(tensor.untyped_storage()) in self._owned:
                 self._state.before_write(tensor)
         return op.run(*args, **kwargs)
 
 
 @contextmanager
-def borrowed(model: nn.Module, hollow: bool = False) -> Iterator[ModelState]:
-    """If ``hollow``, matrices that would need a float32 copy are zeros that take no memory."""
+def borrowed(
+    model: nn.Module, arguments: Sequence[Any] = (), zero_weights: bool = False
+) -> Iterator[ModelState]:
+    """Hold the model in float32 and eval mode. Restore it and ``arguments`` afterwards.
+
+    With ``zero_weights``, matrices that would need a float32 copy are zeros that take no memory.
+    """
     modules = list(model.modules())
     with ExitStack() as undo:
         undo.enter_context(_exclusive(modules))
-        state = ModelState(modules)
-        devices = {t.device for t, _ in state.tensors.values() if t.device.type == "cuda"}
+        state = ModelState(modules, arguments)
+        devices = {t.device for t in state.weights if t.device.type == "cuda"}
         undo.enter_context(torch.random.fork_rng(devices=list(devices)))
-        for device_type in {"cpu", *(device.type for device in devices)}:
-            undo.enter_context(torch.autocast(device_type, enabled=False))
+        undo.enter_context(float32_defaults())
         undo.enter_context(torch.no_grad())
         modes = [getattr(module, "training", False) for module in modules]  # frozen ones have none
-        narrow = [t for t, _ in state.tensors.values() if needs_float32(t)]
-        undo.callback(finish, _give_back, model, modules, modes, state, bool(narrow))
-        for tensor in narrow:
-            if hollow and tensor.ndim > 1:
-                tensor.data = torch.zeros((), device=tensor.device).float().expand(tensor.shape)
+        undo.callback(finish, _give_back, model, modules, modes, state)
+        for tensor in filter(needs_float32, state.weights):
+            if zero_weights and tensor.ndim > 1:
+                tensor.data = torch.zeros((), device=tensor.device).expand(tensor.shape)
             tensor.data = tensor.data.float()
         if any(modes):
             with StateGuard(state).active():
                 _switch(model, training=False)
         for module in modules:
             if isinstance(module, nn.DataParallel):  # with no devices it calls its module directly
-                undo.callback(setattr, module, "device_ids", module.device_ids)
                 module.device_ids = []
         yield state
 
@@ -126,16 +140,14 @@ def _switch(model: nn.Module, training: bool) -> None:
 
 
 def _give_back(
-    model: nn.Module, modules: list[nn.Module], modes: list[bool], state: ModelState, always: bool
+    model: nn.Module, modules: list[nn.Module], modes: list[bool], state: ModelState
 ) -> None:
     try:
-        if always or state.tensors_changed():
-            state.restore_attributes()
-        elif modes[0]:
+        if modes[0] and not state.tensors_changed():
             with StateGuard(state).active():
                 _switch(model, training=True)  # an override may have more to undo than the flags
     finally:
-        state.restore_tensors()
+        state.restore()
         for module, mode in zip(modules, modes, strict=True):
             if getattr(module, "training", False) != mode:
                 module.training = mode
@@ -143,7 +155,7 @@ def _give_back(
 
 @contextmanager
 def _exclusive(modules: list[nn.Module]) -> Iterator[None]:
-    """Threads take turns with one model, and work side by side on different ones."""
+    """Make threads take turns with one model. They work side by side on different ones."""
     thread, mine = threading.get_ident(), set(map(id, modules))
     if thread in _borrowed:
         raise ExportError(
@@ -167,16 +179,3 @@ def _own_tensors(module: nn.Module) -> list[Tensor]:
 
 def needs_float32(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != torch.float32
-
-
-def _same_memory(first: Tensor, second: Tensor) -> bool:
-    if first.layout != torch.strided:
-        return first.dtype == second.dtype
-    return first.untyped_storage() is second.untyped_storage() and first.shape == second.shape
-
-
-def _differ_in_tensors(new: Any, old: Any) -> bool:
-    if isinstance(new, list):
-        new, old = dict(enumerate(new)), dict(enumerate(old))
-    changed = [(new.get(k), old.get(k)) for k in {*new, *old} if new.get(k) is not old.get(k)]
-    return next(find(Tensor, changed), None) is not None

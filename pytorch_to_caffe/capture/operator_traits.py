@@ -12,14 +12,16 @@ from .torch_private import OperatorInfo
 from .trace import find
 
 
-def _aten(names: str) -> frozenset[str]:
+def aten(names: str) -> frozenset[str]:
+    """Give the full names of some ATen operators."""
     return frozenset(f"aten::{name}" for name in names.split())
 
 
-UNINITIALISED = _aten("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
-BLANK = UNINITIALISED | _aten("zeros zeros_like new_zeros")
-REINTERPRETING_VIEWS = _aten("view_as_complex view_as_real _conj _neg_view")
-_SHAPE_ONLY = BLANK | _aten(
+UNINITIALISED = aten("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
+BLANK = UNINITIALISED | aten("zeros zeros_like new_zeros")
+REINTERPRETING_VIEWS = aten("view_as_complex view_as_real _conj _neg_view")
+FILLS = aten("zero_ fill_")
+_SHAPE_ONLY = BLANK | aten(
     "ones_like full_like new_ones new_full is_same_size is_pinned is_set_to "
     "_has_compatible_shallow_copy_type"
 )

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields, is_dataclass, replace
+import weakref
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..diagnostics import THE_MODEL, Blocker, ExportError, Message, Origin, Setting
-from . import refusals
+from ..diagnostics import Blocker, ExportError, Message, Origin, Setting
+from . import batch, refusals
 from .example import Example
-from .interception import intercepting
-from .model_state import ModelState, StateGuard, borrowed, needs_float32
+from .model_state import ModelState, borrowed, needs_float32
 from .recorder import Observer, Recorder
-from .scope import Scope
-from .torch_private import tree_leaves, uncompiled, whole_operators
+from .scope import Scope, module_paths
+from .stops import Stops
+from .suspicions import Suspicions
+from .torch_private import uncompiled
 from .trace import Trace
+from .tracer import Forward, Tracer
+from .weights_read import weights_read
 
 
 class Program:
-    """Its outputs are the model's, or those of the ``stop_at`` modules."""
+    """Traces or runs a model. Its outputs are the model's, or those of the ``stop_at`` modules."""
 
     def __init__(
         self,
@@ -36,15 +40,22 @@ class Program:
     ) -> None:
         self.model = unwrapped(model)
         self.example = Example(args, kwargs)
-        self.modules = dict(self.model.named_modules())
+        self.modules = module_paths(self.model)
+        """Each module by its path. A shared module is there under each of its paths."""
+        self.stops = Stops(self.modules, stop_at)
+        self.weights_read: frozenset[str] = frozenset()
+        """The parameters and buffers that the example's trace needs, named as in ``state_dict``."""
         self._rules = rules
-        self._stops = [self._stop_module(path) for path in stop_at]
         self._keep_branches = keep_branches
         weights = [*self.model.parameters(), *self.model.buffers()]
         _check_weights(weights)
         self.bytes_to_convert = sum(4 * w.numel() for w in weights if needs_float32(w))
         """What a pass spends on float32 copies of weights that have another precision."""
-        self._device = weights[0].device if weights else torch.device("cpu")
+        device = weights[0].device if weights else torch.device("cpu")
+        self._forward = Forward(self.model, self.example, self.stops, device)
+        self._outline: list[Any] | None = None
+        self._batch_answer: list[Origin | None] = []  # empty until it is asked for
+        self._written: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self._check_signature()
 
     @contextmanager
@@ -52,104 +63,75 @@ class Program:
         self,
         inputs: Sequence[Tensor] | None = None,
         observer: Observer | None = None,
+        zero_weights: bool = False,
         hollow: bool = False,
     ) -> Iterator[Trace]:
-        """Trace one pass. The trace refers to the model's weights, so use it inside the block."""
-        inputs = inputs or self.example.tensors
-        with borrowed(self.model, hollow) as state:
-            trace = self._record(state, inputs, observer)
+        """Trace one pass. The trace refers to the model's weights, so use it inside the block.
+
+        A pass with an ``observer`` is only for looking at values, and is not checked for state.
+        With ``zero_weights``, matrices that would need a float32 copy are zeros of no size.
+        """
+        tensors = inputs or self.example.tensors
+        with self._borrowed(zero_weights or hollow) as state:
+            with self._tracer(state, observer) as tracer:
+                trace = (
+                    tracer.record(tensors).trace
+                    if observer
+                    else self._checked(tracer, state, tensors)
+                )
+                if observer is None and inputs is None:
+                    live = trace.live_nodes()
+                    self._outline = batch.outline(live)
+                    self.weights_read = weights_read(self.modules, trace, live, state.read_aside)
             yield trace
-            if observer is None and state.tensors_changed():
-                self._refuse_memory(state, inputs)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """What PyTorch computes, with nothing recorded."""
-        with borrowed(self.model) as state:
-            return self._run_guarded(state, inputs)
+        """Run the model as its user does in float32 and eval mode, with nothing patched."""
+        with self._borrowed() as state:
+            state.save_tensors(also=self._written)
+            return self._forward.run(inputs)
 
-    def _record(
-        self, state: ModelState, inputs: Sequence[Tensor], observer: Observer | None
-    ) -> Trace:
-        recorder = Recorder(
-            Scope(self.model), self._rules, state.before_write, self._keep_branches, observer
-        )
-        trace, copies = recorder.trace, self._copies(inputs)
-        trace.inputs = [recorder.new_activation(tensor) for tensor in copies]
-        findings: list[list[Any]] = [trace.blockers, trace.kept_branches, trace.along_batch]
-        at_last_stop: list[int] = []
+    def batch_fixed_by(self) -> Origin | None:
+        """Return the call that ties the model to the example's batch size, or None.
 
-        def on_stop() -> None:
-            at_last_stop[:] = map(len, findings)
+        The first use traces the model at other sizes. If the model no longer makes the calls
+        that were exported, there is no evidence, and the answer is the model itself.
+        """
+        if not self._batch_answer:
+            with self._borrowed() as state, self._tracer(state) as tracer:
+                origin = batch.what_fixes_batch(tracer, self._outline)
+            self._batch_answer = [origin]
+        return self._batch_answer[0]
 
+    def _borrowed(self, zero_weights: bool = False) -> AbstractContextManager[ModelState]:
+        return borrowed(self.model, self.example.objects, zero_weights)
+
+    @contextmanager
+    def _tracer(self, state: ModelState, observer: Observer | None = None) -> Iterator[Tracer]:
+        recorder = Recorder(Scope(self.modules), self._rules, state, self._keep_branches, observer)
         try:
-            with (
-                intercepting(recorder, filter(_is_function, self._rules)),
-                whole_operators(),
-                recorder.active(),
-            ):
-                leaves = self._forward(copies, on_stop)
-            for found, count in zip(findings, at_last_stop, strict=False):
-                del found[count:]  # what came later cannot have steered the exported part
-            outputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-            recorder.notice_outside_work(outputs)
-            trace.outputs = recorder.read(outputs)
-        except NotImplementedError as error:  # how older PyTorch meets control flow in a mode
-            if trace.blockers:
-                raise ExportError.listing(trace.blockers) from error
-            raise
+            yield Tracer(self._forward, recorder, self._rules)
         finally:
             recorder.memory.close()
-        trace.blockers = [*map(self._with_observer_hint, trace.blockers), *self._scripted_escapes()]
-        trace.warnings += [
-            f"The model also returns a {type(leaf).__name__}, which is no tensor and is left out."
-            for leaf in leaves
-            if leaf is not None and not isinstance(leaf, Tensor)
-        ]
-        if not outputs:
-            trace.blockers.append(refusals.NO_OUTPUT.at(THE_MODEL))
-        return trace
 
-    def _run_guarded(self, state: ModelState, inputs: Sequence[Tensor]) -> list[Tensor]:
-        copies = self._copies(inputs)
-        with intercepting(None), StateGuard(state).active():
-            leaves = self._forward(copies, lambda: None)
-        return [leaf.cpu().clone() for leaf in leaves if isinstance(leaf, Tensor)]
-
-    def _forward(self, inputs: list[Tensor], on_stop: Callable[[], None]) -> list[Any]:
-        reached: dict[nn.Module, list[Tensor]] = {module: [] for module in self._stops}
-
-        def keep(module: nn.Module, _: Any, output: Any) -> None:
-            # Copies, because later code may change the originals in place.
-            reached[module] += [t.clone() for t in _leaves(output) if isinstance(t, Tensor)]
-            on_stop()
-
-        with ExitStack() as hooks, torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            for module in reached:
-                hooks.enter_context(module.register_forward_hook(keep))
-            args, kwargs = self.example.nest(inputs)
-            returned = self.model(*args, **kwargs)
-        for path, module in self.modules.items():
-            if reached.get(module) == []:
-                raise _bad_stop(f"names {path!r}, which never ran or returned no tensor.")
-        return _leaves(list(reached.values()) if reached else returned)
-
-    def _refuse_memory(self, state: ModelState, inputs: Sequence[Tensor]) -> None:
-        """The model stored tensors. A cache is harmless; a memory of earlier inputs is not."""
-        first = self._run_guarded(state, inputs)
-        self._run_guarded(state, [t * 0.5 + 0.25 if t.is_floating_point() else t for t in inputs])
-        for before, after in zip(first, self._run_guarded(state, inputs), strict=False):
-            if before.shape != after.shape or not torch.allclose(before, after, equal_nan=True):
-                raise ExportError.listing([refusals.STATE.at(THE_MODEL)])
+    def _checked(self, tracer: Tracer, state: ModelState, inputs: Sequence[Tensor]) -> Trace:
+        suspicions = Suspicions(tracer, state, inputs)
+        first = tracer.record(inputs)
+        self._written.update(state.saved_storages)
+        found = [*first.trace.blockers, *self._scripted_escapes(), *self.example.blockers]
+        found += suspicions.blockers(first)
+        first.trace.blockers = list(map(self._with_observer_hint, found))
+        return first.trace
 
     def _with_observer_hint(self, blocker: Blocker) -> Blocker:
-        """A fake-quantise module that still observes branches on its input's range."""
+        """Give a fake-quantise module that still observes its own way out."""
         path = blocker.origin.module
         owners = self.modules[path], self.modules[path.rpartition(".")[0]]
         observing = any(hasattr(module, "observer_enabled") for module in owners)
         return replace(blocker, remedy=refusals.STOP_OBSERVERS) if observing else blocker
 
     def _scripted_escapes(self) -> list[Blocker]:
-        """TorchScript's ``tolist`` reads memory directly, so neither level of capture sees it."""
+        """Find TorchScript's ``tolist``, which reads memory where capture cannot see it."""
         return [
             refusals.ESCAPE.at(Origin("tolist", "Tensor.tolist", path))
             for path, module in self.modules.items()
@@ -157,20 +139,6 @@ class Program:
             and isinstance(getattr(module, "forward", None), torch.ScriptMethod)
             and "prim::tolist" in str(module.inlined_graph)
         ]
-
-    def _copies(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [t.to(self._device if t.is_cpu else t.device, copy=True) for t in inputs]
-
-    def _stop_module(self, path: str) -> nn.Module:
-        try:
-            module = self.model.get_submodule(path)
-        except (AttributeError, TypeError):
-            raise _bad_stop(
-                f"names {path!r}, which is no module. Use a path from named_modules()."
-            ) from None
-        if isinstance(module, torch.jit.ScriptModule):
-            raise _bad_stop(f"cannot see {path!r}, which is scripted. Use the eager model.")
-        return module
 
     def _check_signature(self) -> None:
         if inspect.ismethod(self.model.forward):
@@ -189,21 +157,8 @@ class Program:
                 ) from None
 
 
-def _bad_stop(problem: str) -> ExportError:
-    return ExportError(Message(Setting("stop_at"), " ", problem))
-
-
-def _leaves(nested: Any) -> list[Any]:
-    """Also those inside dataclasses, which PyTorch takes for leaves themselves."""
-    found = []
-    for leaf in tree_leaves(nested):
-        opened = is_dataclass(leaf) and not isinstance(leaf, type)
-        found += _leaves([getattr(leaf, part.name) for part in fields(leaf)]) if opened else [leaf]
-    return found
-
-
 def unwrapped(model: nn.Module) -> nn.Module:
-    """The module inside ``DataParallel`` and ``torch.compile`` wrappers."""
+    """Return the module inside ``DataParallel`` and ``torch.compile`` wrappers."""
     if not isinstance(model, nn.Module):
         raise ExportError(
             f"The model must be a torch.nn.Module, not {type(model).__name__}. Wrap a function in "
@@ -219,7 +174,3 @@ def _check_weights(weights: list[Tensor]) -> None:
         raise ExportError("The model has lazy modules with no weights yet. Run it once first.")
     if any(weight.is_meta for weight in weights):
         raise ExportError("The model's weights are on the meta device. Load real ones first.")
-
-
-def _is_function(key: Hashable) -> bool:
-    return callable(key) and not (isinstance(key, type) and issubclass(key, nn.Module))

@@ -1,4 +1,4 @@
-"""Records every ATen operator that touches an activation, whatever its spelling in Python."""
+"""Records every ATen operator that touches an activation, however Python called it."""
 
 from __future__ import annotations
 
@@ -10,29 +10,32 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ..diagnostics import Cause, ExportError, Origin, Unsupported, cause_of
+from ..diagnostics import Blocker, Cause, ExportError, Origin, Unsupported, cause_of
 from ..diagnostics.limits import check_blob
 from . import operator_traits as traits
 from . import refusals
 from .memory import Memory
+from .model_state import ModelState
 from .scope import Scope
 from .shape_prediction import foreseen_shape
-from .torch_private import DispatchMode, OperatorInfo
+from .torch_private import DispatchMode, OperatorInfo, has_own_kernels
 from .trace import Constant, Layout, Node, Symbol, Trace, find, substitute
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Observer = Callable[[Symbol, Tensor], None]
 
+_PLAIN = {Tensor, torch.nn.Parameter}
+
 
 class Recorder(DispatchMode):
-    """Keeps an operator whole if ``rules`` names it; otherwise follows PyTorch's decomposition."""
+    """Writes the trace. An operator stays whole if ``rules`` names it, or else is decomposed."""
 
     def __init__(
         self,
         scope: Scope,
         rules: Container[Hashable],
-        before_state_write: Callable[[Tensor], None],
+        state: ModelState,
         keep_branches: bool = False,
         observer: Observer | None = None,
     ) -> None:
@@ -40,36 +43,60 @@ class Recorder(DispatchMode):
         self.trace = Trace()
         self.scope = scope
         self.rules = rules
-        self.memory = Memory(self._record, before_state_write)
+        self.state = state
+        self.memory = Memory(self._record, state.before_write)
+        self.latest_origin: Origin | None = None
+        self.used_threads: Origin | None = None
+        """Where the model first started, woke or waited for another thread."""
+        self.untrue_answer: Blocker | None = None
+        """What to report if an answer that the model gets only in an export changes its values."""
+        self.met_subclass = False
         self.in_kernel = False
-        """A custom operator's own Python is running, which may do as it likes."""
+        """An observer or a custom operator's own Python is running, which may do as it likes."""
         self._keep_branches = keep_branches
         self._observer = observer
         self._indices = itertools.count()
         self._origin: Origin | None = None
         self._decomposing: list[OperatorInfo] = []
 
+    def start(self, inputs: Sequence[Tensor]) -> Trace:
+        """Begin a new trace."""
+        self.trace, self.latest_origin = Trace(), None
+        self.memory.start_pass()
+        self.trace.inputs = [self.new_activation(tensor) for tensor in inputs]
+        return self.trace
+
     def dispatch(self, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
         tensors = list(find(Tensor, (args, kwargs)))
+        for kind in set(map(type, tensors)) - _PLAIN:
+            self.met_subclass = True
+            if has_own_kernels(kind):
+                self.give_up(refusals.OWN_KERNELS)
+        if op.name in traits.FILLS:
+            self.memory.forget_left_over(args[0])
         if traits.ignores_values(op):
             return self._run_untraced(op, args, kwargs)
         self.notice_outside_work(tensors, only_viewed=op.is_view)
         if not any(map(self.memory.is_activation, tensors)) and not traits.is_random(
             op, args, kwargs
         ):
-            return self._run_untraced(op, args, kwargs)
+            result = self._run_untraced(op, args, kwargs)
+            if not op.is_view or not self.memory.is_alias(result, tensors[0]):
+                self.memory.meet(tensors)
+                self.state.note_read(tensors)
+            return result
         library, _, name = op.name.partition("::")
-        spelling = f"torch.{name}" if library == "aten" else op.name
-        with self.scope.in_call(spelling), self.calling(name) as origin:
+        call = f"torch.{name}" if library == "aten" else op.name
+        with self.scope.in_call(call), self.calling(name) as origin:
             if traits.works_along_batch(op, args, kwargs):
                 self.trace.along_batch.append(origin)
             return self._trace(op, args, kwargs)
 
     @contextmanager
     def calling(self, operator: str) -> Iterator[Origin]:
-        """Everything recorded inside belongs to one call of the user's."""
+        """Charge everything that is recorded inside the block to one call of the user's."""
         outer = self._origin
-        self._origin = outer or self.scope.origin(operator)
+        self._origin = self.latest_origin = outer or self.scope.origin(operator)
         try:
             yield self._origin
         finally:
@@ -84,9 +111,11 @@ class Recorder(DispatchMode):
             self.block(refusals.ESCAPE)
         if not only_viewed and any(map(self.memory.written_unseen, tensors)):
             self.block(refusals.WRITTEN_UNSEEN)
+        if self.used_threads and any(map(self.memory.written_by_thread, tensors)):
+            self.trace.blockers.append(refusals.OTHER_THREAD.at(self.used_threads))
 
     def branch(self) -> None:
-        """Python is about to see one number of an activation, and may decide anything by it."""
+        """Note that Python sees one number of an activation, and may decide anything by it."""
         if self._keep_branches:
             with self.calling("item") as origin:
                 self.trace.kept_branches.append(origin)
@@ -95,7 +124,7 @@ class Recorder(DispatchMode):
 
     def new_activation(self, tensor: Tensor) -> Symbol:
         if tensor.is_nested or tensor.layout != torch.strided:
-            self._give_up(refusals.NOT_DENSE)
+            self.give_up(refusals.NOT_DENSE)
         self._check_size(tensor.shape)
         largest = 0
         if tensor.dtype in (torch.int32, torch.int64) and tensor.numel():
@@ -103,7 +132,8 @@ class Recorder(DispatchMode):
         symbol = Symbol(next(self._indices), tuple(tensor.shape), tensor.dtype, largest)
         self.memory.define(tensor, symbol)
         if self._observer:
-            self._observer(symbol, tensor)
+            with self.suspended(), self._unwatched():
+                self._observer(symbol, tensor)
         return symbol
 
     def add_node(
@@ -120,15 +150,23 @@ class Recorder(DispatchMode):
 
     def before_control_flow(self, name: str) -> None:
         with self.scope.in_call(f"torch.{name}"):
-            self._give_up(refusals.CONTROL_FLOW)
+            self.give_up(refusals.CONTROL_FLOW)
+
+    @contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        outer, self.in_kernel = self.in_kernel, True
+        try:
+            yield
+        finally:
+            self.in_kernel = outer
 
     def _check_size(self, shape: Sequence[int]) -> None:
         try:
             check_blob(shape)
         except Unsupported as error:  # going on could take all the memory there is
-            self._give_up(cause_of(error))
+            self.give_up(cause_of(error))
 
-    def _give_up(self, cause: Cause) -> NoReturn:
+    def give_up(self, cause: Cause) -> NoReturn:
         """Refuse now, with what is known so far, because the pass cannot go on."""
         self.block(cause)
         raise ExportError.listing(self.trace.blockers) from None
@@ -139,6 +177,8 @@ class Recorder(DispatchMode):
             return op.run(*args, **kwargs)
         if op.name == "aten::copy_":
             return self._copy(*args[:2])
+        if not op.is_view:
+            self._check_size(foreseen_shape(op, args, kwargs))
         if op.functional is not None and not traits.is_random(op, args, kwargs):
             return self._compute_then_copy(op, args, kwargs)
         if key in self.rules:
@@ -157,14 +197,10 @@ class Recorder(DispatchMode):
     def _keep_whole(self, key: Hashable, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
         if traits.shape_depends_on_data(op, args, kwargs, self.memory.is_activation, self.rules):
             self.block(refusals.DYNAMIC_SHAPE)  # even if unused: Python may have read the shape
-        self._check_size(foreseen_shape(op, args))
         arguments = self.read((args, kwargs))
         written = self._prepare_writes(op, args, kwargs)
-        try:
-            self.in_kernel = True
+        with self._unwatched():
             result = op.run(*args, **kwargs)
-        finally:
-            self.in_kernel = False
         if isinstance(result, (bool, int, float, complex)):
             self.branch()
         if op.written and key not in self.rules:
@@ -212,12 +248,13 @@ class Recorder(DispatchMode):
     def _copy(self, destination: Tensor, source: Tensor) -> Tensor:
         if destination.numel():
             if traits.is_expanded(destination):
-                self._give_up(refusals.OVERLAPPING_WRITE)
+                self.give_up(refusals.OVERLAPPING_WRITE)
             if (source.shape, source.dtype) != (destination.shape, destination.dtype):
                 with self.active():
                     source = source.to(destination.dtype).expand(destination.shape)
             value = self.memory.read(source)
             if isinstance(value, Constant):
+                self.state.note_read([source])
                 value = Constant(source.clone())
             self.memory.before_write(destination)
             self.memory.write(destination, value)
@@ -228,7 +265,9 @@ class Recorder(DispatchMode):
         result = op.run(*args, **kwargs)
         if op.name in traits.UNINITIALISED and result.layout == torch.strided:
             result.untyped_storage().fill_(0)  # or leftovers could reach the files
-        if not (op.is_view or op.written) or op.name == "aten::lift_fresh":
+        # Some views, such as reshape and to, may also copy.
+        copied = op.is_view and not self.memory.is_alias(result, args[0])
+        if copied or not (op.is_view or op.written) or op.name == "aten::lift_fresh":
             for tensor in find(Tensor, result):
                 self.memory.define_constant(tensor, blank=op.name in traits.BLANK)
         return result

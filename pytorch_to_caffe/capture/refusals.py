@@ -69,4 +69,34 @@ STATE = Cause(
     "it keeps state between calls, so one input gives different results",
     "take the state as an input and return the new state as an output",
 )
+FROZEN_ARGUMENT = Cause(
+    Code.STATE,
+    "it is an object that holds tensors, such as a cache, and they would be frozen into the net",
+    "pass the tensors in a tuple, list or dict, and build the object inside forward",
+)
+COMPARES_FUNCTIONS = Cause(
+    Code.UNTRACEABLE,
+    "it runs differently in an export, where `is` tells PyTorch's functions from their wrappers",
+    "compare functions with == instead",
+)
+ASKS_IF_EXPORTED = Cause(
+    Code.UNTRACEABLE,
+    "the model asks whether it is being compiled or exported, and gives other values if it is",
+    "make both ways compute the same, or choose between them with an attribute",
+)
+FAST_PATH = Cause(
+    Code.UNTRACEABLE,
+    "PyTorch's fused attention gives other values than the plain operators that are exported",
+    "call torch.backends.mha.set_fastpath_enabled(False), also where you run the model",
+)
+GRADIENT = Cause(
+    Code.UNSUPPORTED,
+    "it computes a gradient, and the net has only a forward pass",
+    ["write the derivative out with tensor operators", StopAt()],
+)
+OWN_KERNELS = Cause(
+    Code.UNTRACEABLE,
+    "it uses a tensor subclass with __torch_dispatch__, which may compute anything",
+    "turn it into a plain tensor first",
+)
 STOP_OBSERVERS = "freeze the ranges first: model.apply(torch.ao.quantization.disable_observer)"

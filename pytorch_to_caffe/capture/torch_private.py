@@ -13,7 +13,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
 __all__ = [
     "DispatchMode",
@@ -21,9 +21,15 @@ __all__ = [
     "OperatorInfo",
     "compiler_switches",
     "describe",
+    "gradient_engine",
+    "has_own_kernels",
+    "has_storage",
     "operator_name",
+    "plain_tensors",
+    "registered_children",
+    "storage_movers",
+    "tree_children",
     "tree_flatten",
-    "tree_leaves",
     "tree_map",
     "tree_unflatten",
     "uncompiled",
@@ -53,13 +59,14 @@ class DispatchMode(TorchDispatchMode):
             if not isinstance(func, OpOverload):
                 self.before_control_flow(func.name())
                 return func(*args, **kwargs or {})
-            return self.dispatch(describe(func), args, kwargs or {})
+            with plain_tensors():
+                return self.dispatch(describe(func), args, kwargs or {})
         except BaseException as error:
             self._failure = error
             raise
 
     def before_control_flow(self, name: str) -> None:
-        """An operator that takes functions, such as ``torch.cond``, is about to run unseen."""
+        """Hear that an operator that takes functions, such as ``torch.cond``, will run unseen."""
 
     def dispatch(self, op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -97,19 +104,62 @@ def whole_operators() -> Iterator[None]:
         yield
 
 
+def plain_tensors() -> Any:
+    """Keep subclasses' ``__torch_function__`` from running inside the block."""
+    return torch._C.DisableTorchFunctionSubclass()
+
+
+def has_storage(tensor: torch.Tensor) -> bool:
+    """Whether a tensor is a plain array in memory."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and torch.nn.parameter.is_lazy(
+        tensor
+    ):
+        return False
+    return tensor.layout == torch.strided and not tensor.is_nested and torch._C._has_storage(tensor)
+
+
+def has_own_kernels(kind: type[torch.Tensor]) -> bool:
+    """Whether a tensor subclass decides what ATen's operators do."""
+    return kind.__torch_dispatch__ is not torch._C._disabled_torch_dispatch_impl
+
+
+def tree_children(nested: Any) -> list[Any] | None:
+    """Open one level of a container that PyTorch knows. Return None for a leaf."""
+    key = id(nested)
+    leaves, spec = tree_flatten(nested, is_leaf=lambda item: id(item) != key)
+    children = leaves.copy()
+    leaves.clear()  # PyTorch may keep the list in a cycle, and activations with it
+    return None if spec.is_leaf() else children
+
+
+def gradient_engine() -> tuple[Any, str]:
+    """Name the function that ``autograd.grad`` and ``backward`` both end in."""
+    return torch.autograd, "_engine_run_backward"
+
+
+def storage_movers() -> list[tuple[Any, str]]:
+    """Name the methods that move a storage into shared memory."""
+    return [(torch.UntypedStorage, name) for name in ("_share_fd_cpu_", "_share_filename_cpu_")]
+
+
 def compiler_switches() -> list[tuple[Any, str]]:
-    """Functions that make compiled code run eagerly, if they return None."""
+    """Name the functions that make compiled code run eagerly, if they return None."""
     frames = sys.modules.get("torch._dynamo.eval_frame")
     return [(frames, "_callback_from_stance")] if frames else []
 
 
+def registered_children(module: torch.nn.Module) -> list[tuple[str, torch.nn.Module | None]]:
+    """List a module's children. Unlike ``named_children``, keep one that is there twice."""
+    return list(module._modules.items())
+
+
 def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
-    """The module inside a ``torch.compile`` wrapper, or the model itself."""
+    """Return the module inside a ``torch.compile`` wrapper, or the model itself."""
     return dict(model.named_children()).get("_orig_mod", model)
 
 
 def operator_name(candidate: object) -> str | None:
-    """``aten::relu`` or ``aten::max.dim`` for an operator; None for anything else."""
+    """Name an operator, as ``aten::relu`` or ``aten::max.dim``. Return None for anything else."""
     candidate = getattr(candidate, "_opoverload", candidate)  # a torch.library.custom_op
     if isinstance(candidate, OpOverload):
         return candidate.name()

@@ -67,6 +67,9 @@ class Trace:
     inputs: list[Symbol] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Symbol | Constant] = field(default_factory=list)
+    input_names: list[str | None] = field(default_factory=list)
+    output_names: list[str | None] = field(default_factory=list)
+    """Names that keywords, keys and fields suggest. They may repeat, and None means no key."""
     blockers: list[Blocker] = field(default_factory=list)
     kept_branches: list[Origin] = field(default_factory=list)
     along_batch: list[Origin] = field(default_factory=list)
@@ -74,7 +77,7 @@ class Trace:
     warnings: list[str] = field(default_factory=list)
 
     def live_nodes(self) -> list[Node]:
-        """The nodes that the outputs depend on, in the order that they ran."""
+        """List the nodes that the outputs depend on, in the order that they ran."""
         needed = set(find(Symbol, self.outputs))
         live = []
         for node in reversed(self.nodes):
@@ -85,7 +88,7 @@ class Trace:
 
 
 def find(kind: type[T], nested: Any) -> Iterator[T]:
-    """Every instance of ``kind`` in nested lists, tuples and dicts."""
+    """Yield every instance of ``kind`` in nested lists, tuples and dicts."""
     if isinstance(nested, kind):
         yield nested
     elif isinstance(nested, (list, tuple, dict)):
@@ -95,7 +98,7 @@ def find(kind: type[T], nested: Any) -> Iterator[T]:
 
 
 def substitute(kind: Any, function: Any, nested: Any) -> Any:
-    """A copy of nested lists, tuples and dicts with ``function`` applied to each ``kind``."""
+    """Copy nested lists, tuples and dicts with ``function`` applied to each ``kind``."""
     if isinstance(nested, kind):
         return function(nested)
     if type(nested) in (list, tuple):

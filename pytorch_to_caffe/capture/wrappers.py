@@ -20,7 +20,10 @@ _installed: dict[tuple[Any, str], tuple[Any, set[object]]] = {}  # each original
 
 
 class Rp:
-    """Stands in for the function ``raw``, and calls ``replace(raw, *args, **kwargs)`` instead."""
+    """Stands in for the function ``raw``, and calls ``replace(raw, *args, **kwargs)`` instead.
+
+    It is equal to ``raw``, and has its hash, class and attributes. Only ``is`` tells them apart.
+    """
 
     def __init__(self, raw: Callable[..., Any], replace: Replacement) -> None:
         functools.update_wrapper(self, raw)
@@ -32,6 +35,28 @@ class Rp:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.raw == (other.raw if type(other) is Rp else other))
+
+    def __hash__(self) -> int:
+        return hash(self.raw)
+
+    def __repr__(self) -> str:
+        return repr(self.raw)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("raw"), name)
+
+    def __copy__(self) -> Rp:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Rp:
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.raw.__class__
 
 
 @contextmanager

@@ -1,0 +1,185 @@
+"""Finds the Python objects in which a model could keep something between calls."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+_CONTAINERS = frozenset({dict, OrderedDict, set})
+_MAX_ITEMS = 2_000  # a longer container is watched, but its later items are not opened
+_MAX_OBJECTS = 20_000  # besides modules; a model may point to its trainer and its data
+_MAX_ARRAY_BYTES = 2**20
+_CLOSED_PACKAGES = sys.stdlib_module_names | {"torch", "numpy", __name__.partition(".")[0]}
+_OPEN_PACKAGES = {"types", "argparse", "collections"}  # their objects only hold the user's data
+_CALLED_UNNAMED = (
+    *("forward", "__call__", "__torch_function__", "__getattr__", "__getitem__", "__setitem__"),
+    *("__next__", "__iter__", "__iadd__", "__enter__", "__exit__"),
+)
+
+
+class Names(NamedTuple):
+    """Some of the variables of a class, a closure's cell, an object with slots, or of globals."""
+
+    owner: Any
+    names: Iterable[str]
+
+
+class Reachable:
+    """Walks from ``roots`` through containers and attributes.
+
+    With ``through_code`` it also enters classes, closures and globals. It then follows only the
+    names that the code it meets mentions, which keeps it out of the rest of a large library.
+    """
+
+    def __init__(self, roots: Iterable[Any], through_code: bool = False) -> None:
+        self.holders: list[Any] = []
+        """Dicts, lists, deques, sets, arrays and ``Names``."""
+        self.empty: list[Any] = []
+        """More holders: the empty containers of modules, which have a dozen each."""
+        self.tensors: list[Tensor] = []
+        self.modules: list[nn.Module] = []
+        self.functions: list[Any] = []
+        self.names: set[str] = set(_CALLED_UNNAMED)
+        self.has_iterator = False
+        """An iterator's position cannot be seen from outside."""
+        self._through_code = through_code
+        self._queue = deque(roots)
+        self._unnamed: defaultdict[str, list[Any]] = defaultdict(list)
+        self._globals: dict[int, set[str]] = {}
+        self._objects = 0
+        seen: dict[int, Any] = {}
+        while self._queue:
+            item = self._queue.popleft()
+            if type(item) not in ATOMS and id(item) not in seen:
+                seen[id(item)] = item
+                self._visit(item)
+        self._unnamed.clear()
+
+    def _visit(self, item: Any) -> None:
+        kind = type(item)  # not isinstance, which would run the code of a lazy proxy
+        if kind is dict or kind is OrderedDict:
+            self.holders.append(item)
+            self._queue.extend(list(islice(item.values(), _MAX_ITEMS)))
+        elif kind is tuple and ATOMS.issuperset(map(type, item)):
+            return
+        elif issubclass(kind, Tensor):
+            self.tensors.append(item)
+        elif issubclass(kind, nn.Module):
+            self.modules.append(item)
+            self.holders.append(vars(item))
+            self._queue.append(kind)
+            for value in list(vars(item).values()):
+                if type(value) in _CONTAINERS and not value:
+                    self.empty.append(value)
+                elif type(value) not in ATOMS:
+                    self._queue.append(value)
+        elif issubclass(kind, np.ndarray):
+            if item.nbytes <= _MAX_ARRAY_BYTES and item.flags.writeable and item.dtype != object:
+                self.holders.append(item)
+        elif issubclass(kind, (type, types.ModuleType, *_FUNCTIONS)):
+            if self._through_code:
+                self._visit_code(item)
+        elif self._objects < _MAX_OBJECTS:
+            self._objects += 1
+            self._visit_object(item, kind)
+
+    def _visit_object(self, item: Any, kind: type) -> None:
+        if issubclass(kind, (dict, list, deque, set)):
+            self.holders.append(item)
+        if issubclass(kind, (dict, list, deque, tuple)):
+            items = dict.values(item) if issubclass(kind, dict) else item
+            self._queue.extend(list(islice(items, _MAX_ITEMS)))
+        self.has_iterator |= hasattr(kind, "__next__") and not hasattr(kind, "fileno")
+        if _is_open(kind.__module__) or kind.__module__ in _OPEN_PACKAGES:
+            self._queue.append(kind)
+            if kind.__dictoffset__:
+                self.holders.append(vars(item))
+                self._follow(vars(item))
+            if slots := _slots(kind):
+                self.holders.append(Names(item, slots))
+                self._follow({name: getattr(item, name, None) for name in slots})
+        elif self._through_code and kind.__dictoffset__:  # such as a function under lru_cache
+            self._queue.append(vars(item).get("__wrapped__"))
+
+    def _visit_code(self, item: Any) -> None:
+        if isinstance(item, type):
+            if _is_open(item.__module__):
+                self.holders.append(Names(item, self.names))
+                self._follow(vars(item))
+            self._queue.extend(item.__bases__)
+        elif isinstance(item, types.ModuleType):
+            if _is_open(vars(item).get("__name__")):
+                self.holders.append(Names(vars(item), self.names))
+                self._follow(vars(item))
+        elif isinstance(item, types.FunctionType):
+            self._visit_function(item)
+        else:
+            self.functions.append(item)
+            self._queue.extend(getattr(item, part, None) for part in _PARTS)
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        self.functions.append(function)
+        self._queue += function.__defaults__, function.__kwdefaults__, vars(function)
+        for cell in function.__closure__ or ():
+            self.holders.append(Names(cell, ["cell_contents"]))
+            with suppress(ValueError):  # it may be empty
+                self._queue.append(cell.cell_contents)
+        scope = function.__globals__
+        if _is_open(scope.get("__name__")):
+            names = _names_in(function.__code__)
+            if id(scope) not in self._globals:
+                self.holders.append(Names(scope, self._globals.setdefault(id(scope), set())))
+            self._globals[id(scope)] |= names
+            self._queue.extend(scope[name] for name in names if name in scope)
+            for name in names - self.names:
+                self.names.add(name)
+                self._queue.extend(self._unnamed.pop(name, ()))
+
+    def _follow(self, attributes: Any) -> None:
+        for name, value in list(attributes.items()):
+            if name in self.names or not self._through_code:
+                self._queue.append(value)
+            else:
+                self._unnamed[name].append(value)
+
+
+_FUNCTIONS = (
+    *(types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.MethodDescriptorType),
+    *(functools.partial, property, staticmethod, classmethod),
+)
+_PARTS = ("__func__", "__self__", "func", "args", "keywords", "fget", "fset")
+
+
+def _is_open(module: object) -> bool:
+    """Whether a Python module is the user's or a model library's."""
+    return module == "__main__" or str(module).partition(".")[0] not in _CLOSED_PACKAGES
+
+
+def _slots(kind: type) -> list[str]:
+    members = (vars(base).items() for base in kind.__mro__ if "__slots__" in vars(base))
+    return [n for items in members for n, v in items if isinstance(v, types.MemberDescriptorType)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: types.CodeType) -> frozenset[str]:
+    return frozenset(_mentions(code))
+
+
+def _mentions(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _mentions(constant)
+        elif isinstance(constant, str) and constant.isidentifier():  # for getattr
+            yield constant
