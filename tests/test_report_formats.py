@@ -117,6 +117,19 @@ def test_a_narrow_terminal_loses_columns_and_says_so(result):
     assert "A wider terminal" not in on_terminal(report, 200)
 
 
+def test_the_terminal_marks_the_layer_to_blame_though_it_has_no_error(result):
+    verification = result.verify()
+    blamed = replace(verification.layers[0], layer="stem", error=1.0)
+    report = result.report(verification=replace(verification, first_divergence=blamed))
+    assert report.layers[1].error is None
+    console = Console(file=io.StringIO(), width=200, force_terminal=True, color_system="standard")
+    console.no_color = False
+    console.print(report)
+    red = [line for line in console.file.getvalue().splitlines() if line.startswith("\x1b[31m")]
+    assert len(red) == 1
+    assert red[0].startswith("\x1b[31mstem")
+
+
 def test_csv_by_layer(result):
     *rows, unmatched = records(result.report(timings=TIMINGS).render("csv"))
     keys = ("layer", "module", "operator", "shapes", "parameters", "macs", "time_ms")

@@ -111,6 +111,10 @@ def test_long_names_keep_what_tells_them_apart(show):
         assert all("…" in text and len(text) < 70 for text in shown)
     cells = page.locator("#layers td:first-child")
     assert cells.evaluate_all("all => all.every((it) => it.scrollWidth <= it.clientWidth)")
+    row(page, paths[0]).click()
+    for path in (paths[0], paths[0].rpartition(".")[0]):
+        name, cell = (module(page, path).locator(it).first.bounding_box() for it in (".name", "td"))
+        assert name["x"] + 30 < name["x"] + name["width"] < cell["x"] + cell["width"] - 12
 
 
 def test_sorting_returns_to_the_top_and_keeps_the_focus(show, report):

@@ -1,7 +1,7 @@
 // All that is known about the chosen layer.
 
 const linkTo = (key, text, onclick) =>
-  html("button", { class: "link", "data-key": key, onclick }, text);
+  html("button", { class: "link", "data-key": key, onclick }, wrappable(text));
 const layerLink = (role) => (layer) =>
   linkTo(`${role} ${layer.name}`, layer.name, () => choose(layer));
 const moduleLink = (path) => linkTo(`module ${path}`, moduleName(path), () => enter(path));
@@ -43,8 +43,8 @@ function factsOf(layer) {
     Borrowed: view.borrowed.has(layer) && `it counts under ${moduleName(origin.module)}`,
     Call: [`${origin.call} in `, moduleLink(origin.module)],
     Absorbed: lines(absorbed),
-    Reads: lines(layer.bottoms),
-    Weights: layer.weight_blob && `the blob ${layer.weight_blob}`,
+    Reads: lines(layer.bottoms.map(wrappable)),
+    Weights: layer.weight_blob && wrappable(layer.weight_blob),
     Writes: lines(layer.tops.map((top, n) => `${top} (${format.shapes([layer.shapes[n]])})`)),
     Params: format.count(layer.parameters),
     MACs: format.count(layer.macs),
@@ -71,7 +71,13 @@ function drawDetails() {
       { class: "close", "aria-label": "Close the details", onclick: closeDetails },
       "✕",
     ),
-    html("h2", {}, layer.name, " ", layer === culprit && tag("culprit", "diverges first")),
+    html(
+      "h2",
+      {},
+      wrappable(layer.name),
+      " ",
+      layer === culprit && tag("culprit", "diverges first"),
+    ),
     html(
       "p",
       {},

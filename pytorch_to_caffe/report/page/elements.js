@@ -22,6 +22,8 @@ const classes = (flags) =>
   Object.keys(flags)
     .filter((name) => flags[name])
     .join(" ");
+// A name that may wrap after its dots and underscores.
+const wrappable = (name) => name.split(/(?<=[._])/).map((part) => [part, html("wbr")]);
 const swatch = (tone) => html("span", { class: `swatch ${tone}` });
 const tag = (kind, text, title) => html("span", { class: `tag ${kind}`, title }, text);
 

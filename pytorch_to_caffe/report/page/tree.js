@@ -30,10 +30,12 @@ function setOpen(path, isOpen) {
   treePane.refresh();
 }
 
-const indent = (path) => `padding-left: ${2 + 11 * partsOf(path).length}px`;
+const indentOf = (path) => 2 + 11 * Math.min(partsOf(path).length, 7);
+const indent = (path) => `padding-left: ${indentOf(path)}px`;
 
 function culpritRow() {
   const { name, origin } = culprit;
+  const room = treePane.element.clientWidth - 44 - indentOf(origin.module);
   return html(
     "tr",
     { class: "culprit", "data-layer": name, title: name, onclick: () => choose(culprit) },
@@ -41,7 +43,11 @@ function culpritRow() {
       "td",
       { colspan: 3, style: indent(origin.module) },
       html("span", { class: "twist" }, "✕"),
-      html("button", { class: "name", tabindex: -1, "data-key": "culprit" }, name),
+      html(
+        "button",
+        { class: "name", tabindex: -1, "data-key": "culprit" },
+        shortLayerName(name, room),
+      ),
       " diverges first",
     ),
   );
@@ -71,8 +77,8 @@ function moduleRow(module, whole) {
   };
   const value = figureOf(own, measure);
   const share = measure.combine === sum ? (100 * value) / (whole || 1) : 0;
-  const room = treePane.element.clientWidth - 130 - 11 * partsOf(path).length;
-  const name = moduleName(shortModuleName(path, room, ancestorsOf(path).at(-1)));
+  const room = treePane.element.clientWidth - 148 - indentOf(path);
+  const name = moduleName(shortModuleName(path, Math.max(room, 40), ancestorsOf(path).at(-1)));
   const onHost = own.filter(isOnHost).length;
   return html(
     "tr",
