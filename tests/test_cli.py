@@ -427,3 +427,15 @@ def test_photographs(cli):
     ran = cli("check models.py:Tiny -i 'my photos:2x3x4x4' --json").json
     assert ran["net"]["inputs"][0]["shape"] == [2, 3, 4, 4] and "--" in ran["warnings"][0]
     assert "--crop is larger than --resize" in cli(f"check {TINY} --crop 9 --resize 8", 2).err
+
+
+@pytest.mark.parametrize("head", [{}, {"head.weight": torch.ones(7, 4, 1, 1)}])
+def test_weights_that_are_not_read_may_be_absent_or_of_another_shape(cli, head):
+    model = checkpoint()
+    body = {key: value for key, value in model.state_dict().items() if "head" not in key}
+    torch.save(body | head, "body.pth")
+    assert "head.bias" in cli(f"convert {TINY} -w body.pth -o net", 1).err
+    assert "does not read them: " in cli(f"convert {TINY} -w body.pth -o net --stop-at mix").out
+    x = torch.randn(1, 3, 6, 6)
+    expected = model.mix(model.act(model.norm(model.conv(x * 9))))
+    assert_close(in_real_caffe("net", "mix", data=x.numpy()), expected)

@@ -69,7 +69,7 @@ class Job:
                 options.setdefault("name", self.model.name)
                 result = export(module, args, **options)
         if self.weights:
-            self.weights.require(module.state_dict().keys())
+            self.weights.require(result._program.weights_read)
         return result
 
     def verify(self, result: Export, files: tuple[Path, Path] | None = None) -> Verification:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -68,12 +69,18 @@ def load_weights(
                 "model as it was trained, or leave them out with --allow-surplus-keys."
             )
         warnings.append(f"These surplus keys were left out: {listed(surplus)}.")
+    # An export can tell whether it reads a parameter or a buffer, but not any other kind of state.
+    plain = chain(
+        model.named_parameters(remove_duplicate=False), model.named_buffers(remove_duplicate=False)
+    )
+    weights = Weights(path, key, prefix, warnings, missing, misshapen)
+    weights.require({*missing, *misshapen} - dict(plain).keys())
     if unloaded := [*missing, *misshapen]:
         warnings.append(
             "These weights are absent or of another shape, but the export does not read them: "
             f"{listed(unloaded)}."
         )
-    return Weights(path, key, prefix, warnings, missing, misshapen)
+    return weights
 
 
 def _prepared(state: State, prefix: str, model: nn.Module) -> State:
