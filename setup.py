@@ -6,15 +6,17 @@ from grpc_tools import protoc
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-SCHEMAS = Path(__file__).resolve().parent / "caffe_proto" / "schemas"
+ROOT = Path(__file__).resolve().parent
+SCHEMAS = ROOT / "caffe_proto" / "schemas"
+TARGETS = ROOT / "pytorch_to_caffe" / "targets"
 
 
 class BuildWithBindings(build_py):
     def run(self) -> None:
-        # Beside the sources, so that an editable install finds them too.
-        for source in sorted(SCHEMAS.glob("*.proto")):
-            output = f"--descriptor_set_out={source.with_suffix('.binpb')}"
-            if protoc.main(["protoc", f"--proto_path={SCHEMAS}", output, source.name]):
+        # Into the source tree, so that an editable install finds them too.
+        for source in [*SCHEMAS.glob("*.proto"), *TARGETS.glob("*/*.proto")]:
+            output = f"--descriptor_set_out={SCHEMAS / source.stem}.binpb"
+            if protoc.main(["protoc", f"--proto_path={source.parent}", output, source.name]):
                 raise RuntimeError(f"protoc could not compile {source}")
         super().run()
 

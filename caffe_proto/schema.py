@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Mapping
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
@@ -19,7 +19,9 @@ from google.protobuf.descriptor_pb2 import (
     FileDescriptorSet,
 )
 
-SCHEMAS = ("caffe", "opencv", "xilinx", "nnie")
+_FOLDER = Path(__file__).with_name("schemas")
+SCHEMAS = ("caffe", *sorted({path.stem for path in _FOLDER.glob("*.binpb")} - {"caffe"}))
+"""Stock Caffe, and each fork whose ``.proto`` was compiled at install time."""
 
 _FIELD_TYPES = {
     bool: FieldDescriptorProto.TYPE_BOOL,
@@ -88,7 +90,7 @@ def load_schema(name: str = "caffe") -> Schema:
 
 
 def _compiled(name: str) -> FileDescriptorProto:
-    path = resources.files(__package__) / "schemas" / f"{name}.binpb"
+    path = _FOLDER / f"{name}.binpb"
     if not path.is_file():
         raise ImportError("The Caffe bindings are not built. Run `pip install .` in the checkout.")
     return FileDescriptorSet.FromString(path.read_bytes()).file[0]

@@ -28,7 +28,7 @@ class Flag:
     repeated: bool = False
 
 
-def _option(default: Any, help: str, *flags: str, metavar: str = "", repeated: bool = False) -> Any:
+def option(default: Any, help: str, *flags: str, metavar: str = "", repeated: bool = False) -> Any:
     flag = Flag(flags, metavar or None, repeated) if flags else None
     return dataclasses.field(default=default, metadata={"help": help, "flag": flag})
 
@@ -37,40 +37,38 @@ def _option(default: Any, help: str, *flags: str, metavar: str = "", repeated: b
 class Options:
     """The keyword arguments of ``export`` and ``trans_net``."""
 
-    name: str | None = _option(
+    name: str | None = option(
         None, "the net's name; by default the model's class name", "--name", metavar="NAME"
     )
-    target: str | Target = _option(
+    target: str | Target = option(
         "caffe", "the reader that the files are for", "-t", "--target", metavar="TARGET"
     )
-    input_names: Sequence[str] | None = _option(
+    input_names: Sequence[str] | None = option(
         None, "a name for each input blob", "--input-name", metavar="NAME", repeated=True
     )
-    output_names: Sequence[str] | None = _option(
+    output_names: Sequence[str] | None = option(
         None, "a name for each output blob", "--output-name", metavar="NAME", repeated=True
     )
-    optimize: bool = _option(
-        True, "fold and merge layers where that keeps the values", "--optimize"
-    )
-    stop_at: Sequence[str] = _option(
+    optimize: bool = option(True, "fold and merge layers where that keeps the values", "--optimize")
+    stop_at: Sequence[str] = option(
         (),
         "modules whose results become the outputs, in place of the model's",
         "--stop-at",
         metavar="MODULE",
         repeated=True,
     )
-    keep_branches: bool = _option(
+    keep_branches: bool = option(
         False,
         "freeze what Python decided from the example's values, instead of refusing",
         "--keep-branches",
     )
-    converters: Mapping[Any, Callable[..., Any]] | None = _option(
+    converters: Mapping[Any, Callable[..., Any]] | None = option(
         None, "converters for this export alone"
     )
-    preprocess: Preprocess | None = _option(
+    preprocess: Preprocess | None = option(
         None, "scaling and channel order, put in front of the first input"
     )
-    substitute: Sequence[str] = _option(
+    substitute: Sequence[str] = option(
         (),
         "replacements that change values, by name",
         "--substitute",

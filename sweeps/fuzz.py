@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.convert.driver import CONVERTER_FAILED
+from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
 
 from .programs import Program
@@ -67,11 +67,10 @@ def trials(seed: int) -> Iterator[tuple[str, str, str]]:
                     result.verify(runtime, samples=samples, tolerance=TOLERANCE, layers=False)
                 yield target, "right", ""
             except p2c.ExportError as error:
-                wrong = isinstance(error, p2c.VerificationError) or CONVERTER_FAILED in str(error)
-                failures = [str(b) for b in error.blockers if CONVERTER_FAILED in b.reason] or [
-                    error
-                ]
-                details = f"seed {seed}, {target}, optimize={optimize}: {failures[0]}\n{program}"
+                failures = [b for b in error.blockers if b.code is Code.INTERNAL]
+                wrong = isinstance(error, p2c.VerificationError) or bool(failures)
+                cause = failures[0] if failures else error
+                details = f"seed {seed}, {target}, optimize={optimize}: {cause}\n{program}"
                 yield target, "WRONG" if wrong else "refused", details
 
 

@@ -20,7 +20,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.catalog import SAMPLES
-from pytorch_to_caffe.convert.driver import CONVERTER_FAILED
+from pytorch_to_caffe.diagnostics import Code
 
 # Where OpInfo has another name for an operator of the catalog.
 _OTHER_NAMES = {
@@ -94,7 +94,8 @@ def _trial(call: Call, target: str, described: str) -> tuple[str, str]:
         result = p2c.export(call, example, target=target)
         result.verify(target, samples=[call.inputs()], tolerance=1e-4, layers=False)
     except p2c.ExportError as error:
-        wrong = isinstance(error, p2c.VerificationError) or CONVERTER_FAILED in str(error)
+        our_fault = any(blocker.code is Code.INTERNAL for blocker in error.blockers)
+        wrong = isinstance(error, p2c.VerificationError) or our_fault
         return "WRONG" if wrong else "refused", f"{described}\n  {error}"
     return "right", described
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already run side by side
+os.environ["PYTORCH_TO_CAFFE_CHECK"] = "1"  # check every graph after every pass
 torch.set_num_threads(1)
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60

@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import pytorch_to_caffe as p2c
+from pytorch_to_caffe.diagnostics import Code
 
 JUDGE = {"caffe": "caffe", "opencv": "opencv", "dpu": "builtin", "nnie": "builtin"}
 
@@ -61,8 +62,13 @@ def _redrawn(x):
 def refusal(model, args, **options):
     with pytest.raises(p2c.ExportError) as caught:
         p2c.export(as_module(model), args, **options)
-    assert "converter failed" not in str(caught.value)
+    assert not faults(caught.value)
     return caught.value
+
+
+def faults(error):
+    """The blockers that come from broken code, and not from the model."""
+    return [b for b in error.blockers if b.code in (Code.INTERNAL, Code.CONVERTER_FAILED)]
 
 
 def layer_types(result):

@@ -101,7 +101,7 @@ def test_a_module_as_one_custom_layer(tmp_path):
     assert f'type: "GatedTanh" bottom: "data" top: "0" {block}' in " ".join(
         prototxt.read_text().split()
     )
-    (weight,) = read_net(prototxt, caffemodel, result._schema).weights["0"]
+    (weight,) = read_net(prototxt, caffemodel, result._emitted.schema).weights["0"]
     assert np.array_equal(weight, model[0].gain.detach())
     with pytest.raises(p2c.VerificationError, match="does not know the layer type GatedTanh"):
         result.verify()

@@ -10,7 +10,7 @@ from pytorch_to_caffe.capture import Program
 from pytorch_to_caffe.catalog import SAMPLES, Sample, markdown_table
 from pytorch_to_caffe.convert.converters import BUILT_IN
 
-from .support import JUDGE
+from .support import JUDGE, faults
 
 SHAPE_DEPENDS_ON_DATA = {"bincount", "nonzero", "_unique2"}
 BEYOND_OPENCV = {
@@ -33,7 +33,7 @@ def test_is_right_or_refused(name, target):
             result = p2c.export(sample, sample.inputs(), target=target, optimize=optimize)
         except p2c.ExportError as error:
             assert must_refuse or target in ("dpu", "nnie")
-            assert "converter failed" not in str(error)
+            assert not faults(error)
             continue
         assert not must_refuse
         for runtime in {JUDGE[target], "builtin"}:

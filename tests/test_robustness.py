@@ -158,7 +158,7 @@ def test_weights_are_freed_with_their_last_reference(build, no_collector):
     result = p2c.export(model, torch.randn(10, 20, 64))
     assert not gc.isenabled()
     held = [model, result, *(weight.untyped_storage() for weight in model.parameters())]
-    references = list(map(weakref.ref, [*held, *result._graph.layers]))
+    references = list(map(weakref.ref, [*held, *result._graph.nodes]))
     del model, result, held
     assert not any(reference() is not None for reference in references)
 

@@ -13,7 +13,7 @@ from caffe_proto import Net, load_schema, write_net
 from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.runtimes.builtin_layers import LAYERS
 from pytorch_to_caffe.runtimes.tooling import tooling_of
-from pytorch_to_caffe.targets import TARGETS
+from pytorch_to_caffe.targets import TARGETS, find_target
 from pytorch_to_caffe.verify import relative_error
 
 from .support import Net as Model
@@ -146,9 +146,9 @@ def test_the_built_in_layer_is_caffes(case, tmp_path):
 
 
 def test_the_runner_knows_every_layer_of_every_target():
-    for target in TARGETS.values():
+    for target in map(find_target, TARGETS):
         assert target.layer_types <= {*LAYERS, *tooling_of(target).layers}
-    assert TARGETS["caffe"].layer_types - {case[0] for case in STOCK} == {"Silence"}
+    assert find_target("caffe").layer_types - {case[0] for case in STOCK} == {"Silence"}
 
 
 def test_the_worker_shows_caffes_fatal_line_and_restarts(tmp_path):

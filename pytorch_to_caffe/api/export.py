@@ -1,23 +1,26 @@
-"""An export from end to end: the stages build a graph, which is then named and emitted."""
+"""An export from end to end."""
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
 
-from .. import emit
-from ..capture import Program, Trace
+from caffe_proto import MAX_FILE_BYTES
+
+from ..capture import Trace
 from ..capture.interpreter import collection_paused
-from ..convert.extend import rules_with
-from ..diagnostics import ExportError
+from ..diagnostics import Code
+from ..ir import Change, snapshot_weights
+from ..legalize import Substitution
 from ..options import Options, as_list, takes_options
-from ..targets import Substitution, find_target
+from ..targets import Target, find_target
+from ..targets.substitutions import find_substitutions
+from . import stages
+from .frontend import Frontend
 from .result import Export
-from .stages import build
 
 logger = logging.getLogger(__name__)
 
@@ -44,34 +47,54 @@ def run(
     options: Options,
     classic: bool = False,
 ) -> Export:
-    target, rules = find_target(options.target, options.optimize), rules_with(options.converters)
-    program = Program(model, args, kwargs, rules, as_list(options.stop_at), options.keep_branches)
-    name = type(program.model).__name__ if options.name is None else options.name
-    if not isinstance(name, str):
-        raise ExportError(f"The net's name must be a string, not {type(name).__name__}.")
-
-    trace, graph, fixed_by, substitutions = build(program, rules, target, options)
-    style = functools.partial(emit.classic_names, net_name=name) if classic else emit.module_names
-    given = (None if n is None else as_list(n) for n in (options.input_names, options.output_names))
-    emit.assign_names(graph, style, target, *given)
-    schema = emit.schema_for(graph, target.schema)
+    target = find_target(options.target)
+    frontend = Frontend(model, args, kwargs, options)
+    allowed = find_substitutions(as_list(options.substitute), target)
+    if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
+        _refuse_if_too_large(frontend, target)
+    with frontend.converted() as converted:
+        graph, trace = converted.graph, converted.trace
+        exact = graph.clone() if allowed else graph
+        fit = stages.fit_to_target(graph, target, options.optimize, allowed)
+        converted.refuse_if_blocked(fit.blockers)
+        changes = []
+        if fit.substitutions:
+            snapshot_weights(exact)
+            changes.append(
+                Change(", ".join(dict.fromkeys(s.name for s in fit.substitutions)), exact)
+            )
+        emitted = stages.emit_graph(graph, target, frontend.name, options, classic)
     result = Export(
-        name=name,
+        name=frontend.name,
         target=target.name,
-        batch_fixed_by=fixed_by,
+        batch_fixed_by=graph.batch_fixed_by,
         kept_branches=trace.kept_branches,
-        substitutions=substitutions,
-        warnings=list(_warnings(trace, substitutions)),
-        _graph=graph,
-        _net=emit.to_net(graph, name, schema, bare_inputs=classic and target.name == "caffe"),
-        _schema=schema,
-        _program=program,
+        substitutions=fit.substitutions,
+        warnings=list(_warnings(trace, fit.substitutions)),
+        _target=target,
+        _emitted=emitted,
+        _changes=tuple(changes),
+        _program=frontend.program,
         _preprocess=options.preprocess,
     )
-    logger.info("Exported %s for %s in %d layers", name, target.name, len(graph.layers))
+    logger.info("Exported %s for %s in %d layers", result.name, target.name, len(emitted.layers))
     for warning in result.warnings:
         logger.warning(warning)
     return result
+
+
+def _refuse_if_too_large(frontend: Frontend, target: Target) -> None:
+    """Refuse a huge model of another precision before its weights are converted to float32.
+
+    Only a pass tells which weights are used. One on zeros does so without that memory.
+    """
+    try:
+        with frontend.converted(zero_weights=True) as converted:
+            fit = stages.fit_to_target(converted.graph, target, optimize=False)
+            converted.refuse_if_blocked(fit.blockers)
+    except Exception as error:  # for anything but the size, the zeros may be to blame
+        if any(b.code is Code.FILE_TOO_LARGE for b in getattr(error, "blockers", ())):
+            raise
 
 
 def _warnings(trace: Trace, substitutions: Sequence[Substitution]) -> Iterator[str]:

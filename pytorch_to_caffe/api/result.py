@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caffe_proto import FormatError, Net, Schema, write_net
+from caffe_proto import FormatError, Net, write_net
 
 from ..capture import Program
 from ..data.preprocess import Preprocess
 from ..diagnostics import ExportError, Origin, SaveError
-from ..emit import name_map
-from ..emit.calibration import with_image_source
-from ..ir.graph import Graph
+from ..emit import Emitted, name_map
+from ..ir import Change, Graph
 from ..ir.shapes import Shape
-from ..targets import TARGETS, Segment, Substitution, segments
+from ..legalize import Substitution
+from ..targets import Target
+from ..targets.segments import Segment, segments
 from ..verify import MismatchError, Verification
 
 if TYPE_CHECKING:
@@ -38,11 +39,19 @@ class Export:
     kept_branches: list[Origin]
     substitutions: list[Substitution]
     warnings: list[str]
-    _graph: Graph
-    _net: Net
-    _schema: Schema
+    _target: Target
+    _emitted: Emitted
+    _changes: tuple[Change, ...]
     _program: Program
     _preprocess: Preprocess | None
+
+    @property
+    def _graph(self) -> Graph:
+        return self._emitted.graph
+
+    @property
+    def _net(self) -> Net:
+        return self._emitted.net
 
     @property
     def net(self) -> Any:
@@ -79,8 +88,8 @@ class Export:
     @property
     def segments(self) -> list[Segment]:
         """How the net splits between accelerator and CPU. Empty if the target is no accelerator."""
-        cpu_layers = TARGETS[self.target].cpu_layers
-        return segments(self._graph, cpu_layers(self._graph)) if cpu_layers else []
+        cpu_nodes = self._target.cpu_nodes(self._graph)
+        return [] if cpu_nodes is None else segments(self._emitted.layers, cpu_nodes)
 
     def save(self, prototxt_path: StrPath | None, caffemodel_path: StrPath | None) -> None:
         """Write both files, or the one that is not None. On failure, earlier files stay whole."""
@@ -101,6 +110,8 @@ class Export:
         Each line of ``image_list`` holds an image's path and a label. The layer gives
         ``(pixels - mean) * scale`` for BGR pixels from 0 to 255.
         """
+        from ..targets.dpu.calibration import with_image_source
+
         if self.fixed_batch:
             batch_size = self._graph.inputs[0].shape[0]
         source, root = os.fspath(image_list), os.fspath(root_folder)
@@ -133,12 +144,12 @@ class Export:
         from .. import runtimes  # only here, to keep the package quick to import
         from ..verify.run import Subject, verify
 
-        subject = Subject(self._program, self._graph, self._preprocess, self.warnings)
+        subject = Subject(self._program, self._emitted, self._preprocess, self.warnings)
         with tempfile.TemporaryDirectory() as folder:
             paths = files or (Path(folder, "net.prototxt"), Path(folder, "net.caffemodel"))
-            own_layers = any(layer.block for layer in self._graph.layers)
+            own_layers = self._emitted.has_custom_layers
             saved = runtimes.Files(
-                Path(paths[0]), Path(paths[1]), self._schema if own_layers else None
+                Path(paths[0]), Path(paths[1]), self._emitted.schema if own_layers else None
             )
             if files is None:
                 self.save(saved.prototxt, None if dumps else saved.caffemodel)
@@ -176,7 +187,7 @@ class Export:
         report = build_report(
             self.name,
             self.target,
-            self._graph,
+            self._emitted,
             self._program.modules,
             self.segments,
             depth=depth,

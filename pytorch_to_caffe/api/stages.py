@@ -1,108 +1,68 @@
-"""From a model to a checked layer graph: capture, lower, rewrite and check, in order."""
+"""The stages after convert, in order. Each works on any graph, inside an export or outside."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from caffe_proto import MAX_FILE_BYTES
 
-from .. import optimize as passes
-from ..capture import Program, Trace
-from ..convert.builder import Builder
-from ..convert.driver import lower
-from ..convert.preprocess import apply_preprocess
-from ..convert.registry import Rules
-from ..convert.value import Value
-from ..data.preprocess import Preprocess
-from ..diagnostics import THE_MODEL, Blocker, Code, ExportError, Origin, StopAt
-from ..ir.graph import Blob, Graph
+from .. import emit
+from ..diagnostics import THE_MODEL, Blocker, Code, StopAt
+from ..ir import Graph, Pass, drop_dead_nodes, run_passes, snapshot_weights, what_fixes_batch
+from ..legalize import Rule, Substitution, choose_reshape_forms, isolate_outputs, legalize
+from ..optimize import LAYOUT_PASSES, PASSES
 from ..options import Options, as_list
-from ..targets import Substitution, Target, check, with_substitutions
+from ..targets import Target
+from ..targets.check import check
 
-_IN_PARTS = ("export it in parts", StopAt())
 
+class Fit(NamedTuple):
+    """What became of fitting a graph to a target."""
 
-class Built(NamedTuple):
-    trace: Trace
-    graph: Graph
-    batch_fixed_by: Origin | None
+    blockers: list[Blocker]
     substitutions: list[Substitution]
 
 
-def build(program: Program, rules: Rules, target: Target, options: Options) -> Built:
-    """Raises ``ExportError`` with the blockers of all stages."""
-    if program.bytes_to_convert > MAX_FILE_BYTES:
-        # Only a pass tells which weights are used. One on zeros does so without that memory.
-        try:
-            _build(program, rules, target, options, hollow=True)
-        except Exception as error:  # for anything but the size, the zeros may be to blame
-            if any(
-                blocker.code is Code.FILE_TOO_LARGE for blocker in getattr(error, "blockers", ())
-            ):
-                raise
-    return _build(program, rules, target, options, hollow=False)
-
-
-def _build(program: Program, rules: Rules, target: Target, options: Options, hollow: bool) -> Built:
-    substitutions: list[Substitution] = []
-    spellings = with_substitutions(target.spellings, as_list(options.substitute), substitutions)
-    builder = Builder(target.layer_types, spellings)
-    with program.captured(hollow=hollow) as trace, builder.active():
-        inputs = [Blob(symbol.shape, symbol.index) for symbol in trace.inputs]
-        values = _input_values(inputs, program, options.preprocess)
-        outputs, blockers = lower(trace, values, rules, builder)
-        graph = Graph(inputs, builder.layers, outputs)
-        blockers += _rewrite(graph, target, options.optimize)
-        fixed_by = builder.batch_fixed_by or passes.what_fixes_batch(graph)
-        passes.spell_reshapes(graph, any_batch=not fixed_by or target.always_copies_batch)
-        noticed = {blocker.origin for blocker in trace.blockers}
-        later = [b for b in [*blockers, *check(graph, target)] if b.origin not in noticed]
-        if blockers := trace.blockers + later:
-            raise ExportError.listing(blockers)
-    return Built(trace, graph, fixed_by, substitutions)
-
-
-def _input_values(
-    inputs: list[Blob], program: Program, preprocess: Preprocess | None
-) -> list[Value]:
-    values = [
-        Value(blob.shape, tensor.dtype, blob, infinite=bool(tensor.isinf().any()))
-        for blob, tensor in zip(inputs, program.example.tensors, strict=True)
+def fit_to_target(
+    graph: Graph, target: Target, optimize: bool = True, substitutions: Sequence[Rule] = ()
+) -> Fit:
+    """Legalize and optimize a graph in place, and check it against the target's limits."""
+    lowering = target.lowering(optimize, substitutions)
+    blockers, made = legalize(graph, lowering, LAYOUT_PASSES if optimize else ())
+    too_large = list(_too_large(graph, target))
+    passes: list[Pass] = [
+        *(PASSES if optimize and not too_large else ()),
+        *target.passes(optimize),
+        drop_dead_nodes,
+        functools.partial(isolate_outputs, lowering=lowering),
     ]
-    if preprocess is not None:
-        if not isinstance(preprocess, Preprocess) or not values[0].is_float:
-            raise ExportError("preprocess takes a pytorch_to_caffe.Preprocess, for a float input.")
-        values[0], inputs[0].symbol = apply_preprocess(preprocess, values[0]), None
-    return values
+    run_passes(graph, passes)
+    graph.batch_fixed_by = graph.batch_fixed_by or what_fixes_batch(graph)
+    any_batch = graph.batch_fixed_by is None or target.always_copies_batch
+    run_passes(graph, [functools.partial(choose_reshape_forms, any_batch=any_batch)])
+    return Fit([*blockers, *too_large, *check(graph, target)], made)
 
 
-def _rewrite(graph: Graph, target: Target, optimize: bool) -> list[Blocker]:
-    passes.drop_dead_layers(graph)
-    if target.shares_weights:
-        passes.share_weights(graph)
-    blockers = list(_too_large(graph))
-    if blockers:
-        optimize = False
-    else:
-        passes.copy_weights(graph)
-    for rewrite in passes.BEFORE_SPELLING if optimize else ():
-        rewrite(graph)
-    blockers += passes.spell_out(graph)
-    for rewrite in passes.OPTIMIZATIONS if optimize else ():
-        rewrite(graph)
-    for rewrite in (*target.passes, passes.drop_dead_layers):
-        rewrite(graph)
-    passes.isolate_outputs(graph)
-    if optimize:
-        passes.run_in_place(graph)
-    passes.silence_unread_blobs(graph)
-    return blockers
+def emit_graph(
+    graph: Graph, target: Target, name: str, options: Options, classic: bool = False
+) -> emit.Emitted:
+    """Give a legal graph its own weights and its names, and make the messages of its files."""
+    snapshot_weights(graph)
+    in_place = target.runs_in_place if options.optimize else None
+    layers = emit.file_layers(graph, target.shares_weights, in_place)
+    style = functools.partial(emit.classic_names, net_name=name) if classic else emit.module_names
+    given = (None if n is None else as_list(n) for n in (options.input_names, options.output_names))
+    emit.assign_names(graph, layers, style, target.naming, *given)
+    schema = emit.schema_for(graph, target.schema)
+    net = emit.to_net(name, graph.inputs, layers, schema, classic and target.takes_input_dim)
+    return emit.Emitted(graph, layers, net, schema)
 
 
-def _too_large(graph: Graph) -> Iterator[Blocker]:
-    if (size := graph.weight_bytes()) > MAX_FILE_BYTES:
+def _too_large(graph: Graph, target: Target) -> Iterator[Blocker]:
+    if (size := emit.stored_bytes(graph, target.shares_weights)) > MAX_FILE_BYTES:
         reason = (
             f"its weights take {size:,} bytes, and Caffe reads at most {MAX_FILE_BYTES:,} (2 GiB)"
         )
-        yield Blocker(THE_MODEL, reason, _IN_PARTS, Code.FILE_TOO_LARGE)
+        yield Blocker(THE_MODEL, reason, ["export it in parts", StopAt()], Code.FILE_TOO_LARGE)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..data.preprocess import Preprocess
 from ..options import Options
 from ..report import FORMATS
-from ..targets import SUBSTITUTIONS, TARGETS
+from ..targets import TARGETS
 from . import declared, values
 
 NEEDS = {
@@ -46,7 +46,7 @@ def _model(parser: ArgumentParser) -> None:
 def _export(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("export")
     target = {"choices": TARGETS, "metavar": None}
-    declared.add_flags(group, Options, target=target, substitute={"choices": SUBSTITUTIONS})
+    declared.add_flags(group, Options, target=target)
     group.add_argument(
         "--classic-names",
         action="store_true",

@@ -1,5 +1,5 @@
-"""Stage 2: turn each traced operator into Caffe layers.
+"""Stage 2: turn a trace into a graph that knows no target.
 
-``value`` and ``builder`` make layers, ``primitives`` are the few operations that a target may
-spell in its own way, ``registry`` maps operators to converters, and ``driver`` walks the trace.
+``converters`` has one small function per PyTorch operator. They are written in ``primitives`` and
+in arithmetic on ``Value``, which add nodes through the ``builder``. ``driver`` walks the trace.
 """

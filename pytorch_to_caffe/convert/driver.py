@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..capture.trace import Constant, Node, Symbol, Trace, find, substitute
-from ..diagnostics import THE_OUTPUT, Blocker, Unsupported
+from ..data.preprocess import Preprocess
+from ..diagnostics import THE_OUTPUT, Blocker, Cause, Code, Unsupported, cause_of
 from ..diagnostics.limits import check_integer
-from ..ir.graph import REFUSED, Blob
+from ..ir import Blob, Graph, drop_dead_nodes, run_passes
 from .builder import Builder
-from .registry import Rule, Rules
+from .preprocess import apply_preprocess
+from .registry import Conversion, Conversions
 from .value import COMPLEX, Value, as_value
 
 logger = logging.getLogger(__name__)
 
-CONVERTER_FAILED = "its converter failed"
-QUANTIZED = (
+QUANTIZED = Cause(
+    Code.QUANTIZED,
     "it computes in int8, and Caffe has only float layers",
     "export the float model, or the fake-quantised one from before torch.ao.quantization.convert",
 )
@@ -41,104 +44,124 @@ _MAY_OVERFLOW = {
 }
 
 
-def lower(
-    trace: Trace, inputs: Sequence[Value], rules: Rules, builder: Builder
-) -> tuple[list[Blob], list[Blocker]]:
-    """Add the trace's layers to the active builder. Returns the outputs and the blockers."""
+def convert(
+    trace: Trace, conversions: Conversions, example: Sequence[Tensor], preprocess: Preprocess | None
+) -> tuple[Graph, list[Blocker]]:
+    """Build the graph of a trace. Each call that has a blocker becomes a ``Refused`` node."""
+    pairs = zip(trace.inputs, example, strict=True)
+    graph = Graph([Blob(s.shape, s.index, infinite=bool(x.isinf().any())) for s, x in pairs])
+    graph.batch_fixed_by = next(iter(trace.along_batch), None)
+    with Builder(graph).active() as builder:
+        inputs = [
+            Value(s.shape, s.dtype, b) for s, b in zip(trace.inputs, graph.inputs, strict=True)
+        ]
+        if preprocess is not None:
+            inputs[0], graph.inputs[0].symbol = apply_preprocess(preprocess, inputs[0]), None
+        blockers = _convert_calls(trace, inputs, conversions, builder)
+    run_passes(graph, [drop_dead_nodes])
+    return graph, blockers
+
+
+def _convert_calls(
+    trace: Trace, inputs: Sequence[Value], conversions: Conversions, builder: Builder
+) -> list[Blocker]:
     values = dict(zip(trace.inputs, inputs, strict=True))
-    nodes = trace.live_nodes()
-    used = {*find(Symbol, trace.outputs), *find(Symbol, [(n.args, n.kwargs) for n in nodes])}
+    calls = trace.live_nodes()
+    used = {*find(Symbol, trace.outputs), *find(Symbol, [(c.args, c.kwargs) for c in calls])}
     blockers = []
-    builder.batch_fixed_by = next(iter(trace.along_batch), None)
 
     def value_of(item: Symbol | Constant) -> Value:
         return values[item] if isinstance(item, Symbol) else _constant(item.tensor)
 
-    for node in nodes:
-        builder.start(node.origin, node.results)
-        layer_count = len(builder.layers)
+    for call in calls:
+        builder.start(call.origin, call.results)
+        node_count = len(builder.graph.nodes)
         try:
-            args, kwargs = substitute((Symbol, Constant), value_of, (node.args, node.kwargs))
-            returned = _convert(node, _rule(node, rules), args, kwargs)
-            values.update(_bind(node, returned, used))
+            args, kwargs = substitute((Symbol, Constant), value_of, (call.args, call.kwargs))
+            returned = _convert(call, _conversion(call, conversions), args, kwargs)
+            values.update(_bind(call, returned, used))
         except Exception as error:
-            logger.debug("%s was refused", node.origin, exc_info=True)
-            if not isinstance(error, Unsupported):
-                error = Unsupported(f"{CONVERTER_FAILED}: {type(error).__name__}: {error}")
-            blockers.append(error.at(node.origin))
-            values.update(_stand_ins(node, values, builder, layer_count))
+            logger.debug("%s was refused", call.origin, exc_info=True)
+            is_users = call.key in conversions and conversions[call.key].is_users
+            blockers.append(cause_of(error, is_users).at(call.origin))
+            given = [values[symbol] for symbol in find(Symbol, (call.args, call.kwargs))]
+            made = builder.refuse(node_count, given, [symbol.shape for symbol in call.results])
+            values.update({s: v.typed(s.dtype) for s, v in zip(call.results, made, strict=True)})
     builder.start(THE_OUTPUT)
-    outputs = []
     for item in trace.outputs:
         try:
-            outputs.append(builder.blob(value_of(item)))
+            builder.graph.outputs.append(builder.blob(value_of(item)))
         except Unsupported as error:
             blockers.append(error.at(THE_OUTPUT))
-    return outputs, blockers
+    return blockers
 
 
-def _convert(node: Node, rule: Rule, args: Any, kwargs: Any) -> Any:
-    """An activation can turn out constant, as after ``zero_()``. Then PyTorch does the work."""
-    if rule.refused:
-        return rule.convert()
-    _check_types(node)
-    if not any(math.prod(symbol.shape) for symbol in node.results):
-        return [torch.empty(symbol.shape) for symbol in node.results]
+def _convert(call: Node, conversion: Conversion, args: Any, kwargs: Any) -> Any:
+    """Call a converter. If every operand is constant, as after ``zero_()``, PyTorch computes."""
+    if conversion.refused:
+        return conversion.convert()
+    _check_types(call)
+    if not any(math.prod(symbol.shape) for symbol in call.results):
+        return [torch.empty(symbol.shape) for symbol in call.results]
     operands = list(find(Value, (args, kwargs)))
-    if node.operator and all(value.is_constant for value in operands):
+    if call.operator and all(value.is_constant for value in operands):
         args, kwargs = substitute(Value, lambda value: value.tensor.contiguous(), (args, kwargs))
-        return node.operator.run(*args, **kwargs)
-    return rule.convert(*args, **kwargs)
+        return call.operator.run(*args, **kwargs)
+    return conversion.convert(*args, **kwargs)
 
 
-def _rule(node: Node, rules: Rules) -> Rule:
-    if node.key in rules:
-        return rules[node.key]
-    if node.operator and torch.Tag.nondeterministic_seeded in node.operator.tags:
+def _conversion(call: Node, conversions: Conversions) -> Conversion:
+    if call.key in conversions:
+        return conversions[call.key]
+    if call.operator and torch.Tag.nondeterministic_seeded in call.operator.tags:
         raise Unsupported(
             "it draws random numbers, even in eval mode",
             "pass the noise as an input, or make the call depend on self.training",
+            Code.RANDOM,
         )
-    if str(node.key).startswith(("quantized::", "aten::quantized_")):
-        raise Unsupported(*QUANTIZED)
-    _check_types(node)  # a type that Caffe lacks is the deeper reason
-    raise Unsupported(f"there is no Caffe lowering for {node.key}")
+    if str(call.key).startswith(("quantized::", "aten::quantized_")):
+        raise QUANTIZED.error()
+    _check_types(call)  # a type that Caffe lacks is the deeper reason
+    raise Unsupported(f"there is no Caffe lowering for {call.key}")
 
 
 def _constant(tensor: torch.Tensor) -> Value:
     if tensor.is_complex():
-        raise Unsupported(*COMPLEX)
+        raise COMPLEX.error()
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
     return as_value((tensor.dequantize() if tensor.is_quantized else tensor).cpu())
 
 
-def _check_types(node: Node) -> None:
-    name = str(node.key).partition("::")[2].partition(".")[0]
+def _check_types(call: Node) -> None:
+    name = str(call.key).partition("::")[2].partition(".")[0]
     quantized = (torch.quint8, torch.qint8, torch.qint32)
-    if name != "dequantize" and any(s.dtype in quantized for s in find(Symbol, node.args)):
-        raise Unsupported(*QUANTIZED)
-    for symbol in node.results:
+    if name != "dequantize" and any(s.dtype in quantized for s in find(Symbol, call.args)):
+        raise QUANTIZED.error()
+    for symbol in call.results:
         check_integer(symbol.largest_integer)
         if symbol.dtype.is_complex:
-            raise Unsupported(*COMPLEX)
+            raise COMPLEX.error()
         if symbol.dtype.is_floating_point and symbol.dtype.itemsize < 4:
             raise Unsupported(
                 f"it rounds to {symbol.dtype}, and Caffe computes in float32",
                 "remove the cast or the autocast from forward, or cast to a weight's dtype",
+                Code.DATA_TYPE,
             )
         if symbol.dtype in _NARROW_INTEGERS and name in _MAY_OVERFLOW:
             raise Unsupported(
-                f"{symbol.dtype} wraps around, and float32 does not", "use .float() first"
+                f"{symbol.dtype} wraps around, and float32 does not",
+                "use .float() first",
+                Code.DATA_TYPE,
             )
 
 
-def _bind(node: Node, returned: Any, used: set[Symbol]) -> dict[Symbol, Value]:
+def _bind(call: Node, returned: Any, used: set[Symbol]) -> dict[Symbol, Value]:
     results = list(_leaves(returned))
-    if len(results) != len(node.results):
-        raise ValueError(f"it gave {len(results)} results, and PyTorch {len(node.results)}")
+    if len(results) != len(call.results):
+        raise ValueError(f"it gave {len(results)} results, and PyTorch {len(call.results)}")
     bound = {}
-    for symbol, result in zip(node.results, results, strict=True):
+    for symbol, result in zip(call.results, results, strict=True):
         if symbol in used:
             value = as_value(result() if callable(result) else result)
             if value.shape != symbol.shape:
@@ -157,15 +180,3 @@ def _leaves(nested: Any) -> Any:
             yield from _leaves(item)
     elif nested is not None:
         yield nested
-
-
-def _stand_ins(
-    node: Node, values: Mapping[Symbol, Value], builder: Builder, layer_count: int
-) -> dict[Symbol, Value]:
-    """A layer in place of the refused call, so that all before and after it is still checked."""
-    del builder.layers[layer_count:]
-    builder.forget()
-    inputs = [values[symbol] for symbol in find(Symbol, (node.args, node.kwargs))]
-    activations = [value for value in inputs if not value.is_constant]
-    made = builder.add(REFUSED, activations, [s.shape for s in node.results], {}, verbatim=True)
-    return {s: value.typed(s.dtype) for s, value in zip(node.results, made, strict=True)}

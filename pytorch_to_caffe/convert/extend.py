@@ -11,12 +11,13 @@ import torch
 
 from ..capture.torch_private import operator_name
 from ..diagnostics import ExportError
-from .builder import builder
+from ..ir import ops
+from .builder import builder, weight_of
 from .converters import BUILT_IN
-from .registry import C, Converter, Rule, operator_key
-from .value import Value
+from .registry import C, Conversion, Converter, operator_key
+from .value import Value, as_value
 
-_registered: dict[Hashable, Rule] = {}
+_registered: dict[Hashable, Conversion] = {}
 
 
 def converter(*operators: Any) -> Callable[[C], C]:
@@ -28,7 +29,7 @@ def converter(*operators: Any) -> Callable[[C], C]:
     """
 
     def register(convert: C) -> C:
-        _registered.update(_as_rules(dict.fromkeys(operators, convert)))
+        _registered.update(_as_conversions(dict.fromkeys(operators, convert)))
         return convert
 
     return register
@@ -41,30 +42,34 @@ def custom_layer(
     weights: Sequence[torch.Tensor | Value] = (),
     block: str | None = None,
 ) -> Value | list[Value]:
-    """Inside a converter: the whole call as one layer of your own type, with one top a result.
+    """Turn the whole call into one layer of your own type. Use it inside a converter.
 
-    ``params`` go into the block named ``block``: by default ``my_type_param`` for ``MyType``.
+    The layer has one top per result. ``params`` go into the block named ``block``,
+    by default ``my_type_param`` for ``MyType``.
     """
     block = block or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|\W", "_", type).lower() + "_param"
-    shapes = [result.shape for result in builder().results]
-    tops = builder().add(type, inputs, shapes, dict(params or {}), weights, verbatim=True)
-    builder().layers[-1].block = block
+    shapes = tuple(result.shape for result in builder().results)
+    blobs = tuple(weight_of(as_value(given).tensor) for given in weights if given is not None)
+    tops = builder().add(ops.Custom(shapes, type, block, dict(params or {}), blobs), inputs)
     return tops[0] if len(tops) == 1 else tops
 
 
-def rules_with(converters: Mapping[Any, Converter] | None) -> dict[Hashable, Rule]:
-    """This export's converters, before the registered ones, before the built-in ones."""
-    own = {**_registered, **_as_rules(converters or {})}
+def conversions_with(converters: Mapping[Any, Converter] | None) -> dict[Hashable, Conversion]:
+    """Merge the converters: this export's first, then the registered, then the built-in."""
+    own = {**_registered, **_as_conversions(converters or {})}
     # A converter for aten::max also outranks the built-in one for aten::max.dim.
     built_in = {k: r for k, r in BUILT_IN.items() if str(k).partition(".")[0] not in own}
     return {**built_in, **own}
 
 
-def _as_rules(converters: Mapping[Any, Converter]) -> dict[Hashable, Rule]:
+def _as_conversions(converters: Mapping[Any, Converter]) -> dict[Hashable, Conversion]:
     for operator, convert in converters.items():
         if not callable(convert):
             raise ExportError(f"The converter for {operator} must be a function.")
-    return {_key(operator): Rule(convert) for operator, convert in converters.items()}
+    return {
+        _key(operator): Conversion(convert, is_users=True)
+        for operator, convert in converters.items()
+    }
 
 
 def _key(operator: Any) -> Any:

@@ -9,7 +9,9 @@ from .value import Value
 
 
 def apply_preprocess(preprocess: Preprocess, pixels: Value) -> Value:
-    """One layer before any padding, so that borders stay exact."""
+    """Normalise the first input. It is one node before any padding, so borders stay exact."""
+    if not isinstance(preprocess, Preprocess) or not pixels.is_float:
+        raise ExportError("preprocess takes a pytorch_to_caffe.Preprocess, for a float input.")
     gain, offset = preprocess.gain_and_offset(pixels.shape)
     if not preprocess.bgr:
         return p.scale_shift(pixels, gain.float(), offset.float())

@@ -7,17 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from caffe_proto import Array
-
-from ..diagnostics import Unsupported
-from ..ir.graph import Blob
+from ..diagnostics import Cause, Code, Unsupported
+from ..ir import Blob
 from ..ir.shapes import Shape
+from ..ir.weight import is_finite
 
-COMPLEX = ("Caffe has no complex numbers", "use real and imaginary parts")
+COMPLEX = Cause(Code.DATA_TYPE, "Caffe has no complex numbers", "use real and imaginary parts")
 OPERATORS: dict[str, Callable[..., Value]] = {}  # the primitives behind + - * /, by name
 
 
@@ -30,12 +28,10 @@ class Value:
     """Its type in PyTorch. Caffe holds flags and whole numbers as float32 too."""
     blob: Blob | None = None
     data: Tensor | None = None
-    infinite: bool = False
-    """It may hold infinities, such as a mask's, so it must never be multiplied by zero."""
     ratio: tuple[Value, Value] | None = None
     """For a quotient, its two operands: rounding it exactly needs them."""
     windows: tuple[Tensor, ...] | None = None
-    """For a pooling's indices, the positions in each window, one table an axis."""
+    """For a pooling's indices, the positions in each window, one table per axis."""
 
     @property
     def ndim(self) -> int:
@@ -52,6 +48,13 @@ class Value:
     @property
     def is_float(self) -> bool:
         return self.dtype.is_floating_point
+
+    @property
+    def infinite(self) -> bool:
+        """It may hold infinities, such as a mask's, so it must never be multiplied by zero."""
+        if self.blob is not None:
+            return self.blob.infinite
+        return self.is_float and not is_finite(self.tensor)
 
     @property
     def tensor(self) -> Tensor:
@@ -72,7 +75,7 @@ class Value:
         return float(self.data[(0,) * self.ndim])
 
     def axis(self, dim: int) -> int:
-        """``dim`` counted from the front."""
+        """Count ``dim`` from the front."""
         return dim % max(self.ndim, 1)
 
     def typed(self, dtype: torch.dtype) -> Value:
@@ -116,17 +119,10 @@ Operand = Value | Tensor | float
 
 
 def as_value(operand: Any) -> Value:
-    """A tensor or a number as a constant."""
+    """Turn a tensor or a number into a constant."""
     if isinstance(operand, Value):
         return operand
     if isinstance(operand, complex):
-        raise Unsupported(*COMPLEX)
+        raise COMPLEX.error()
     data = operand if isinstance(operand, Tensor) else torch.tensor(operand, device="cpu")
     return Value(tuple(data.shape), data.dtype, data=data)
-
-
-def as_array(tensor: Tensor) -> Array:
-    """A read-only view. After ``Tensor.numpy``, a model's tensor could never be resized again."""
-    array = np.from_dlpack(tensor.detach().cpu().resolve_neg())
-    array.flags.writeable = False
-    return array

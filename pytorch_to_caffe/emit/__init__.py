@@ -1,15 +1,24 @@
-"""Stage 5: give the graph its names, and turn it into Caffe's messages."""
+"""Stage 5: turn a legal graph into the layers of a file, name them, and fill Caffe's messages."""
 
 from .classic_names import classic_names
+from .emitted import Emitted
+from .layers import InPlace, Layer, file_layers, stored_bytes, usual_in_place
 from .messages import schema_for, to_net
-from .names import Style, assign_names, module_names, name_map
+from .names import NameRules, Style, assign_names, module_names, name_map
 
 __all__ = [
+    "Emitted",
+    "InPlace",
+    "Layer",
+    "NameRules",
     "Style",
     "assign_names",
     "classic_names",
+    "file_layers",
     "module_names",
     "name_map",
     "schema_for",
+    "stored_bytes",
     "to_net",
+    "usual_in_place",
 ]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
-from ..ir.graph import Graph, Layer
-from .names import Wishes, calls, main_layer
+from ..ir import Graph, ops
+from .layers import Layer
+from .names import NameHints, calls, main_layer
 
 _KINDS = {
     "conv": r"_?conv(\dd|olution)",
@@ -29,10 +31,11 @@ _KINDS = {
 _BLOB_KINDS = {"squeeze": "view", "flatten": "view", "iadd": "add", "isub": "sub"}
 
 
-def classic_names(graph: Graph, net_name: str) -> Wishes:
-    wishes: Wishes = {blob: f"blob{number}" for number, blob in enumerate(graph.inputs, 1)}
+def classic_names(graph: Graph, all_layers: Sequence[Layer], net_name: str) -> NameHints:
+    """Propose a numbered name for the main layer and the results of each call."""
+    hints: NameHints = {blob: f"blob{number}" for number, blob in enumerate(graph.inputs, 1)}
     counts: Counter[str] = Counter()
-    read = {blob for layer in graph.layers if layer.type != "Silence" for blob in layer.bottoms}
+    read = {blob for layer in all_layers if layer.tops for blob in layer.bottoms}
     read.update(graph.outputs)
 
     def numbered(stem: str) -> str:
@@ -40,20 +43,24 @@ def classic_names(graph: Graph, net_name: str) -> Wishes:
         return f"{stem}{counts[stem]}"
 
     def name(kind: str, layers: list[Layer]) -> None:
-        wishes[main_layer(layers)] = numbered(f"{net_name}_{kind}_")
+        hints[main_layer(layers)] = numbered(f"{net_name}_{kind}_")
         tops = [blob for layer in layers for blob in layer.tops]
-        inner = {blob for layer in layers if layer.type != "Silence" for blob in layer.bottoms}
+        inner = {blob for layer in layers if layer.tops for blob in layer.bottoms}
         for blob in tops:
             if blob not in inner and (blob in read or blob.symbol is not None or kind == "split"):
-                wishes[blob] = numbered(f"{_BLOB_KINDS.get(kind, kind)}_blob")
+                hints[blob] = numbered(f"{_BLOB_KINDS.get(kind, kind)}_blob")
 
-    for origin, layers in calls(graph).items():
+    for origin, layers in calls(all_layers).items():
         kind = _kind(origin.operator)
-        if kind in ("batch_norm", "instance_norm") and layers[1:] and layers[-1].type == "Scale":
+        if (
+            kind in ("batch_norm", "instance_norm")
+            and layers[1:]
+            and isinstance(layers[-1].node.op, ops.Scale)
+        ):
             name(kind, layers[:-1])
             kind, layers = "bn_scale", layers[-1:]
         name(kind, layers)
-    return wishes
+    return hints
 
 
 def _kind(operator: str) -> str:

@@ -1,1 +1,38 @@
-"""The graph that every stage after capture works on."""
+"""The typed graph that every stage after capture works on.
+
+A ``Node`` applies one ``Op`` to some ``Blob``s. Each kind of op is one class in ``ops``, which
+holds all that is known about it. A graph needs no export and no target to be checked or run.
+"""
+
+from . import ops
+from .batch import what_fixes_batch
+from .change import Change
+from .check import InvalidGraphError
+from .editor import Editor
+from .graph import Graph, Hook
+from .node import Blob, Node
+from .op import Op
+from .passes import Pass, drop_dead_nodes, run_passes
+from .shapes import Shape
+from .sharing import shared_weights, snapshot_weights
+from .weight import Weight
+
+__all__ = [
+    "Blob",
+    "Change",
+    "Editor",
+    "Graph",
+    "Hook",
+    "InvalidGraphError",
+    "Node",
+    "Op",
+    "Pass",
+    "Shape",
+    "Weight",
+    "drop_dead_nodes",
+    "ops",
+    "run_passes",
+    "shared_weights",
+    "snapshot_weights",
+    "what_fixes_batch",
+]

@@ -1,16 +1,8 @@
-"""Stage 3: small rewrites of the layer graph. Each one keeps the values.
+"""Stage 4: small passes that make a graph leaner, and keep its values."""
 
-``OPTIMIZATIONS`` are optional. The others make the graph one that Caffe can load.
-"""
-
-from collections.abc import Callable
-
-from ..ir.graph import Graph
+from ..ir import Pass
 from .affine import fold_affines, merge_affines
-from .batch import what_fixes_batch
-from .cleanup import drop_dead_layers, drop_identities, silence_unread_blobs
-from .editor import Editor
-from .in_place import run_in_place
+from .cleanup import drop_identities
 from .layout import (
     drop_flattening,
     fold_channel_picks,
@@ -18,41 +10,16 @@ from .layout import (
     merge_reshapes,
     merge_transposes,
 )
-from .spelling import isolate_outputs, respell, spell_out, spell_reshapes
-from .weights import copy_weights, share_weights
 
-Pass = Callable[[Graph], None]
-
-# Transposes and padding are easiest to merge while each is still a single layer.
-BEFORE_SPELLING: tuple[Pass, ...] = (
-    drop_identities,
-    merge_reshapes,
-    merge_transposes,
-    fold_padding,
-)
-OPTIMIZATIONS: tuple[Pass, ...] = (
+LAYOUT_PASSES: tuple[Pass, ...] = (drop_identities, merge_reshapes, merge_transposes, fold_padding)
+"""These run while each transpose and each padding is still one node."""
+PASSES: tuple[Pass, ...] = (
     merge_reshapes,
     drop_flattening,
     merge_affines,
     fold_affines,
     fold_channel_picks,
-    drop_identities,
+    drop_identities,  # last, because merged scales may have cancelled
 )
 
-__all__ = [
-    "BEFORE_SPELLING",
-    "OPTIMIZATIONS",
-    "Editor",
-    "Pass",
-    "copy_weights",
-    "drop_dead_layers",
-    "isolate_outputs",
-    "merge_reshapes",
-    "respell",
-    "run_in_place",
-    "share_weights",
-    "silence_unread_blobs",
-    "spell_out",
-    "spell_reshapes",
-    "what_fixes_batch",
-]
+__all__ = ["LAYOUT_PASSES", "PASSES", "merge_reshapes"]

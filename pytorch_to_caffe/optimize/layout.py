@@ -1,81 +1,94 @@
-"""Merging and cancelling layers that only move data."""
+"""Merging and cancelling nodes that only move data."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..ir.graph import Graph
+from caffe_proto import Array
+
+from ..ir import Editor, Graph, Op, Weight, ops
 from ..ir.shapes import convolved
-from .editor import Editor
 
 
 def merge_reshapes(graph: Graph) -> None:
+    """Join consecutive reshapes, and remove those that change nothing."""
     editor = Editor(graph)
-    for layer in editor:
-        if layer.type == "Reshape":
-            if (writer := editor.writer(layer)) and writer.type == "Reshape":
-                editor.skip_writer(layer)
-            if layer.bottoms[0].shape == layer.tops[0].shape:
-                editor.bypass(layer)
+    for node in editor:
+        if isinstance(node.op, ops.Reshape):
+            if (writer := editor.writer(node)) and isinstance(writer.op, ops.Reshape):
+                editor.absorb_writer(node, node.op)
+            if node.inputs[0].shape == node.output.shape:
+                editor.bypass(node)
 
 
 def merge_transposes(graph: Graph) -> None:
+    """Join consecutive transposes, and remove those that cancel."""
     editor = Editor(graph)
-    for layer in editor:
-        writer = editor.writer(layer)
-        if writer and layer.type == writer.type == "Transpose":
-            order = tuple(writer.params["order"][axis] for axis in layer.params["order"])
-            layer.params["order"] = order
-            editor.skip_writer(layer)
+    for node in editor:
+        writer = editor.writer(node)
+        if writer and isinstance(node.op, ops.Transpose) and isinstance(writer.op, ops.Transpose):
+            order = tuple(writer.op.order[axis] for axis in node.op.order)
+            editor.absorb_writer(node, ops.Transpose(order))
             if list(order) == sorted(order):
-                editor.bypass(layer)
+                editor.bypass(node)
 
 
 def drop_flattening(graph: Graph) -> None:
-    """InnerProduct flattens its bottom itself."""
+    """Remove a reshape before an InnerProduct, which flattens its input itself."""
     editor = Editor(graph)
-    for layer in editor:
-        writer = editor.writer(layer)
-        if writer and (writer.type, layer.type) == ("Reshape", "InnerProduct"):
-            axis, shape = layer.params["axis"], writer.bottoms[0].shape
-            if 0 < axis < len(shape) and shape[:axis] == layer.bottoms[0].shape[:axis]:
-                editor.skip_writer(layer)
+    for node in editor:
+        writer = editor.writer(node)
+        if writer and isinstance(writer.op, ops.Reshape) and isinstance(node.op, ops.InnerProduct):
+            axis, shape = node.op.axis, writer.inputs[0].shape
+            if 0 < axis < len(shape) and shape[:axis] == node.inputs[0].shape[:axis]:
+                editor.absorb_writer(node, node.op)
 
 
 def fold_channel_picks(graph: Graph) -> None:
-    """A 1x1 Convolution that only reorders channels can reorder the kernels before it instead."""
+    """Reorder a convolution's kernels, in place of a 1x1 convolution that reorders its result."""
     editor = Editor(graph)
-    for layer in editor:
-        writer = editor.private_writer(layer)
-        if not writer or not layer.type == writer.type == "Convolution":
-            continue
-        window = {n for name in ("kernel_size", "stride") for n in layer.params[name]}
-        plain = window == {layer.params["group"]} == {writer.params["group"]} == {1}
-        if plain and not any(layer.params["pad"]) and not layer.params["bias_term"]:
-            matrix = layer.weights[0].reshape(layer.weights[0].shape[:2])
-            picks = matrix.argmax(1)
-            if np.array_equal(matrix, picks[:, None] == np.arange(matrix.shape[1])):
-                writer.weights = [weight[picks] for weight in writer.weights]
-                writer.params["num_output"] = len(picks)
-                editor.fold_backward(layer)
+    for node in editor:
+        writer = editor.private_writer(node)
+        if writer and isinstance(writer.op, ops.Convolution) and writer.op.window.groups == 1:
+            picks = _channel_picks(node.op)
+            if picks is not None:
+                editor.merge_into_writer(node, _with_outputs(writer.op, picks))
+
+
+def _channel_picks(op: Op) -> Array | None:
+    """Find the input channel that each output channel copies, if that is all that an op does."""
+    if not isinstance(op, ops.Convolution) or op.bias is not None or any(op.window.pad):
+        return None
+    if {*op.kernel, *op.window.stride, op.window.groups} != {1}:
+        return None
+    matrix = op.weight.array.reshape(op.weight.shape[:2])
+    picks = matrix.argmax(1)
+    return picks if np.array_equal(matrix, picks[:, None] == np.arange(matrix.shape[1])) else None
+
+
+def _with_outputs(op: Op, picks: Array) -> Op:
+    return op.map_weights(lambda weight: Weight(weight.array[picks]))
 
 
 def fold_padding(graph: Graph) -> None:
-    """Caffe pads both sides alike. Zeros at one end of the kernel make up the difference."""
+    """Move zero padding into the next convolution.
+
+    Caffe pads both sides alike. Zeros at one end of the kernel make up the difference.
+    """
     editor = Editor(graph)
-    for layer in editor:
-        writer = editor.writer(layer)
-        if not writer or (writer.type, layer.type) != ("Pad", "Convolution"):
+    for node in editor:
+        op, writer = node.op, editor.writer(node)
+        if not (writer and isinstance(writer.op, ops.ZeroPad) and isinstance(op, ops.Convolution)):
             continue
-        params, sizes = layer.params, (writer.bottoms[0].shape[2:], layer.tops[0].shape[2:])
-        window = (params[name] for name in ("kernel_size", "stride", "pad", "dilation"))
-        axes = zip(writer.params["margins"], *sizes, *window, strict=True)
+        sizes = writer.inputs[0].shape[2:], node.output.shape[2:]
+        axes = zip(writer.op.margins, *sizes, op.kernel, *op.window[:3], strict=True)
         pads, zeros = zip(*(_symmetric(*axis) for axis in axes), strict=True)
         if None not in zeros:
             if any(map(any, zeros)):
-                layer.weights[0] = np.pad(layer.weights[0], ((0, 0), (0, 0), *zeros))
-            params.update(pad=pads, kernel_size=layer.weights[0].shape[2:])
-            editor.skip_writer(layer)
+                op = replace(op, weight=Weight(np.pad(op.weight.array, ((0, 0), (0, 0), *zeros))))
+            editor.absorb_writer(node, replace(op, window=op.window._replace(pad=pads)))
 
 
 def _symmetric(
@@ -87,7 +100,7 @@ def _symmetric(
     pad: int,
     dilation: int,
 ) -> tuple[int, tuple[int, int] | None]:
-    """One padding for both sides, and the zeros that the kernel then needs at each end."""
+    """Find one padding for both sides, and the zeros that the kernel then needs at each end."""
     before, after = margin[0] + pad, margin[1] + pad
     if convolved(size, kernel, stride, before, dilation) == wanted:
         return before, (0, 0)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from torch import nn
 
 from ..diagnostics.errors import ExportError
 from ..diagnostics.origin import THE_INPUT, Origin
-from ..ir.graph import Graph, Layer
-from ..targets import Segment
+from ..emit import Emitted
+from ..ir import Blob, Weight
+from ..targets.segments import Segment
 from ..verify import Verification
-from . import costs
 from .modules import module_totals, module_tree
 from .report import Report
 from .rows import Call, LayerRow
@@ -23,7 +24,7 @@ from .timings import as_timings, attribute
 def build_report(
     name: str,
     target: str,
-    graph: Graph,
+    emitted: Emitted,
     modules: Mapping[str, nn.Module],
     segments: Sequence[Segment],
     *,
@@ -33,14 +34,16 @@ def build_report(
 ) -> Report:
     if depth is not None and (not isinstance(depth, int) or depth < 0):
         raise ExportError(f"The depth must be a whole number from 0 up, not {depth!r}.")
-    layers = _placed(_layer_rows(graph), segments)
+    layers = _placed(list(_layer_rows(emitted)), segments)
     if verification is not None:
         layers = _verified(layers, verification)
     unmatched: dict[str, float] = {}
     notes: list[str] = []
+    timings_file = None
     if timings is not None:
         measured = as_timings(timings)
         layers, unmatched = attribute(measured, layers)
+        timings_file = measured.path
         notes = measured.notes + _untimed_note(layers)
     # A scripted module's class says only that it is scripted.
     types = {path: getattr(m, "original_name", type(m).__name__) for path, m in modules.items()}
@@ -54,27 +57,38 @@ def build_report(
         unmatched=unmatched,
         verification=verification,
         notes=notes,
+        timings_file=timings_file,
     )
 
 
-def _layer_rows(graph: Graph) -> list[LayerRow]:
-    inputs = [Layer("Input", [], [blob], THE_INPUT, name=blob.name) for blob in graph.inputs]
-    layers = inputs + graph.layers
-    return [
-        LayerRow(
+def _layer_rows(emitted: Emitted) -> Iterator[LayerRow]:
+    for blob in emitted.graph.inputs:
+        name, size = blob.name, _bytes([blob])
+        yield LayerRow(name, "Input", _call(THE_INPUT), [], [], [name], [blob.shape], 0, 0, size)
+    counted: set[Weight] = set()  # a weight that several layers use counts at the first
+    for layer in emitted.layers:
+        node, owner = layer.node, layer.weights_of
+        stored = sum(array.size for array in node.op.stored_weights())
+        repeated = sum(weight.size for weight in node.op.weights if weight in counted)
+        counted.update(node.op.weights)
+        is_written = owner is not None and owner is not node and not owner.inputs
+        yield LayerRow(
             name=layer.name,
             type=layer.type,
             origin=_call(layer.origin),
-            absorbed=[_call(origin) for origin in layer.origins[1:] if origin.is_call],
+            absorbed=[_call(origin) for origin in node.origins[1:] if origin.is_call],
             bottoms=[blob.name for blob in layer.bottoms],
             tops=[blob.name for blob in layer.tops],
             shapes=[blob.shape for blob in layer.tops],
-            parameters=parameters,
-            macs=costs.macs(layer),
-            blob_bytes=costs.blob_bytes(layer),
+            parameters=stored - repeated,
+            macs=node.macs,
+            blob_bytes=0 if layer.in_place else _bytes(layer.tops),
+            weight_blob=owner.output.name if owner and is_written else None,
         )
-        for layer, parameters in zip(layers, costs.parameter_counts(layers), strict=True)
-    ]
+
+
+def _bytes(blobs: Sequence[Blob]) -> int:
+    return sum(4 * math.prod(blob.shape) for blob in blobs)
 
 
 def _call(origin: Origin) -> Call:

@@ -1,32 +1,43 @@
-"""Stage 4: what each reader of Caffe files accepts, and how it wants the primitives spelled."""
+"""The readers of Caffe files. Each has a folder that holds all that is known of its vendor.
+
+A target's folder is imported only when it is first used, and this module imports no PyTorch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from ..diagnostics import ExportError
-from .caffe import CAFFE
-from .check import check
-from .dpu import DPU
-from .nnie import NNIE
-from .opencv import OPENCV
-from .placement import Segment, segments
-from .substitutions import SUBSTITUTIONS, Substitution, with_substitutions
-from .target import Target
 
-TARGETS = {target.name: target for target in (CAFFE, OPENCV, DPU, NNIE)}
+if TYPE_CHECKING:
+    from .target import Target
 
-__all__ = [
-    "SUBSTITUTIONS",
-    "TARGETS",
-    "Segment",
-    "Substitution",
-    "Target",
-    "check",
-    "find_target",
-    "segments",
-    "with_substitutions",
-]
+TARGETS = {"caffe": "Caffe", "opencv": "OpenCV", "dpu": "Dpu", "nnie": "Nnie"}
+"""The one list: each target's name, which is also its folder, and its class."""
+
+__all__ = ["TARGETS", "Target", "find_target"]
+__all__ += TARGETS.values()
 
 
-def find_target(name: object, optimize: bool = False) -> Target:
-    if not isinstance(name, str) or name not in TARGETS:
-        raise ExportError(f"Unknown target {name!r}. Choose one of: {', '.join(TARGETS)}.")
-    target = TARGETS[name]
-    return target.tuned if optimize and target.tuned else target
+def __getattr__(name: str) -> Any:
+    modules = {"Target": "target"} | {kind: folder for folder, kind in TARGETS.items()}
+    if name not in modules:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{modules[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def find_target(target: object) -> Target:
+    """Turn a target's name into its object, with the default settings. An object is kept."""
+    if isinstance(target, str) and target in TARGETS:
+        return __getattr__(TARGETS[target])()
+    if isinstance(target, __getattr__("Target")):
+        return target
+    raise ExportError(
+        f"Unknown target {target!r}. Choose one of: {', '.join(TARGETS)}, or an object such as "
+        "pytorch_to_caffe.targets.Dpu()."
+    )

@@ -4,53 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..diagnostics import THE_INPUT, THE_OUTPUT, USUAL_REMEDIES, Blocker, Origin, Remedy, StopAt
-from ..ir.graph import REFUSED, Graph, Layer
+from ..diagnostics import THE_INPUT, THE_OUTPUT, USUAL_REMEDIES, Blocker, Code, Origin, StopAt
+from ..ir import Blob, Graph, Node, ops
 from .target import Target
+
+_NO_SILENCE = "it has no Silence layer, for a blob that nothing reads"
 
 
 def check(graph: Graph, target: Target) -> Iterator[Blocker]:
-    """One blocker for each call that made a layer which the target cannot take."""
+    """Give one blocker for each call that made a node which the target cannot take."""
     for blob in graph.inputs:
         if len(blob.shape) not in target.input_ranks:
             ranks = " or ".join(map(str, target.input_ranks))
             reason = f"{target.name} takes inputs of rank {ranks}, and this is {blob.shape}"
-            yield Blocker(THE_INPUT, reason, "take an (N, C, H, W) input and reshape it in forward")
-    found: dict[Origin, tuple[Layer, dict[str, None]]] = {}
-    for layer in graph.layers:
-        for problem in _problems(layer, target):
-            found.setdefault(layer.origin, (layer, {}))[1][problem] = None
+            remedy = "take an (N, C, H, W) input and reshape it in forward"
+            yield Blocker(THE_INPUT, reason, remedy, Code.TARGET_LIMIT)
+    found: dict[Origin, tuple[Node, dict[str, None]]] = {}
+    for node in graph.nodes:
+        for problem in node_problems(node, target):
+            found.setdefault(node.origin, (node, {}))[1][problem] = None
+    if "Silence" not in target.layer_types:
+        for node in _with_unread_outputs(graph):
+            found.setdefault(node.origin, (node, {}))[1][_NO_SILENCE] = None
+        if not _read_blobs(graph).issuperset(graph.inputs):
+            reason = f"{target.name} cannot take it: {_NO_SILENCE}"
+            yield Blocker(THE_INPUT, reason, "leave out the unused input", Code.TARGET_LIMIT)
     stops = _stops(graph) if found else {}
-    for origin, (layer, problems) in found.items():
+    for origin, (node, problems) in found.items():
         reason = f"{target.name} cannot take it: {'; '.join(problems)}"
-        yield Blocker(origin, reason, _remedy(stops[layer]))
+        stop = StopAt((place.origins[-1].module,) if (place := stops[node]) else ())
+        remedies = [stop if isinstance(usual, StopAt) else usual for usual in USUAL_REMEDIES]
+        yield Blocker(origin, reason, remedies, Code.TARGET_LIMIT)
     if target.max_outputs and len(graph.outputs) > target.max_outputs:
         reason = f"{target.name} allows {target.max_outputs} outputs, not {len(graph.outputs)}"
-        yield Blocker(THE_OUTPUT, reason, "return fewer tensors, or join some with torch.cat")
+        remedy = "return fewer tensors, or join some with torch.cat"
+        yield Blocker(THE_OUTPUT, reason, remedy, Code.TARGET_LIMIT)
 
 
-def _problems(layer: Layer, target: Target) -> Iterator[str]:
-    if layer.type == REFUSED or layer.block:  # listed already, or the user's own
+def node_problems(node: Node, target: Target) -> Iterator[str]:
+    """Say why a target cannot take one node."""
+    if isinstance(node.op, ops.Opaque):  # listed already, or the user's own
         return
-    if layer.type in target.layer_types:
-        yield from target.problems(layer)
+    if node.op.layer in target.layer_types:
+        yield from target.problems(node)
     else:
-        yield f"it has no {layer.type} layer"
+        yield f"it has no {node.op.type} layer"
 
 
-def _stops(graph: Graph) -> dict[Layer, Layer | None]:
-    """For each layer, the nearest before it that another leaf module made."""
+def _read_blobs(graph: Graph) -> set[Blob]:
+    return {*graph.outputs, *(blob for node in graph.nodes for blob in node.inputs)}
+
+
+def _with_unread_outputs(graph: Graph) -> list[Node]:
+    read = _read_blobs(graph)
+    known = (node for node in graph.nodes if not isinstance(node.op, ops.Refused))
+    return [node for node in known if not read.issuperset(node.outputs)]
+
+
+def _stops(graph: Graph) -> dict[Node, Node | None]:
+    """Find, for each node, the nearest before it that another leaf module made."""
     writers = graph.writers()
-    stops: dict[Layer, Layer | None] = {}
-    for layer in graph.layers:
-        earlier = next((writers[blob] for blob in layer.bottoms if blob in writers), None)
+    stops: dict[Node, Node | None] = {}
+    for node in graph.nodes:
+        earlier = next((writers[blob] for blob in node.inputs if blob in writers), None)
         while earlier and (
-            earlier.origin.module == layer.origin.module or not earlier.origin.in_leaf
+            earlier.origin.module == node.origin.module or not earlier.origin.in_leaf
         ):
             earlier = stops[earlier]
-        stops[layer] = earlier
+        stops[node] = earlier
     return stops
-
-
-def _remedy(stop: Layer | None) -> list[Remedy]:
-    return [StopAt((stop.origins[-1].module,) if stop else ()), *USUAL_REMEDIES[1:]]

@@ -3,33 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 
-from ..convert.builder import Spellings
-from ..ir.graph import Graph, Layer
+from ..emit import NameRules, usual_in_place
+from ..ir import Graph, Node, Pass
+from ..legalize import Arithmetic, Lowering, Rule
+from ..legalize.stock import stock_rules
 
 
-@dataclass(frozen=True)
 class Target:
+    """A reader of Caffe files. A subclass says where it differs from Caffe 1.0."""
+
     name: str
-    schema: str
     layer_types: frozenset[str]
-    spellings: Spellings = field(default_factory=dict)
-    """Its own way to write a primitive. One that returns None leaves it to the stock way."""
-    passes: Sequence[Callable[[Graph], None]] = ()
-    """Rewrites that it needs even without ``optimize``."""
-    problems: Callable[[Layer], Iterable[str]] = lambda layer: ()
-    """Why it would refuse or miscompute a layer whose type it has."""
-    cpu_layers: Callable[[Graph], dict[Layer, str]] | None = None
-    """For an accelerator: the layers that fall to the CPU, each with the limit that it breaks."""
+    arithmetic: Arithmetic
+    schema: str = "caffe"
+    """The stem of the ``.proto`` in its folder, if it has fields of its own."""
+    runtime: str = "builtin"
+    """What verifies its nets by default, where that is installed."""
+    naming: NameRules = NameRules()
     input_ranks: Sequence[int] = range(33)
     max_outputs: int | None = None
-    max_name_length: int | None = None
-    reserved_suffixes: tuple[str, ...] = ()
-    fetches_by_layer: bool = False
-    """Outputs are asked for by layer name, so an output's name goes to its layer too."""
     always_copies_batch: bool = False
     """A Reshape's first size must be written as 0."""
     shares_weights: bool = False
-    tuned: Target | None = None
-    """What stands in for it with ``optimize``: quicker to run, and less plain to read."""
+    takes_input_dim: bool = False
+    """It reads the ``input_dim`` lines that the classic calls write."""
+    substitutions: Sequence[Rule] = ()
+    """The rules that change values for its sake. The user allows each by name."""
+    profile_readers: Sequence[Callable[[str], list[tuple[str, float]] | None]] = ()
+    """Each turns one of the vendor's profiles into layer times, or gives None for other text."""
+
+    @property
+    def is_chip(self) -> bool:
+        return self.arithmetic is not Arithmetic.FLOAT32
+
+    def rules(self, optimize: bool) -> Sequence[Rule]:
+        """Give its own lowering rules, which are tried before the stock ones."""
+        return ()
+
+    def passes(self, optimize: bool) -> Sequence[Pass]:
+        """Give its own passes, which run after the usual ones."""
+        return ()
+
+    def problems(self, node: Node) -> Iterable[str]:
+        """Say why it would refuse or miscompute a node whose layer type it has."""
+        return ()
+
+    def cpu_nodes(self, graph: Graph) -> dict[Node, str] | None:
+        """Find the nodes that fall to the CPU, with the reasons. None without an accelerator."""
+        return None
+
+    def runs_in_place(self, node: Node, writer: Node) -> bool:
+        """Tell whether a node overwrites its first input, which ``writer`` made for it alone."""
+        return usual_in_place(node, writer)
+
+    def lowering(self, optimize: bool = False, substitutions: Sequence[Rule] = ()) -> Lowering:
+        """Gather all the rules for this target, in the order that they are tried."""
+        rules = [*substitutions, *self.rules(optimize), *stock_rules(self.layer_types)]
+        return Lowering(self.layer_types, self.arithmetic, rules)

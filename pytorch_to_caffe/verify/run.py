@@ -17,7 +17,8 @@ from caffe_proto import Array, Net
 from ..capture import Program, Symbol
 from ..data.preprocess import Preprocess
 from ..diagnostics import VerificationError
-from ..ir.graph import Blob, Graph, Layer
+from ..emit import Emitted, Layer
+from ..ir import Blob, Graph
 from ..runtimes import Blobs, Dumps, Runtime
 from .comparison import Comparison, compare, relative_error
 from .outcome import Verification
@@ -33,9 +34,13 @@ class Subject:
     """An export, as far as verification needs it."""
 
     program: Program
-    graph: Graph
+    emitted: Emitted
     preprocess: Preprocess | None
     warnings: list[str]
+
+    @property
+    def graph(self) -> Graph:
+        return self.emitted.graph
 
 
 def verify(
@@ -48,7 +53,7 @@ def verify(
         raise VerificationError("Dumps need the one input that the device ran on: samples=[x].")
     drawn = input_samples(samples, subject.program.example.tensors)
     outputs = _outputs_in(net, graph)
-    inner = _inner_blobs(net, graph) if layers else {}
+    inner = _inner_blobs(net, subject.emitted) if layers else {}
     writers = graph.writers()
     found: dict[Blob, Comparison] = {}
     responses = []
@@ -66,7 +71,7 @@ def verify(
                 found[blob] = found.get(blob, new).worst(new)
     if not found:
         raise VerificationError("None of the blobs at hand stands for a tensor of the model.")
-    divergence = _first_divergence(graph, found, runtime, tolerance)
+    divergence = _first_divergence(subject.emitted, found, runtime, tolerance)
     warnings = list(_doubts(subject, runtime, responses, tolerance))
     if divergence and (change := _response_to_rounding(subject.program, drawn[0])) > tolerance:
         warnings.append(
@@ -76,8 +81,8 @@ def verify(
     if (
         layers
         and not inner.keys()
-        and len(graph.layers) > len(outputs)
-        and not _same_layers(net, graph)
+        and len(graph.nodes) > len(outputs)
+        and not _same_layers(net, subject.emitted)
     ):
         warnings.append(
             "The files hold other layers than this export, so only outputs were compared."
@@ -108,16 +113,19 @@ def _outputs_in(net: Net, graph: Graph) -> dict[Blob, str]:
     return dict(zip(graph.outputs, names, strict=True))
 
 
-def _same_layers(net: Net, graph: Graph) -> bool:
+def _same_layers(net: Net, emitted: Emitted) -> bool:
     saved = {(layer.name, *layer.top) for layer in net.message.layer}
-    return all((layer.name, *(blob.name for blob in layer.tops)) in saved for layer in graph.layers)
+    return all(
+        (layer.name, *(blob.name for blob in layer.tops)) in saved for layer in emitted.layers
+    )
 
 
-def _inner_blobs(net: Net, graph: Graph) -> dict[Blob, str]:
-    if not _same_layers(net, graph):
+def _inner_blobs(net: Net, emitted: Emitted) -> dict[Blob, str]:
+    graph = emitted.graph
+    if not _same_layers(net, emitted):
         return {}
     # Of blobs that in-place layers give one name, only the last can be read.
-    final = {blob.name: blob for layer in graph.layers for blob in layer.tops}
+    final = {blob.name: blob for layer in emitted.layers for blob in layer.tops}
     return {b: name for name, b in final.items() if b.symbol is not None and b not in graph.outputs}
 
 
@@ -182,8 +190,9 @@ def _response_to_rounding(program: Program, sample: Sequence[Tensor]) -> float:
 
 
 def _first_divergence(
-    graph: Graph, found: dict[Blob, Comparison], runtime: Runtime, tolerance: float
+    emitted: Emitted, found: dict[Blob, Comparison], runtime: Runtime, tolerance: float
 ) -> Comparison | None:
+    graph, own = emitted.graph, emitted.net.weights
     outputs = [found[blob].error for blob in graph.outputs if blob in found]
     if outputs and max(outputs) <= tolerance:
         tolerance *= _INNER_SLACK
@@ -193,12 +202,14 @@ def _first_divergence(
     # Any layer since the last blobs that agreed may be the cause. Other weights settle it.
     suspects: list[Layer] = []
     unexplained = {blob}
-    for layer in reversed(graph.layers):
+    for layer in reversed(emitted.layers):
         if not unexplained.isdisjoint(layer.tops):
             suspects.append(layer)
             unexplained.update(bottom for bottom in layer.bottoms if bottom not in found)
     saved = {} if isinstance(runtime, Dumps) else runtime.files.read().weights
-    changed = [s for s in suspects if s.name in saved and not _equal(saved[s.name], s.weights)]
+    changed = [
+        s for s in suspects if s.name in saved and not _equal(saved[s.name], own.get(s.name, []))
+    ]
     culprit = changed[-1] if changed else next(s for s in suspects if not s.in_place)
     return replace(found[blob], layer=culprit.name, module=culprit.origin.module)
 

@@ -2,42 +2,42 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from ...diagnostics import Unsupported
+from ...diagnostics import Code, Unsupported
+from ...ir import ops
 from .. import primitives as p
-from ..builder import has_layer, layer
-from ..registry import lowers
+from ..builder import apply
+from ..registry import converts
 from ..value import Value
 
-lowers("relu")(p.relu)
-lowers("sigmoid")(p.sigmoid)
-lowers("tanh")(p.tanh)
-lowers("silu")(p.silu)
-lowers("mish")(p.mish)
-lowers("hardsigmoid")(p.hardsigmoid)
-lowers("hardswish")(p.hardswish)
-lowers("log_sigmoid")(lambda x: -p.softplus(-x))
+converts("relu")(p.relu)
+converts("sigmoid")(p.sigmoid)
+converts("tanh")(p.tanh)
+converts("silu")(p.silu)
+converts("mish")(p.mish)
+converts("hardsigmoid")(p.hardsigmoid)
+converts("hardswish")(p.hardswish)
+converts("log_sigmoid")(lambda x: -p.softplus(-x))
 
 
-@lowers("leaky_relu")
+@converts("leaky_relu")
 def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
     return p.leaky_relu(x, negative_slope)
 
 
-@lowers("rrelu")
+@converts("rrelu")
 def rrelu(x: Value, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Value:
     refuse_training(training)
     return p.leaky_relu(x, (lower + upper) / 2)
 
 
-@lowers("hardtanh")
+@converts("hardtanh")
 def hardtanh(x: Value, low: float = -1.0, high: float = 1.0) -> Value:
     return p.clamp(x, low, high)
 
 
-@lowers("prelu")
+@converts("prelu")
 def prelu(x: Value, weight: Value) -> Value:
     if weight.is_constant and x.ndim >= 2:
         return p.prelu(x, weight.tensor)
@@ -45,14 +45,14 @@ def prelu(x: Value, weight: Value) -> Value:
     return p.relu(x) - slopes * p.relu(-x)
 
 
-@lowers("threshold")
+@converts("threshold")
 def threshold(x: Value, threshold: float, value: float) -> Value:
     if threshold == value:
         return p.clamp(x, value, None)
     return p.select(p.at_least(threshold, x), value, x)
 
 
-@lowers("elu")
+@converts("elu")
 def elu(x: Value, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Value:
     if input_scale <= 0:
         return scale * (p.relu(x) + alpha * (p.exp(-input_scale * p.relu(-x)) - 1))
@@ -60,47 +60,43 @@ def elu(x: Value, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1
     return result if scale == input_scale else result * (scale / input_scale)
 
 
-@lowers("celu")
+@converts("celu")
 def celu(x: Value, alpha: float = 1.0) -> Value:
     return elu(x, alpha, 1.0, 1 / alpha)
 
 
-@lowers("gelu", note="a polynomial; within 1e-6 of max(1, x)")
+@converts("gelu", note="a polynomial; within 1e-6 of max(1, x)")
 def gelu(x: Value, approximate: str = "none") -> Value:
-    if approximate == "none":
-        return p.gelu(x)
-    slope = 2 * math.sqrt(2 / math.pi)
-    return x * p.sigmoid(x * p.polynomial(x * x, [slope, slope * 0.044715]))
+    return p.gelu(x) if approximate == "none" else apply(ops.TanhGelu(), x)
 
 
-@lowers("softplus")
+@converts("softplus")
 def softplus(x: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
     smooth = p.softplus(x) if beta == 1 else p.softplus(x * beta) / beta
     # From 15 on, float32 cannot tell the two branches apart.
     return smooth if threshold >= 15 else p.select(p.greater(x * beta, threshold), x, smooth)
 
 
-@lowers("softmax", "_softmax")
+@converts("softmax", "_softmax")
 def softmax(x: Value, dim: int, *_: Any) -> Value:
     return p.softmax(x, x.axis(dim)) if x.ndim else x * 0 + 1
 
 
-@lowers("log_softmax", "_log_softmax")
+@converts("log_softmax", "_log_softmax")
 def log_softmax(x: Value, dim: int, *_: Any) -> Value:
-    shifted = x - p.largest(x, [dim])
-    return shifted - p.log(p.total(p.exp(shifted), [dim]))
+    return apply(ops.LogSoftmax(x.axis(dim)), x) if x.ndim else x * 0
 
 
-@lowers("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+@converts("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 def dropout(x: Value, ratio: float, train: bool) -> Value:
     refuse_training(train and ratio > 0)
-    if not has_layer("Dropout"):
-        return x
-    return layer("Dropout", x, dropout_ratio=ratio if 0 < ratio < 1 else 0.5)
+    return apply(ops.Dropout(ratio if 0 < ratio < 1 else 0.5), x)
 
 
 def refuse_training(training: bool) -> None:
     if training:
         raise Unsupported(
-            "it draws random numbers, even in eval mode", "call it with training=self.training"
+            "it draws random numbers, even in eval mode",
+            "call it with training=self.training",
+            Code.RANDOM,
         )

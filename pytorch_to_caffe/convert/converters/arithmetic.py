@@ -11,34 +11,34 @@ from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..builder import result_dtype
 from ..primitives import arithmetic
-from ..registry import lowers
+from ..registry import converts
 from ..value import Operand, Value, as_value
 
 _ROUNDING = "exact below 2^22"
 
 
-@lowers("add")
+@converts("add")
 def add(a: Operand, b: Operand, alpha: float = 1) -> Value:
     total = arithmetic.add(as_value(a), as_value(b), float(alpha))
     return p.greater(total, 0) if result_dtype() == torch.bool else total
 
 
-@lowers("sub")
+@converts("sub")
 def sub(a: Operand, b: Operand, alpha: float = 1) -> Value:
     return add(a, b, -alpha)
 
 
-@lowers("rsub")
+@converts("rsub")
 def rsub(a: Operand, b: Operand, alpha: float = 1) -> Value:
     return add(b, a, -alpha)
 
 
-@lowers("mul")
+@converts("mul")
 def mul(a: Operand, b: Operand) -> Value:
     return as_value(a) * b
 
 
-@lowers("div")
+@converts("div")
 def div(a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     quotient = as_value(a) / b
     if rounding_mode is None:
@@ -46,17 +46,17 @@ def div(a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     return floor(quotient) if rounding_mode == "floor" else trunc(quotient)
 
 
-lowers("neg")(lambda x: -x)
-lowers("abs")(abs)
-lowers("reciprocal")(lambda x: x**-1)
-lowers("sqrt")(lambda x: x**0.5)
-lowers("rsqrt")(lambda x: x**-0.5)
-lowers("sign", "sgn")(p.sign)
-lowers("maximum", "max.other")(p.maximum)
-lowers("minimum", "min.other")(p.minimum)
+converts("neg")(lambda x: -x)
+converts("abs")(abs)
+converts("reciprocal")(lambda x: x**-1)
+converts("sqrt")(lambda x: x**0.5)
+converts("rsqrt")(lambda x: x**-0.5)
+converts("sign", "sgn")(p.sign)
+converts("maximum", "max.other")(p.maximum)
+converts("minimum", "min.other")(p.minimum)
 
 
-@lowers("pow")
+@converts("pow")
 def power(base: Operand, exponent: Operand) -> Value:
     base, exponent = as_value(base), as_value(exponent)
     if exponent.number is not None:
@@ -74,7 +74,7 @@ def power(base: Operand, exponent: Operand) -> Value:
     return p.expand(result, p.result_shape())
 
 
-@lowers("clamp", "clamp_min")
+@converts("clamp", "clamp_min")
 def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
     if not isinstance(low, Value) and not isinstance(high, Value):
         return p.clamp(x, *(None if bound is None else float(bound) for bound in (low, high)))
@@ -82,32 +82,32 @@ def clamp(x: Value, low: Operand | None = None, high: Operand | None = None) -> 
     return x if high is None else p.minimum(x, high)
 
 
-@lowers("clamp_max")
+@converts("clamp_max")
 def clamp_max(x: Value, high: Operand) -> Value:
     return clamp(x, None, high)
 
 
-@lowers("round", note=_ROUNDING)
+@converts("round", note=_ROUNDING)
 def round_(x: Value, decimals: int = 0) -> Value:
     return p.nearest(x * 10.0**decimals) / 10.0**decimals if decimals else p.nearest(x)
 
 
-@lowers("floor", note=_ROUNDING)
+@converts("floor", note=_ROUNDING)
 def floor(x: Value) -> Value:
     return floor_divide(*x.ratio) if x.ratio else p.floor(x)
 
 
-@lowers("ceil", note=_ROUNDING)
+@converts("ceil", note=_ROUNDING)
 def ceil(x: Value) -> Value:
     return -floor(-x.ratio[0] / x.ratio[1] if x.ratio else -x)
 
 
-@lowers("trunc", note=_ROUNDING)
+@converts("trunc", note=_ROUNDING)
 def trunc(x: Value) -> Value:
     return floor(abs(x.ratio[0]) / abs(x.ratio[1]) if x.ratio else abs(x)) * p.sign(x)
 
 
-@lowers("floor_divide", note=_ROUNDING)
+@converts("floor_divide", note=_ROUNDING)
 def floor_divide(a: Operand, b: Operand) -> Value:
     """Caffe divides by multiplying with a reciprocal, so 49 / 49 may fall short of 1."""
     a, b = as_value(a), as_value(b)
@@ -115,22 +115,22 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     return guess - p.greater((guess * b - a) * p.sign(b), 0)
 
 
-@lowers("remainder", note="for quotients below 2^22")
+@converts("remainder", note="for quotients below 2^22")
 def remainder(a: Operand, b: Operand) -> Value:
     return as_value(a) - floor_divide(a, b) * b
 
 
-@lowers("fmod", note="for quotients below 2^22")
+@converts("fmod", note="for quotients below 2^22")
 def fmod(a: Operand, b: Operand) -> Value:
     return as_value(a) - trunc(as_value(a) / b) * b
 
 
-@lowers("__lshift__", "bitwise_left_shift")
+@converts("__lshift__", "bitwise_left_shift")
 def shift_left(x: Operand, places: Operand) -> Value:
     return as_value(x) * _power_of_two(places)
 
 
-@lowers("__rshift__", "bitwise_right_shift")
+@converts("__rshift__", "bitwise_right_shift")
 def shift_right(x: Operand, places: Operand) -> Value:
     return floor_divide(x, _power_of_two(places))
 
@@ -141,7 +141,7 @@ def _power_of_two(places: Operand) -> Value:
     return as_value(2.0**places.tensor)
 
 
-@lowers("_to_copy", note="not to float16 or bfloat16")
+@converts("_to_copy", note="not to float16 or bfloat16")
 def cast(x: Value, dtype: torch.dtype | None = None, **_: Any) -> Value:
     if dtype is None or dtype == x.dtype or dtype.is_floating_point or x.dtype == torch.bool:
         return x

@@ -9,22 +9,22 @@ import torch
 from ...diagnostics import Unsupported
 from .. import primitives as p
 from ..builder import result_dtype
-from ..registry import lowers
+from ..registry import converts
 from ..value import Operand, Value, as_value
 from .arithmetic import cast, remainder
 
-lowers("gt")(p.greater)
-lowers("ge")(p.at_least)
-lowers("eq")(p.equal)
-lowers("lt")(lambda a, b: p.greater(b, a))
-lowers("le")(lambda a, b: p.at_least(b, a))
-lowers("ne")(lambda a, b: 1 - p.equal(a, b))
-lowers("isnan")(p.is_nan)
-lowers("isinf")(lambda x: p.greater(abs(x), torch.finfo(torch.float32).max))
-lowers("isfinite")(lambda x: p.at_least(torch.finfo(torch.float32).max, abs(x)))
-lowers("signbit", note="-0.0 counts as positive")(lambda x: p.greater(0, x))
-lowers("logical_not")(lambda x: 1 - flag(x))
-lowers("bitwise_not")(lambda x: (1 if x.dtype == torch.bool else -1) - x)
+converts("gt")(p.greater)
+converts("ge")(p.at_least)
+converts("eq")(p.equal)
+converts("lt")(lambda a, b: p.greater(b, a))
+converts("le")(lambda a, b: p.at_least(b, a))
+converts("ne")(lambda a, b: 1 - p.equal(a, b))
+converts("isnan")(p.is_nan)
+converts("isinf")(lambda x: p.greater(abs(x), torch.finfo(torch.float32).max))
+converts("isfinite")(lambda x: p.at_least(torch.finfo(torch.float32).max, abs(x)))
+converts("signbit", note="-0.0 counts as positive")(lambda x: p.greater(0, x))
+converts("logical_not")(lambda x: 1 - flag(x))
+converts("bitwise_not")(lambda x: (1 if x.dtype == torch.bool else -1) - x)
 
 
 def flag(x: Operand) -> Value:
@@ -32,11 +32,11 @@ def flag(x: Operand) -> Value:
 
 
 def _register_logic(name: str, combine: Callable[[Value, Value], Value]) -> None:
-    @lowers(f"logical_{name}")
+    @converts(f"logical_{name}")
     def logical(a: Operand, b: Operand) -> Value:
         return combine(flag(a), flag(b))
 
-    @lowers(f"bitwise_{name}", note="on flags; on integers only `& (2**n - 1)`")
+    @converts(f"bitwise_{name}", note="on flags; on integers only `& (2**n - 1)`")
     def bitwise(a: Operand, b: Operand) -> Value:
         if result_dtype() == torch.bool:
             return logical(a, b)
@@ -50,11 +50,11 @@ _register_logic("or", lambda a, b: p.greater(a + b, 0))
 _register_logic("xor", lambda a, b: abs(a - b))
 
 
-@lowers("where.self")
+@converts("where.self")
 def where(condition: Value, chosen: Value, otherwise: Value) -> Value:
     return p.select(flag(condition), chosen, otherwise)
 
 
-@lowers("masked_fill")
+@converts("masked_fill")
 def masked_fill(x: Value, mask: Value, value: Operand) -> Value:
     return p.select(mask, cast(as_value(value), x.dtype), x)

@@ -15,7 +15,7 @@ from .. import primitives as p
 from ..builder import result_shape
 from ..primitives.weighted import undilated
 from ..primitives.windows import patches, window_picks
-from ..registry import lowers
+from ..registry import converts
 from ..value import Value
 
 
@@ -24,7 +24,7 @@ def per_axis(values: Sequence[int], rank: int) -> Shape:
     return tuple(values) * (rank // len(values))
 
 
-@lowers("convolution", "_convolution", note="a kernel computed from the input: 1-D and 2-D only")
+@converts("convolution", "_convolution", note="a kernel computed from the input: 1-D and 2-D only")
 def convolution(
     x: Value,
     weight: Value,
@@ -78,14 +78,14 @@ def _transposed(
     return p.deconvolve(x, kernel, bias, stride, pad, dilation, groups)
 
 
-@lowers("im2col")
+@converts("im2col")
 def unfold(x: Value, *window: Sequence[int]) -> Value:
     kernel, dilation, pad, stride = (per_axis(values, 2) for values in window)
     image = p.reshape(x, (-1, *x.shape[-3:]))
     return p.reshape(patches(image, kernel, stride, pad, dilation), result_shape())
 
 
-@lowers("col2im")
+@converts("col2im")
 def fold(x: Value, *window: Sequence[int]) -> Value:
     size, kernel, dilation, pad, stride = (per_axis(values, 2) for values in window)
     grid = on_each_axis(convolved, size, kernel, stride, pad, dilation)

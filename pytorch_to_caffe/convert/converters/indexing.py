@@ -12,13 +12,13 @@ from ...diagnostics.limits import check_helper
 from .. import primitives as p
 from ..builder import result_shape
 from ..primitives.indexing import positions
-from ..registry import lowers
+from ..registry import converts
 from ..value import Value, as_value
 
 Indices = Sequence[Value | None]
 
 
-@lowers("embedding")
+@converts("embedding")
 def embedding(weight: Value, ids: Value, *_: Any) -> Value:
     return (
         p.take(weight, positions(weight.shape)[ids.tensor])
@@ -27,7 +27,7 @@ def embedding(weight: Value, ids: Value, *_: Any) -> Value:
     )
 
 
-@lowers("index_select")
+@converts("index_select")
 def index_select(x: Value, dim: int, index: Value) -> Value:
     x, axis = p.reshape(x, x.shape or (1,)), x.axis(dim)
     if index.is_constant:
@@ -37,13 +37,13 @@ def index_select(x: Value, dim: int, index: Value) -> Value:
     return p.reshape(picked, result_shape())
 
 
-@lowers("repeat_interleave.self_int")
+@converts("repeat_interleave.self_int")
 def repeat_interleave(x: Value, repeats: int, dim: int | None = None, **_: Any) -> Value:
     x, axis = (p.reshape(x, (-1,)), 0) if dim is None else (x, x.axis(dim))
     return p.gather(x, axis, torch.arange(x.shape[axis]).repeat_interleave(repeats).tolist())
 
 
-@lowers("gather")
+@converts("gather")
 def gather(x: Value, dim: int, index: Value, **_: Any) -> Value:
     if index.is_constant:
         return p.take(x, positions(x.shape).gather(dim, index.tensor.long()))
@@ -51,17 +51,17 @@ def gather(x: Value, dim: int, index: Value, **_: Any) -> Value:
     return p.lookup(p.reshape(x, (-1,)), index * math.prod(x.shape[x.axis(dim) + 1 :]) + starts)
 
 
-@lowers("take")
+@converts("take")
 def take(x: Value, index: Value) -> Value:
     return advanced_index(p.reshape(x, (-1,)), [index])
 
 
-@lowers("masked_select", note="with a constant mask only")
+@converts("masked_select", note="with a constant mask only")
 def masked_select(x: Value, mask: Value) -> Value:
     return p.take(x, positions(x.shape).masked_select(mask.tensor))
 
 
-@lowers("index", "_unsafe_index", note="a mask must be constant")
+@converts("index", "_unsafe_index", note="a mask must be constant")
 def advanced_index(x: Value, indices: Indices) -> Value:
     if all(index is None or index.is_constant for index in indices):
         return p.take(x, positions(x.shape)[fixed(indices)])
@@ -95,7 +95,7 @@ def _without_masks(indices: Indices) -> list[Value | None]:
     return plain
 
 
-@lowers("one_hot", note="num_classes must be given")
+@converts("one_hot", note="num_classes must be given")
 def one_hot(ids: Value, *_: Any) -> Value:
     check_helper(*result_shape())
     return p.equal(p.reshape(ids, (*ids.shape, 1)), torch.arange(result_shape()[-1]))

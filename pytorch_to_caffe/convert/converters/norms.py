@@ -8,10 +8,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from ...ir import ops
 from .. import primitives as p
-from ..builder import builder, has_layer, layer
-from ..primitives.arithmetic import scale_layer
-from ..registry import lowers
+from ..builder import apply, builder, weight_of
+from ..primitives.arithmetic import scale_from_axis
+from ..registry import converts
 from ..value import Value
 
 
@@ -21,13 +22,13 @@ def _affine(x: Value, axis: int, weight: Value | None, bias: Value | None) -> Va
     if not given:
         return x
     if all(value.is_constant for value in given):
-        return scale_layer(x, axis, *(None if v is None else v.tensor for v in (weight, bias)))
+        return scale_from_axis(x, axis, *(None if v is None else v.tensor for v in (weight, bias)))
     shape = (*given[0].shape, *[1] * (x.ndim - axis - given[0].ndim))
     x = x if weight is None else x * p.reshape(weight, shape)
     return x if bias is None else x + p.reshape(bias, shape)
 
 
-@lowers("batch_norm")
+@converts("batch_norm")
 def batch_norm(
     x: Value,
     weight: Value | None,
@@ -43,20 +44,19 @@ def batch_norm(
         builder().fix_batch()
         x = p.move_axis(p.normalize(p.move_axis(x, 1, 0), 1, eps), 0, 1)
     elif mean.is_constant and variance.is_constant:
-        statistics = [mean.tensor, variance.tensor, torch.ones(1)]  # the last divides the others
-        x = layer("BatchNorm", x, weights=statistics, use_global_stats=True, eps=eps)
+        x = apply(ops.BatchNorm(weight_of(mean.tensor), weight_of(variance.tensor), eps), x)
     else:
         x = _affine(_affine(x, 1, None, -mean), 1, (variance + eps) ** -0.5, None)
     return _affine(x, 1, weight, bias)
 
 
-@lowers("_native_batch_norm_legit_no_training")
+@converts("_native_batch_norm_legit_no_training")
 def inference_batch_norm(x: Value, *args: Any) -> tuple[Value, int, int]:
     *tensors, momentum, eps = args
     return batch_norm(x, *tensors, *(False, momentum, eps)), 0, 0
 
 
-@lowers("instance_norm")
+@converts("instance_norm")
 def instance_norm(
     x: Value,
     weight: Value | None,
@@ -73,7 +73,7 @@ def instance_norm(
     return batch_norm(x, weight, bias, mean, variance, False, momentum, eps)
 
 
-@lowers("group_norm")
+@converts("group_norm")
 def group_norm(
     x: Value,
     groups: int,
@@ -86,7 +86,7 @@ def group_norm(
     return _affine(p.reshape(p.normalize(grouped, 2, eps), x.shape), 1, weight, bias)
 
 
-@lowers("layer_norm")
+@converts("layer_norm")
 def layer_norm(
     x: Value,
     shape: Sequence[int],
@@ -100,21 +100,16 @@ def layer_norm(
     return _affine(p.normalize(x, axis, eps), axis, weight, bias)
 
 
-@lowers("rms_norm")
+@converts("rms_norm")
 def rms_norm(
     x: Value, shape: Sequence[int], weight: Value | None = None, eps: float | None = None
 ) -> Value:
     axis, eps = x.ndim - len(shape), torch.finfo(x.dtype).eps if eps is None else eps
-    return _affine(x * (p.mean(x * x, range(axis, x.ndim)) + eps) ** -0.5, axis, weight, None)
+    return _affine(apply(ops.RMSNormalize(axis, eps), x), axis, weight, None)
 
 
-@lowers(F.local_response_norm)
+@converts(F.local_response_norm)
 def local_response_norm(
     input: Value, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Value:
-    if has_layer("LRN") and input.ndim == 4 and size % 2 and k > 0:
-        # Most runtimes other than Caffe ignore the layer's own k.
-        normalized = layer("LRN", input, local_size=size, alpha=alpha / k, beta=beta)
-        return normalized if k == 1 else normalized * k**-beta
-    window = torch.ones(input.shape[1], input.shape[1]).triu(-(size // 2)).tril((size - 1) // 2)
-    return input * (p.along(input * input, 1, window * alpha / size) + k) ** -beta
+    return apply(ops.LRN(size, alpha, beta, k), input)

@@ -14,13 +14,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...diagnostics.limits import check_integer
-from ...ir.shapes import Shape
+from ...ir import ops
+from ...ir.shapes import Shape, resized
 from .. import primitives as p
-from ..builder import result_shape
+from ..builder import apply, result_shape
 from ..primitives.indexing import positions
-from ..primitives.layout import resized
 from ..primitives.windows import pooling_indices
-from ..registry import lowers
+from ..registry import converts
 from ..value import Value, as_value
 from .convolution import per_axis
 from .scattering import scatter_rows
@@ -120,12 +120,7 @@ def adaptive_avg_pool(rank: int, x: Value, _: Sizes) -> Value:
     axes = _adaptive_windows(rank, x)
     if (pooled := _pool_if_regular(x, "AVE", axes)) is not None:
         return pooled
-    matrices = {}
-    for axis, windows in enumerate(axes, x.ndim - rank):
-        matrices[axis] = torch.zeros(len(windows), x.shape[axis])
-        for row, window in zip(matrices[axis], windows, strict=True):
-            row[window.start : window.stop] = 1 / len(window)
-    return p.resize(x, matrices)
+    return apply(ops.Resize("area", result_shape()[-rank:]), x)
 
 
 def adaptive_max_pool(rank: int, x: Value, _: Sizes) -> tuple[Any, Any]:
@@ -137,7 +132,7 @@ def adaptive_max_pool(rank: int, x: Value, _: Sizes) -> tuple[Any, Any]:
 
 
 def _table(windows: Sequence[Sequence[int]]) -> Tensor:
-    """One row a window. A short one repeats its last position, which changes no maximum."""
+    """List the positions in each window, as a row. A short one repeats its last position."""
     width = max(map(len, windows))
     return torch.tensor([[*window, *[window[-1]] * (width - len(window))] for window in windows])
 
@@ -190,10 +185,10 @@ def _values_only(convert: Any) -> Any:
 
 for _rank in (1, 2, 3):
     _max_pool = functools.partial(max_pool, _rank)
-    lowers(f"max_pool{_rank}d")(_values_only(_max_pool))
-    lowers(f"max_pool{_rank}d_with_indices")(_max_pool)
-    lowers(f"avg_pool{_rank}d")(functools.partial(avg_pool, _rank))
-    lowers(f"adaptive_max_pool{_rank}d")(functools.partial(adaptive_max_pool, _rank))
+    converts(f"max_pool{_rank}d")(_values_only(_max_pool))
+    converts(f"max_pool{_rank}d_with_indices")(_max_pool)
+    converts(f"avg_pool{_rank}d")(functools.partial(avg_pool, _rank))
+    converts(f"adaptive_max_pool{_rank}d")(functools.partial(adaptive_max_pool, _rank))
     _names = f"adaptive_avg_pool{_rank}d", f"_adaptive_avg_pool{_rank}d"
-    lowers(*_names)(functools.partial(adaptive_avg_pool, _rank))
-    lowers(f"max_unpool{_rank}d")(functools.partial(max_unpool, _rank))
+    converts(*_names)(functools.partial(adaptive_avg_pool, _rank))
+    converts(f"max_unpool{_rank}d")(functools.partial(max_unpool, _rank))

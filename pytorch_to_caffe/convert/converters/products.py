@@ -6,31 +6,28 @@ import math
 
 import torch
 
-from ...diagnostics import Unsupported
+from ...diagnostics import Code, Unsupported
 from .. import primitives as p
-from ..registry import lowers
+from ..primitives.products import linear_of
+from ..registry import converts
 from ..value import Value, as_value
 
 _MASKED = -1e30  # finite, so that a wholly masked row stays a number
 
-lowers("matmul", "mm", "bmm", "mv", "dot", "vdot")(p.matmul)
+converts("matmul", "mm", "bmm", "mv", "dot", "vdot")(p.matmul)
 
 
-@lowers("linear")
+@converts("linear")
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
-    plain_bias = bias is None or (bias.is_constant and bias.shape == weight.shape[:1])
-    if weight.is_constant and weight.ndim == 2 and plain_bias:
-        return p.linear(x, weight.tensor, None if bias is None else bias.tensor)
-    product = p.matmul(x, p.move_axis(weight, 0, -1))
-    return product if bias is None else product + bias
+    return linear_of(x, weight, bias)
 
 
-@lowers("addmm", "addmv", "baddbmm")
+@converts("addmm", "addmv", "baddbmm")
 def addmm(offset: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Value:
     return _blend(offset, p.matmul(a, b), beta, alpha)
 
 
-@lowers("addbmm")
+@converts("addbmm")
 def addbmm(offset: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Value:
     return _blend(offset, p.reshape(p.total(p.matmul(a, b), [0]), p.result_shape()), beta, alpha)
 
@@ -40,7 +37,7 @@ def _blend(offset: Value, product: Value, beta: float, alpha: float) -> Value:
     return product if beta == 0 else product + (offset if beta == 1 else offset * beta)
 
 
-@lowers("scaled_dot_product_attention")
+@converts("scaled_dot_product_attention")
 def attention(
     query: Value,
     key: Value,
@@ -53,7 +50,9 @@ def attention(
 ) -> Value:
     if dropout_p:
         raise Unsupported(
-            "it draws random numbers, even in eval mode", "pass dropout_p=0 in eval mode"
+            "it draws random numbers, even in eval mode",
+            "pass dropout_p=0 in eval mode",
+            Code.RANDOM,
         )
     if enable_gqa:
         key, value = (_share_heads(x, query.shape[-3]) for x in (key, value))
@@ -77,7 +76,7 @@ def _share_heads(x: Value, heads: int) -> Value:
     return p.gather(x, x.ndim - 3, [head * x.shape[-3] // heads for head in range(heads)])
 
 
-@lowers("_safe_softmax")
+@converts("_safe_softmax")
 def safe_softmax(x: Value, dim: int, *_: object) -> Value:
     finite = p.maximum(x, torch.finfo(torch.float32).min)
     return p.softmax(finite, x.axis(dim)) * p.largest(p.greater(x, -math.inf), [dim])

@@ -7,46 +7,47 @@ from typing import Any
 import torch
 
 from ...capture.refusals import STOP_OBSERVERS
-from ...diagnostics import Unsupported
+from ...diagnostics import Code, Unsupported
+from ...ir import ops
 from .. import primitives as p
-from ..primitives.arithmetic import affine
-from ..registry import lowers
+from ..builder import apply, weight_of
+from ..registry import converts
 from ..value import Operand, Value, as_value
 
 
 def _fake_quantize(x: Value, scale: Value, zero: Value, low: int, high: int) -> Value:
-    inverse = as_value(1 / scale.tensor.float())  # rounded as PyTorch rounds it
-    steps = x * inverse if inverse.number is None else affine(x, inverse.number, 0, verbatim=True)
-    levels = p.nearest(steps + zero) if zero.is_float else p.nearest(steps) + zero
-    return (p.clamp(levels, low, high) - zero) * scale
+    grid = weight_of(scale.tensor), weight_of(zero.tensor)
+    return apply(ops.FakeQuantize(*grid, low, high, shifts_first=zero.is_float), x)
 
 
-@lowers("fake_quantize_per_tensor_affine")
+@converts("fake_quantize_per_tensor_affine")
 def per_tensor(x: Value, scale: Operand, zero: Operand, low: int, high: int) -> Value:
     scale, zero = (p.reshape(as_value(value), ()) for value in (scale, zero))
     return _fake_quantize(x, scale, zero, low, high)
 
 
-@lowers("fake_quantize_per_channel_affine")
+@converts("fake_quantize_per_channel_affine")
 def per_channel(x: Value, scale: Value, zero: Value, axis: int, low: int, high: int) -> Value:
     shape = (-1, *[1] * (x.ndim - x.axis(axis) - 1))
     return _fake_quantize(x, p.reshape(scale, shape), p.reshape(zero, shape), low, high)
 
 
-@lowers("_fake_quantize_learnable_per_tensor_affine")
+@converts("_fake_quantize_learnable_per_tensor_affine")
 def learnable(x: Value, scale: Value, zero: Value, low: int, high: int, *_: Any) -> Value:
     return per_tensor(x, scale, zero.tensor.round().clamp(low, high).int(), low, high)
 
 
-@lowers("quantize_per_tensor", note="only straight into dequantize")
+@converts("quantize_per_tensor", note="only straight into dequantize")
 def quantize(x: Value, scale: Operand, zero: Operand, dtype: torch.dtype) -> Value:
     return per_tensor(x, scale, zero, torch.iinfo(dtype).min, torch.iinfo(dtype).max)
 
 
-@lowers("fused_moving_avg_obs_fake_quant")
+@converts("fused_moving_avg_obs_fake_quant")
 def observed(x: Value, observing: Value, quantizing: Value, *args: Any) -> Value:
     if observing.tensor.any():
-        raise Unsupported("its observer still learns its range from each input", STOP_OBSERVERS)
+        raise Unsupported(
+            "its observer still learns its range from each input", STOP_OBSERVERS, Code.STATE
+        )
     if not quantizing.tensor.any():
         return x
     # The operator derives its scale and zero point afresh, so let it, on copies.

@@ -13,7 +13,7 @@ import torch
 from .. import primitives as p
 from ..builder import result_dtype, result_shape
 from ..primitives.reductions import halving, scan
-from ..registry import lowers
+from ..registry import converts
 from ..value import Value
 from .arithmetic import cast
 from .comparisons import flag
@@ -61,20 +61,20 @@ _REDUCTIONS: dict[tuple[str, ...], Reduce] = {
     ("logsumexp",): _logsumexp,
 }
 for _names, _function in _REDUCTIONS.items():
-    lowers(*_names)(functools.partial(_reduce, _function))
+    converts(*_names)(functools.partial(_reduce, _function))
 
 
-@lowers("any")
+@converts("any")
 def any_(x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
     return flag(x) if dims == [] else _reduce(p.largest, flag(x), dims)
 
 
-@lowers("all")
+@converts("all")
 def all_(x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
     return flag(x) if dims == [] else _reduce(smallest, flag(x), dims)
 
 
-@lowers("var_mean.correction")
+@converts("var_mean.correction")
 def var_mean(
     x: Value, dims: Dims = None, *, correction: float | None = None, keepdim: bool = False
 ) -> tuple[Value, Value]:
@@ -85,11 +85,11 @@ def var_mean(
     return p.reshape(variance, result_shape()), p.reshape(mean, result_shape())
 
 
-lowers("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])
-lowers("std.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0] ** 0.5)
+converts("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])
+converts("std.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0] ** 0.5)
 
 
-@lowers("linalg_vector_norm")
+@converts("linalg_vector_norm")
 def vector_norm(x: Value, order: float = 2, dims: Dims = None, *_: Any, **__: Any) -> Value:
     if order == 0:
         return _reduce(p.total, flag(x), dims)
@@ -98,7 +98,7 @@ def vector_norm(x: Value, order: float = 2, dims: Dims = None, *_: Any, **__: An
     return _reduce(p.total, (x if order == 2 else abs(x)) ** order, dims) ** (1 / order)
 
 
-@lowers("cumsum")
+@converts("cumsum")
 def cumsum(x: Value, dim: int, dtype: Any = None) -> Value:
     x = cast(x, dtype)
     if x.ndim == 0:
@@ -108,6 +108,6 @@ def cumsum(x: Value, dim: int, dtype: Any = None) -> Value:
     return p.along(x, x.axis(dim), torch.ones(x.shape[dim], x.shape[dim]).tril())
 
 
-@lowers("cumprod")
+@converts("cumprod")
 def cumprod(x: Value, dim: int, dtype: Any = None) -> Value:
     return scan(cast(x, dtype), x.axis(dim), operator.mul) if x.ndim else cast(x, dtype)

@@ -1,6 +1,6 @@
 """Operators that Caffe cannot express, each with its reason."""
 
-from ...diagnostics import StopAt
+from ...diagnostics import Code, StopAt
 from ..driver import QUANTIZED
 from ..registry import refuses
 
@@ -30,11 +30,13 @@ refuses(
     "torchvision::nms",
     reason="the number of boxes that it keeps depends on the data",
     remedy=StopAt(),
+    code=Code.DYNAMIC_SHAPE,
 )
 refuses(
     "quantized::linear_dynamic",
     "quantized_lstm",
     "quantized_gru",
-    reason=QUANTIZED[0],
-    remedy=QUANTIZED[1],
+    reason=QUANTIZED.reason,
+    remedy=QUANTIZED.remedies,
+    code=QUANTIZED.code,
 )

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper
+from ...ir.weight import as_array
 from .. import primitives as p
 from ..primitives.indexing import positions
 from ..primitives.layout import with_rank
-from ..registry import lowers
-from ..value import Operand, Value, as_array, as_value
+from ..registry import converts
+from ..value import Operand, Value, as_value
 from .indexing import Indices, advanced_index, fixed
 
 
@@ -50,7 +51,7 @@ def _put_fixed(x: Value, index: Tensor, values: Value, accumulate: bool) -> Valu
     return x
 
 
-@lowers("index_put", "_index_put_impl", "_unsafe_index_put")
+@converts("index_put", "_index_put_impl", "_unsafe_index_put")
 def index_put(
     x: Value, indices: Indices, values: Value, accumulate: bool = False, *_: Any
 ) -> Value:
@@ -80,7 +81,7 @@ def _fitted(values: Value, ndim: int) -> Value:
     return p.reshape(values, values.shape[max(values.ndim - ndim, 0) :])
 
 
-@lowers("scatter")
+@converts("scatter")
 def scatter(x: Value, dim: int, index: Value, source: Operand, reduce: str | None = None) -> Value:
     if reduce not in (None, "add"):
         raise Unsupported(f"Caffe cannot scatter with reduce={reduce!r}")
@@ -107,12 +108,12 @@ def _corner(x: Value, shape: tuple[int, ...]) -> Value:
     return x
 
 
-@lowers("scatter_add")
+@converts("scatter_add")
 def scatter_add(x: Value, dim: int, index: Value, source: Value) -> Value:
     return scatter(x, dim, index, source, "add")
 
 
-@lowers("slice_scatter")
+@converts("slice_scatter")
 def slice_scatter(
     x: Value, source: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Value:
@@ -120,6 +121,6 @@ def slice_scatter(
     return _put_fixed(x, places, source, accumulate=False)
 
 
-@lowers("select_scatter")
+@converts("select_scatter")
 def select_scatter(x: Value, source: Value, dim: int, index: int) -> Value:
     return p.put(x, positions(x.shape).select(dim, index), source)

@@ -9,56 +9,57 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from ...ir import ops
 from .. import primitives as p
-from ..builder import builder, layer, result_shape
+from ..builder import apply, builder, result_shape
 from ..primitives.layout import with_rank
 from ..primitives.resizing import depth_to_space
 from ..primitives.windows import patches
-from ..registry import lowers
+from ..registry import converts
 from ..value import Operand, Value, as_value
 from .arithmetic import cast
 
 
-@lowers("clone", "alias", "detach", "lift_fresh_copy", "dequantize")
+@converts("clone", "alias", "detach", "lift_fresh_copy", "dequantize")
 def identity(x: Value, **_: Any) -> Value:
     return x
 
 
-@lowers("view", "_unsafe_view", "_reshape_alias", "unsqueeze")
+@converts("view", "_unsafe_view", "_reshape_alias", "unsqueeze")
 def view(x: Value, *_: Any) -> Value:
     return p.reshape(x, result_shape())
 
 
-@lowers("flatten")
+@converts("flatten")
 def flatten(x: Value, *_: Any) -> Value:
-    # A layer even if nothing changes, so that an nn.Flatten module is in the name map.
-    return layer("Reshape", x, shape=result_shape())
+    # A node even if nothing changes, so that an nn.Flatten module is in the name map.
+    return apply(ops.Reshape(result_shape()), x)
 
 
-@lowers("squeeze")
+@converts("squeeze")
 def squeeze(x: Value, dims: Any = None) -> Value:
     if dims is None and x.shape[:1] == (1,):
         builder().fix_batch()
     return p.reshape(x, result_shape())
 
 
-@lowers("permute")
+@converts("permute")
 def permute(x: Value, dims: Sequence[int]) -> Value:
     return p.permute(x, dims)
 
 
-@lowers("transpose", "t")
+@converts("transpose", "t")
 def transpose(x: Value, first: int = 0, second: int = -1) -> Value:
     swap = {x.axis(first): x.axis(second), x.axis(second): x.axis(first)}
     return p.permute(x, [swap.get(axis, axis) for axis in range(x.ndim)])
 
 
-@lowers("expand")
+@converts("expand")
 def expand(x: Value, *_: Any, **__: Any) -> Value:
     return p.expand(x, result_shape())
 
 
-@lowers("repeat")
+@converts("repeat")
 def repeat(x: Value, counts: Sequence[int]) -> Value:
     x = with_rank(x, len(counts))
     for axis, count in enumerate(counts):
@@ -66,22 +67,22 @@ def repeat(x: Value, counts: Sequence[int]) -> Value:
     return x
 
 
-@lowers("fill")
+@converts("fill")
 def fill(x: Value, value: Operand) -> Value:
     return p.expand(as_value(value), x.shape)
 
 
-@lowers("zero")
+@converts("zero")
 def zero(x: Value) -> Value:
     return fill(x, 0.0)
 
 
-@lowers("copy")
+@converts("copy")
 def copy(x: Value, source: Value, non_blocking: bool = False) -> Value:
     return p.expand(cast(source, x.dtype), x.shape)
 
 
-@lowers("slice")
+@converts("slice")
 def slice_(
     x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Value:
@@ -90,27 +91,27 @@ def slice_(
     return p.narrow(x, axis, kept.start, len(kept)) if step == 1 else p.gather(x, axis, kept)
 
 
-@lowers("select")
+@converts("select")
 def select(x: Value, dim: int, index: int) -> Value:
     return p.reshape(p.narrow(x, x.axis(dim), index % x.shape[dim], 1), result_shape())
 
 
-@lowers("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes")
+@converts("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes")
 def split(x: Value, _: Any, dim: int = 0) -> list[Value]:
     return p.split(x, x.axis(dim), [result.shape[dim] for result in builder().results])
 
 
-@lowers("unbind")
+@converts("unbind")
 def unbind(x: Value, dim: int = 0) -> list[Value]:
     return [p.reshape(part, result_shape()) for part in p.split(x, x.axis(dim), [1] * x.shape[dim])]
 
 
-@lowers("cat")
+@converts("cat")
 def cat(parts: Sequence[Value], dim: int = 0) -> Value:
     return p.cat(parts, dim)
 
 
-@lowers("stack")
+@converts("stack")
 def stack(parts: Sequence[Value], dim: int = 0) -> Value:
     shape = result_shape()
     axis = dim % len(shape)
@@ -119,14 +120,14 @@ def stack(parts: Sequence[Value], dim: int = 0) -> Value:
     return p.reshape(p.cat(parts, axis), shape)
 
 
-@lowers("flip")
+@converts("flip")
 def flip(x: Value, dims: Sequence[int]) -> Value:
     for dim in dims if x.ndim else ():
         x = p.gather(x, x.axis(dim), range(x.shape[dim])[::-1])
     return x
 
 
-@lowers("roll")
+@converts("roll")
 def roll(x: Value, shifts: Sequence[int], dims: Sequence[int] = ()) -> Value:
     if not dims:
         return p.reshape(roll(p.reshape(x, (-1,)), shifts, [0]), x.shape)
@@ -135,7 +136,7 @@ def roll(x: Value, shifts: Sequence[int], dims: Sequence[int] = ()) -> Value:
     return x
 
 
-@lowers("constant_pad_nd")
+@converts("constant_pad_nd")
 def constant_pad(x: Value, amounts: Sequence[int], value: float = 0.0) -> Value:
     return p.pad(x, _margins(x, amounts), value)
 
@@ -148,11 +149,11 @@ def _pad_from_inside(mode: str, x: Value, amounts: Sequence[int]) -> Value:
 
 
 for _rank in (1, 2, 3):
-    lowers(f"reflection_pad{_rank}d")(functools.partial(_pad_from_inside, "reflect"))
-    lowers(f"replication_pad{_rank}d")(functools.partial(_pad_from_inside, "replicate"))
+    converts(f"reflection_pad{_rank}d")(functools.partial(_pad_from_inside, "reflect"))
+    converts(f"replication_pad{_rank}d")(functools.partial(_pad_from_inside, "replicate"))
 
 
-@lowers("pad")
+@converts("pad")
 def pad(
     x: Value, amounts: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Value:
@@ -166,19 +167,19 @@ def _margins(x: Value, amounts: Sequence[int]) -> list[tuple[int, int]]:
     return [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]
 
 
-@lowers("pixel_shuffle")
+@converts("pixel_shuffle")
 def pixel_shuffle(x: Value, factor: int) -> Value:
     return p.reshape(depth_to_space(p.reshape(x, (-1, *x.shape[-3:])), factor), result_shape())
 
 
-@lowers("pixel_unshuffle")
+@converts("pixel_unshuffle")
 def pixel_unshuffle(x: Value, factor: int) -> Value:
     cell = (factor, factor)
     cells = patches(p.reshape(x, (-1, *x.shape[-3:])), cell, cell, (0, 0), (1, 1))
     return p.reshape(cells, result_shape())
 
 
-@lowers("channel_shuffle")
+@converts("channel_shuffle")
 def channel_shuffle(x: Value, groups: int) -> Value:
     grouped = p.reshape(x, (x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
     return p.reshape(p.move_axis(grouped, 1, 2), x.shape)

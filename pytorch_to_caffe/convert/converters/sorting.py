@@ -10,7 +10,7 @@ from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper, check_integer
 from .. import primitives as p
 from ..builder import builder, result_shape
-from ..registry import lowers
+from ..registry import converts
 from ..value import Operand, Value, as_value
 
 Lazy = Callable[[], Value]
@@ -41,13 +41,13 @@ def _extremum(largest: bool, x: Value, dim: int, keepdim: bool = False) -> tuple
     )
 
 
-lowers("argmax")(functools.partial(_position, True))
-lowers("argmin")(functools.partial(_position, False))
-lowers("max.dim")(functools.partial(_extremum, True))
-lowers("min.dim")(functools.partial(_extremum, False))
+converts("argmax")(functools.partial(_position, True))
+converts("argmin")(functools.partial(_position, False))
+converts("max.dim")(functools.partial(_extremum, True))
+converts("min.dim")(functools.partial(_extremum, False))
 
 
-@lowers("topk", note="always sorted; among equal values the first comes first")
+@converts("topk", note="always sorted; among equal values the first comes first")
 def topk(x: Value, count: int, dim: int = -1, largest: bool = True, *_: Any) -> tuple[Any, Any]:
     if x.ndim == 0:
         return x, 0
@@ -58,12 +58,12 @@ def topk(x: Value, count: int, dim: int = -1, largest: bool = True, *_: Any) -> 
     )
 
 
-@lowers("sort")
+@converts("sort")
 def sort(x: Value, dim: int = -1, descending: bool = False, stable: Any = None) -> tuple[Any, Any]:
     return topk(x, x.shape[dim] if x.ndim else 1, dim, descending)
 
 
-@lowers("searchsorted")
+@converts("searchsorted")
 def searchsorted(
     edges: Value,
     x: Operand,
@@ -84,6 +84,6 @@ def searchsorted(
     return p.reshape(p.total(passed, [-1]), result_shape())
 
 
-@lowers("bucketize")
+@converts("bucketize")
 def bucketize(x: Operand, edges: Value, **options: Any) -> Value:
     return searchsorted(edges, x, **options)

@@ -6,7 +6,7 @@ import math
 
 from .. import primitives as p
 from ..primitives.arithmetic import affine, weighted_sum
-from ..registry import lowers
+from ..registry import converts
 from ..value import Operand, Value, as_value
 
 _TRIGONOMETRY = "a polynomial; within 1e-6 for abs(x) < 1e4"
@@ -21,45 +21,45 @@ _ARCTANGENT = (  # a minimax fit for |x| <= 1
 )
 _NEAR_ZERO = 0.05  # below this, adding or subtracting 1 would round the result away
 
-lowers("exp")(p.exp)
-lowers("log")(p.log)
-lowers("exp2")(lambda x: p.exp(x * math.log(2)))
-lowers("log2")(lambda x: p.log(x) / math.log(2))
-lowers("log10")(lambda x: p.log(x) / math.log(10))
-lowers("erf", note="a polynomial; within 3e-7")(p.erf)
-lowers("erfc", note="a polynomial; within 3e-7")(lambda x: 1 - p.erf(x))
+converts("exp")(p.exp)
+converts("log")(p.log)
+converts("exp2")(lambda x: p.exp(x * math.log(2)))
+converts("log2")(lambda x: p.log(x) / math.log(2))
+converts("log10")(lambda x: p.log(x) / math.log(10))
+converts("erf", note="a polynomial; within 3e-7")(p.erf)
+converts("erfc", note="a polynomial; within 3e-7")(lambda x: 1 - p.erf(x))
 
 
-@lowers("expm1")
+@converts("expm1")
 def expm1(x: Value) -> Value:
     series = x * p.polynomial(x, [1 / math.factorial(n) for n in range(1, 6)])
     return p.select(p.greater(_NEAR_ZERO, abs(x)), series, p.exp(x) - 1)
 
 
-@lowers("log1p")
+@converts("log1p")
 def log1p(x: Value) -> Value:
     series = x * p.polynomial(x, [(-1) ** n / (n + 1) for n in range(5)])
     return p.select(p.greater(_NEAR_ZERO, abs(x)), series, p.log(x + 1))
 
 
-@lowers("cosh")
+@converts("cosh")
 def cosh(x: Value) -> Value:
     return p.exp(x - math.log(2)) + p.exp(-math.log(2) - x)
 
 
-@lowers("sinh")
+@converts("sinh")
 def sinh(x: Value) -> Value:
     return p.tanh(x) * cosh(x)
 
 
-@lowers("asinh")
+@converts("asinh")
 def asinh(x: Value) -> Value:
     size = abs(x)
     return p.sign(x) * log1p(size + size / (1 / size + (size**-2 + 1) ** 0.5))
 
 
-lowers("acosh")(lambda x: p.log(x + (x - 1) ** 0.5 * (x + 1) ** 0.5))
-lowers("atanh")(lambda x: (log1p(x) - log1p(-x)) / 2)
+converts("acosh")(lambda x: p.log(x + (x - 1) ** 0.5 * (x + 1) ** 0.5))
+converts("atanh")(lambda x: (log1p(x) - log1p(-x)) / 2)
 
 
 def _sine(x: Value, phase: float) -> Value:
@@ -71,9 +71,9 @@ def _sine(x: Value, phase: float) -> Value:
     return sign * distance * p.polynomial(distance * distance, _SINE)
 
 
-lowers("sin", note=_TRIGONOMETRY)(lambda x: _sine(x, 0))
-lowers("cos", note=_TRIGONOMETRY)(lambda x: _sine(x, 0.5))
-lowers("tan", note="sin / cos")(lambda x: _sine(x, 0) / _sine(x, 0.5))
+converts("sin", note=_TRIGONOMETRY)(lambda x: _sine(x, 0))
+converts("cos", note=_TRIGONOMETRY)(lambda x: _sine(x, 0.5))
+converts("tan", note="sin / cos")(lambda x: _sine(x, 0) / _sine(x, 0.5))
 
 
 def _double_angle(tangent: Value) -> Value:
@@ -81,23 +81,23 @@ def _double_angle(tangent: Value) -> Value:
     return tangent * p.polynomial(tangent * tangent, [2 * c for c in _ARCTANGENT])
 
 
-@lowers("atan", note=_INVERSE)
+@converts("atan", note=_INVERSE)
 def atan(x: Value) -> Value:
     x = p.clamp(x, -1e9, 1e9)
     return _double_angle(x / (1 + (1 + x * x) ** 0.5))
 
 
-@lowers("asin", note=_INVERSE)
+@converts("asin", note=_INVERSE)
 def asin(x: Value) -> Value:
     return _double_angle(x / (1 + ((1 - x) * (1 + x)) ** 0.5))
 
 
-@lowers("acos", note=_INVERSE)
+@converts("acos", note=_INVERSE)
 def acos(x: Value) -> Value:
     return 2 * atan(((1 - x) / (1 + x)) ** 0.5)
 
 
-@lowers("atan2", note=_INVERSE)
+@converts("atan2", note=_INVERSE)
 def atan2(y: Operand, x: Operand) -> Value:
     y, x = as_value(y), as_value(x)
     half_turn = p.greater(0, x) * (1 - 2 * p.greater(0, y)) * math.pi

@@ -11,16 +11,16 @@ from ...capture import READ_VIEW, WRITE_VIEW, Layout
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper
 from .. import primitives as p
-from ..registry import lowers
+from ..registry import converts
 from ..value import Value
 
 
-@lowers(READ_VIEW)
+@converts(READ_VIEW)
 def read_view(contents: Value, root: Layout, view: Layout) -> Value:
     return p.take(contents, _positions_in(root, view))
 
 
-@lowers(WRITE_VIEW)
+@converts(WRITE_VIEW)
 def write_view(contents: Value, root: Layout, view: Layout, values: Value) -> Value:
     return p.put(contents, _positions_in(root, view), values)
 

@@ -1,16 +1,20 @@
-"""The operations that converters are written in. Each works on every target that can express it."""
+"""The operations that converters are written in. They know no target."""
 
 from ..builder import result_shape
 from ..value import Value, as_value
 from .activations import (
+    clamp,
     elu,
     erf,
     gelu,
     hardsigmoid,
     hardswish,
     leaky_relu,
+    maximum,
+    minimum,
     mish,
     prelu,
+    relu,
     sigmoid,
     silu,
     softmax,
@@ -18,11 +22,9 @@ from .activations import (
     tanh,
 )
 from .arithmetic import duplicate, exp, log, polynomial, scale_shift
-from .extrema import clamp, maximum, minimum, relu
 from .indexing import gather, lookup, put, take
-from .layout import cat, expand, move_axis, narrow, permute, reshape, split, tile
+from .layout import cat, expand, move_axis, narrow, pad, permute, reshape, split, tile
 from .logic import at_least, equal, floor, greater, is_nan, nearest, select, sign
-from .padding import pad
 from .products import matmul
 from .reductions import largest, mean, normalize, top_k, total
 from .resizing import resize

@@ -1,92 +1,80 @@
-"""Activations. Some runtimes have a layer for one that stock Caffe must compose."""
+"""Activations, and the larger or smaller of two values."""
 
 from __future__ import annotations
 
-import math
-
-import torch
 from torch import Tensor
 
-from ..builder import has_layer, layer, primitive
-from ..value import Value
-from .arithmetic import absolute, exp, log, polynomial
-from .extrema import clamp, relu
-from .layout import reshape
-
-# The normal distribution is sigmoid(x * P(x²)) to within 7e-8, on the whole line: a minimax fit,
-# whose positive last term makes it saturate the right way.
-_NORMAL_LOGIT = (
-    *(1.59576899, 0.0726678227, -6.59094928e-5, -1.10555892e-4),
-    *(7.94622759e-6, -2.6729381e-7, 3.61872824e-9),
-)
+from ...ir import ops
+from ..builder import apply, weight_of
+from ..value import Operand, Value, as_value
 
 
-@primitive(torch.sigmoid)
-def sigmoid(x: Value) -> Value:
-    return layer("Sigmoid", x)
+def relu(x: Value) -> Value:
+    return apply(ops.ReLU(), x)
 
 
-@primitive(torch.tanh)
-def tanh(x: Value) -> Value:
-    return layer("TanH", x)
-
-
-@primitive()
 def leaky_relu(x: Value, slope: float) -> Value:
-    return layer("ReLU", x, negative_slope=float(slope)) if slope else relu(x)
+    return apply(ops.LeakyReLU(float(slope)), x) if slope else relu(x)
 
 
-@primitive()
 def prelu(x: Value, slopes: Tensor) -> Value:
-    """One slope, or one for each channel."""
-    if x.ndim > 4:  # Caffe's layer aborts on these
-        return reshape(prelu(reshape(x, (*x.shape[:3], -1)), slopes), x.shape)
-    if slopes.numel() == 1:
-        return layer("PReLU", x, weights=[slopes.reshape(())], channel_shared=True)
-    return layer("PReLU", x, weights=[slopes])
+    """Apply a leaky ReLU with one slope, or with one per channel."""
+    return apply(ops.PReLU(weight_of(slopes.reshape(()) if slopes.numel() == 1 else slopes)), x)
 
 
-@primitive()
 def elu(x: Value, alpha: float) -> Value:
-    return layer("ELU", x, alpha=float(alpha))
+    return apply(ops.ELU(float(alpha)), x)
 
 
-@primitive()
+def sigmoid(x: Value) -> Value:
+    return apply(ops.Sigmoid(), x)
+
+
+def tanh(x: Value) -> Value:
+    return apply(ops.TanH(), x)
+
+
 def softplus(x: Value) -> Value:
-    return layer("BNLL", x) if has_layer("BNLL") else relu(x) + log(exp(-absolute(x)) + 1)
+    return apply(ops.Softplus(), x)
 
 
-@primitive()
 def silu(x: Value) -> Value:
-    return x * sigmoid(x)
+    return apply(ops.Swish(), x)
 
 
-@primitive()
 def mish(x: Value) -> Value:
-    return x * tanh(softplus(x))
+    return apply(ops.Mish(), x)
 
 
-@primitive()
 def hardsigmoid(x: Value) -> Value:
-    return relu(1 - relu(0.5 - x / 6)) if not x.infinite else clamp(x / 6 + 0.5, 0, 1)
+    return apply(ops.HardSigmoid(), x)
 
 
-@primitive()
 def hardswish(x: Value) -> Value:
-    return x * hardsigmoid(x)
+    return apply(ops.HardSwish(), x)
 
 
-@primitive()
 def gelu(x: Value) -> Value:
-    return x * sigmoid(x * polynomial(x * x, _NORMAL_LOGIT))
+    return apply(ops.Gelu(), x)
 
 
-@primitive(torch.erf)
 def erf(x: Value) -> Value:
-    coefficients = [c * 2**power / math.sqrt(2) for power, c in enumerate(_NORMAL_LOGIT)]
-    return tanh(x * polynomial(x * x, coefficients))
+    return apply(ops.Erf(), x)
 
 
-@primitive(torch.softmax)
 def softmax(x: Value, axis: int) -> Value:
-    return layer("Softmax", x, axis=axis)
+    return apply(ops.Softmax(x.axis(axis)), x)
+
+
+def clamp(x: Value, low: float | None, high: float | None) -> Value:
+    return apply(ops.Clamp(low, high), x)
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    """Take the larger of two. A constant goes first, so that a NaN in the other is kept."""
+    a, b = as_value(a), as_value(b)
+    return apply(ops.Maximum(), *((b, a) if b.is_constant else (a, b)))
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    return -maximum(-as_value(a), -as_value(b))

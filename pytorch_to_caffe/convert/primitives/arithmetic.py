@@ -5,84 +5,80 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
+from ...ir import ops
 from ...ir.shapes import common_shape
-from ..builder import has_layer, layer, primitive
-from ..value import Value, as_value
-from .layout import compact, expand, reshape, with_rank
+from ..builder import apply, optional_weight, weight_of
+from ..value import OPERATORS, Value, as_value
+from .layout import compact, expand, with_rank
 
 
-@primitive(lambda x, scale, shift, verbatim=False: x * scale + shift)
-def affine(x: Value, scale: float, shift: float, verbatim: bool = False) -> Value:
-    return layer("Power", x, scale=float(scale), shift=float(shift), verbatim=verbatim)
+def affine(x: Value, scale: float, shift: float, no_fold: bool = False) -> Value:
+    """Compute ``x * scale + shift``. With ``no_fold``, no pass changes how that rounds."""
+    return apply(ops.Affine(float(scale), float(shift), no_fold), x)
 
 
 def duplicate(x: Value) -> Value:
-    """The same values in a blob of their own."""
-    return affine(x, 1.0, 0.0, verbatim=True)
+    """Copy the values into a blob of their own."""
+    return affine(x, 1.0, 0.0, no_fold=True)
 
 
-@primitive(torch.pow)
 def power(x: Value, exponent: float) -> Value:
     if exponent == 2:  # far quicker than Caffe's pow()
         return x * x
-    return x if exponent == 1 else layer("Power", x, power=float(exponent))
+    return x if exponent == 1 else apply(ops.Power(float(exponent)), x)
 
 
-@primitive(torch.abs)
 def absolute(x: Value) -> Value:
-    return layer("AbsVal", x)
+    return apply(ops.Abs(), x)
 
 
-@primitive(torch.exp)
 def exp(x: Value) -> Value:
-    return layer("Exp", x)
+    return apply(ops.Exp(), x)
 
 
-@primitive(torch.log)
 def log(x: Value) -> Value:
-    return layer("Log", x)
+    return apply(ops.Log(), x)
 
 
-@primitive(lambda a, b, weight: a + weight * b)
-def add(a: Value, b: Value, weight: float) -> Value:
-    """``a + weight * b``"""
+def add(a: Value, b: Value, alpha: float) -> Value:
+    """Compute ``a + alpha * b``."""
+    if a.is_constant == b.is_constant:
+        return apply(ops.Add(alpha), a, b)
     shape = common_shape(a.shape, b.shape)
     if b.is_constant:
-        return scale_shift(expand(a, shape), None, compact(b).tensor.float() * weight)
-    if a.is_constant:
-        return scale_shift(expand(b, shape), None if weight == 1 else weight, a.tensor)
-    if a.size == b.size and a.size == torch.Size(shape).numel():
-        return weighted_sum([expand(a, shape), expand(b, shape)], [1.0, weight])
-    return _broadcast("Bias", a, b if weight == 1 else b * weight)
+        return scale_shift(expand(a, shape), None, compact(b).tensor.float() * alpha)
+    return scale_shift(expand(b, shape), None if alpha == 1 else alpha, a.tensor)
 
 
-@primitive()
-def weighted_sum(terms: Sequence[Value], weights: Sequence[float]) -> Value:
-    coeff = [float(weight) for weight in weights] if set(weights) != {1} else []
-    return layer("Eltwise", *terms, operation="SUM", coeff=coeff)
+def weighted_sum(terms: Sequence[Value], factors: Sequence[float]) -> Value:
+    """Add terms of one shape, each times its factor."""
+    coefficients = tuple(map(float, factors)) if set(factors) != {1} else ()
+    return apply(ops.EltwiseSum(coefficients), *terms)
 
 
-@primitive(torch.mul)
 def multiply(a: Value, b: Value) -> Value:
-    if a.is_constant or b.is_constant:
-        x, factor = (b, a) if a.is_constant else (a, b)
-        return scale_shift(expand(x, common_shape(a.shape, b.shape)), factor.tensor, None)
-    return _broadcast("Scale", a, b)
+    if a.is_constant == b.is_constant:
+        return apply(ops.Multiply(), a, b)
+    x, factor = (b, a) if a.is_constant else (a, b)
+    return scale_shift(expand(x, common_shape(a.shape, b.shape)), factor.tensor, None)
 
 
-@primitive(torch.div)
 def divide(a: Value, b: Value) -> Value:
+    if a.is_constant and b.is_constant:
+        return as_value(a.tensor.float() / b.tensor.float())
     inverse = compact(b) ** -1
     if not b.is_constant and a.number == 1 and a.ndim <= b.ndim and a.size == 1:
         return inverse
     return replace(expand(a * inverse, common_shape(a.shape, b.shape)), ratio=(a, b))
 
 
+OPERATORS.update(add=add, multiply=multiply, divide=divide, power=power, absolute=absolute)
+
+
 def scale_shift(x: Value, scale: Tensor | float | None, shift: Tensor | float | None) -> Value:
-    """``x * scale + shift``, for constants that broadcast to ``x``."""
+    """Compute ``x * scale + shift``, for constants that broadcast to ``x``."""
     factor, offset = (
         with_rank(compact(as_value(default if given is None else given)), x.ndim)
         for given, default in [(scale, 1.0), (shift, 0.0)]
@@ -98,7 +94,7 @@ def scale_shift(x: Value, scale: Tensor | float | None, shift: Tensor | float | 
     def over_span(constant: Value) -> Tensor:
         return constant.tensor.reshape(constant.shape[first:end]).expand(x.shape[first:end])
 
-    return scale_layer(
+    return scale_from_axis(
         x,
         first,
         None if scale is None else over_span(factor),
@@ -106,37 +102,15 @@ def scale_shift(x: Value, scale: Tensor | float | None, shift: Tensor | float | 
     )
 
 
-@primitive()
-def scale_layer(x: Value, axis: int, scale: Tensor | None, shift: Tensor | None) -> Value:
-    """The constants match ``x``'s axes from ``axis`` on."""
-    if scale is None:
-        assert shift is not None
-        if has_layer("Bias"):
-            return layer("Bias", x, weights=[shift], axis=axis, num_axes=shift.ndim)
-        scale = torch.ones(shift.shape)
-    weights, biased = [scale, shift], shift is not None
-    return layer("Scale", x, weights=weights, axis=axis, num_axes=scale.ndim, bias_term=biased)
-
-
-def _broadcast(type: str, a: Value, b: Value) -> Value:
-    """Scale and Bias repeat their second bottom before and after one run of axes."""
-    shape = common_shape(a.shape, b.shape)
-    large, small = (a, b) if a.size >= b.size else (b, a)
-    large, small = expand(large, shape), with_rank(small, len(shape))
-    varying = [axis for axis, size in enumerate(small.shape) if size > 1] or [0]
-    # Starting at axis 0 where possible leaves the batch size free.
-    first, end = 0 if small.shape[:1] == shape[:1] else varying[0], varying[-1] + 1
-    span = (*small.shape[:first], *shape[first:end], *small.shape[end:])
-    if span == shape or small.size == large.size or not has_layer(type):
-        operation = "PROD" if type == "Scale" else "SUM"
-        return layer("Eltwise", large, expand(small, shape), operation=operation)
-    if small.size == 1 and small.shape[0] != shape[0]:
-        return layer(type, large, reshape(small, ()), axis=0)
-    return layer(type, large, reshape(expand(small, span), shape[first:end]), axis=first)
+def scale_from_axis(x: Value, axis: int, scale: Tensor | None, shift: Tensor | None) -> Value:
+    """Scale and shift by constants that match the axes of ``x`` from ``axis`` on."""
+    if scale is not None:
+        return apply(ops.Scale(axis, weight_of(scale), optional_weight(shift)), x)
+    return x if shift is None else apply(ops.Bias(axis, weight_of(shift)), x)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """``c0 + c1 x + c2 x² + ...`` by Horner's rule, which keeps its sign when it overflows."""
+    """Compute ``c0 + c1 x + c2 x² + ...`` by Horner's rule, which keeps its sign on overflow."""
     result = affine(x, coefficients[-1], coefficients[-2])
     for coefficient in reversed(coefficients[:-2]):
         result = result * x + coefficient

@@ -1,7 +1,7 @@
 """Picking and placing elements.
 
 Any operator that only moves data can be run by PyTorch on positions instead of values. ``take``
-and ``put`` find the structure in the resulting map, and use the cheapest layers that fit it.
+and ``put`` find the structure in the resulting map, and use the cheapest nodes that fit it.
 """
 
 from __future__ import annotations
@@ -9,68 +9,39 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_helper, check_integer
-from ..builder import builder, has_layer, layer, may_be_infinite, primitive
-from ..value import Value, as_array, as_value
-from .layout import around, cat, expand, move_axis, narrow, permute, reshape, resized, split, tile
-from .weighted import along
-from .windows import pool
+from ...ir import ops
+from ...ir.weight import as_array
+from ..builder import apply
+from ..value import Value, as_value
+from .layout import cat, expand, permute, reshape, split
 
-_FEW_PIECES = 32
+FEW_PIECES = 32
 
 
 def positions(shape: Sequence[int]) -> Tensor:
-    """Each element's flat position, in this shape."""
+    """Give each element's flat position, in this shape."""
     check_helper(*shape)
     return torch.arange(math.prod(shape)).reshape(tuple(shape))
 
 
 def gather(x: Value, axis: int, indices: Sequence[int]) -> Value:
-    """The slices at these fixed indices along one axis."""
+    """Pick the slices at these fixed indices along one axis."""
     picks = torch.from_numpy(np.fromiter(indices, np.int64))
     if x.data is not None:
         return as_value(x.data.index_select(axis, picks))
-    outer, count, inner = around(x, axis)
-    steps = picks.diff()
-    if len(picks) > 2 and steps.min() == steps.max() > 1 and not x.infinite:
-        return _subsample(x, axis, int(picks[0]), int(steps[0]), len(picks))
-    repeats = len(picks) // count
-    if repeats > 1 and torch.equal(picks, torch.arange(count).repeat_interleave(repeats)):
-        repeated = tile(reshape(x, (outer, count, 1, inner)), 2, repeats)
-        return reshape(repeated, resized(x.shape, axis, len(picks)))
-    if (steps != 1).sum() < _FEW_PIECES or (x.infinite and not has_layer("BatchReindex")):
-        return _join_runs([x], axis, _runs(picks.tolist(), [0]))
-    return scattered_gather(x, axis, picks)
+    if len(picks) == x.shape[axis] and torch.equal(picks, torch.arange(len(picks))):
+        return x
+    return apply(ops.Gather(axis, picks), x).typed(x.dtype)
 
 
-@primitive()
-def scattered_gather(x: Value, axis: int, picks: Tensor) -> Value:
-    if has_layer("BatchReindex"):
-        return move_axis(lookup(move_axis(x, axis, 0), as_value(picks)), 0, axis)
-    check_helper(len(picks), x.shape[axis])
-    return along(x, axis, picks[:, None] == torch.arange(x.shape[axis]))
-
-
-def _subsample(x: Value, axis: int, start: int, step: int, count: int) -> Value:
-    """Average pooling over windows of one element."""
-    shape = resized(x.shape, axis, count)
-    x = narrow(x, axis, start, (count - 1) * step + 1)
-    if x.ndim != 4 or axis < 2:
-        outer, length, inner = around(x, axis)
-        x, axis = reshape(x, (outer, 1, length, inner)), 2
-    size, stride = resized(x.shape, axis, count)[2:], resized((1, 1), axis - 2, step)
-    return reshape(pool(x, "AVE", (1, 1), stride, (0, 0), size), shape)
-
-
-def _runs(indices: Sequence[int], starts: Sequence[int]) -> list[tuple[int, int]]:
-    """The ranges of consecutive indices, also broken at each of ``starts``."""
+def runs_of(indices: Sequence[int], starts: Sequence[int]) -> list[tuple[int, int]]:
+    """Find the ranges of consecutive indices, also broken at each of ``starts``."""
     runs: list[tuple[int, int]] = []
     for index in indices:
         if runs and runs[-1][1] == index and index not in starts:
@@ -80,8 +51,8 @@ def _runs(indices: Sequence[int], starts: Sequence[int]) -> list[tuple[int, int]
     return runs
 
 
-def _join_runs(sources: Sequence[Value], axis: int, runs: Sequence[tuple[int, int]]) -> Value:
-    """Ranges of the sources laid end to end, with one Slice a source and one Concat."""
+def join_runs(sources: Sequence[Value], axis: int, runs: Sequence[tuple[int, int]]) -> Value:
+    """Lay ranges of the sources end to end, with one Slice per source and one Concat."""
     pieces: dict[int, Value] = {}
     start = 0
     for source in sources:
@@ -94,7 +65,7 @@ def _join_runs(sources: Sequence[Value], axis: int, runs: Sequence[tuple[int, in
 
 
 def take(x: Value, index: Tensor) -> Value:
-    """``x.flatten()[index]`` for a fixed index, as one ``gather`` for each independent axis."""
+    """Compute ``x.flatten()[index]`` for a fixed index, by one ``gather`` per independent axis."""
     if x.data is not None:
         return as_value(x.data.reshape(-1)[index])
     check_helper(index.numel())
@@ -122,7 +93,7 @@ def take(x: Value, index: Tensor) -> Value:
 
 
 def _independent_groups(coordinates: Sequence[Tensor]) -> list[tuple[list[int], list[int]]]:
-    """Source axes, each group with the result axes that its coordinates vary along."""
+    """Group the source axes, each group with the result axes that its coordinates vary along."""
     groups: list[tuple[list[int], list[int]]] = []
     for axis, coordinate in enumerate(coordinates):
         sources = [axis]
@@ -135,7 +106,7 @@ def _independent_groups(coordinates: Sequence[Tensor]) -> list[tuple[list[int], 
 
 
 def put(x: Value, index: Tensor, values: Value) -> Value:
-    """``x`` with ``values`` at these fixed flat positions. Of two for one place, the last stays."""
+    """Write ``values`` into a copy of ``x`` at fixed flat positions. The last for a place stays."""
     values = expand(values, index.shape)
     check_helper(x.size)
     source = np.full(x.size, -1)
@@ -163,25 +134,13 @@ def _insert(base: Value, block: Value, places: Sequence[tuple[int, list[int]]]) 
 
 
 def _gather_from(sources: Sequence[Value], axis: int, indices: Sequence[int]) -> Value:
-    runs = _runs(indices, list(itertools.accumulate(source.shape[axis] for source in sources)))
-    if len(runs) <= 4 * _FEW_PIECES:
-        return _join_runs(sources, axis, runs)
+    runs = runs_of(indices, list(itertools.accumulate(source.shape[axis] for source in sources)))
+    if len(runs) <= 4 * FEW_PIECES:
+        return join_runs(sources, axis, runs)
     return gather(cat(sources, axis), axis, indices)
 
 
-@primitive()
 def lookup(table: Value, ids: Value) -> Value:
-    """``table[ids]``, where the ids may depend on the input. They must not be negative."""
-    rows, shape = table.shape[0], (*ids.shape, *table.shape[1:])
-    check_integer(rows)
-    if table.is_constant and has_layer("Embed"):
-        weight = table.tensor.reshape(rows, -1)
-        sizes = {"input_dim": rows, "num_output": weight.shape[1], "bias_term": False}
-        (found,) = builder().add("Embed", [ids], [(*ids.shape, weight.shape[1])], sizes, [weight])
-    elif has_layer("BatchReindex"):
-        found = layer(
-            "BatchReindex", table, reshape(ids, (-1,)), shape=(ids.size, *table.shape[1:])
-        )
-    else:
-        raise Unsupported("this target cannot pick rows by indices that depend on the input")
-    return replace(reshape(found, shape), infinite=may_be_infinite(table))
+    """Compute ``table[ids]``, where the ids may depend on the input. They must not be negative."""
+    check_integer(table.shape[0])
+    return apply(ops.Lookup(), table, ids)

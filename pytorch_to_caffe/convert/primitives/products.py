@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import math
-
-import torch
-
-from ...diagnostics.limits import check_helper
-from ...ir.shapes import common_shape
-from ..builder import builder, has_layer, layer, primitive
+from ...ir import ops
+from ..builder import apply
 from ..value import Value
-from .layout import expand, move_axis, reshape
-from .reductions import total
-from .weighted import along, convolve, linear
-
-_SMALL_PRODUCT = 2**15  # multiplications; up to here the plain form is as quick
+from .layout import move_axis, reshape
+from .weighted import along, linear
 
 
-@primitive(torch.matmul)
 def matmul(a: Value, b: Value) -> Value:
-    """``torch.matmul``"""
+    """Compute ``torch.matmul``."""
+    if a.is_constant and b.is_constant:
+        return apply(ops.MatMul(), a, b)
     if b.ndim == 1:
         return reshape(matmul(a, reshape(b, (-1, 1))), a.shape[:-1])
     if b.is_constant and b.ndim == 2:
@@ -28,57 +21,13 @@ def matmul(a: Value, b: Value) -> Value:
         return reshape(matmul(reshape(a, (1, -1)), b), (*b.shape[:-2], b.shape[-1]))
     if a.is_constant and a.ndim == 2:
         return along(b, b.ndim - 2, a.tensor)
-    batch = common_shape(a.shape[:-2], b.shape[:-2])
-    (rows, depth), columns = a.shape[-2:], b.shape[-1]
-    if b.ndim == 2:  # all of a's rows meet the same matrix
-        product = batched_product(reshape(a, (1, -1, depth)), reshape(b, (1, depth, columns)))
-    else:
-        a, b = (reshape(expand(x, batch + x.shape[-2:]), (-1, *x.shape[-2:])) for x in (a, b))
-        product = batched_product(a, b)
-    return reshape(product, (*batch, rows, columns))
+    return apply(ops.MatMul(), a, b)
 
 
-@primitive()
-def batched_product(a: Value, b: Value) -> Value:
-    """(G, M, K) by (G, K, N)."""
-    (groups, rows, depth), columns = a.shape, b.shape[2]
-    shape = (groups, rows, columns)
-    if a.is_constant:
-        kernel = a.tensor.reshape(groups * rows, depth, 1, 1)
-        return reshape(convolve(reshape(b, (1, -1, 1, columns)), kernel, groups=groups), shape)
-    if b.is_constant:
-        return move_axis(batched_product(move_axis(b, 1, 2), move_axis(a, 1, 2)), 1, 2)
-    if math.prod(shape) * depth > _SMALL_PRODUCT and has_layer("Parameter"):
-        return reshape(_convolve_with_activation(a, b), shape)
-    check_helper(*shape, depth)
-    terms = reshape(a, (groups, rows, depth, 1)) * reshape(b, (groups, 1, depth, columns))
-    return reshape(total(terms, [2]), shape)
-
-
-def _convolve_with_activation(a: Value, b: Value) -> Value:
-    """A grouped 1x1 Convolution, whose weights each pass overwrites with ``a``.
-
-    A Parameter layer's top is its weights, so an in-place Eltwise on that top writes them, and
-    the Convolution shares them by name.
-    """
-    (groups, rows, depth), columns = a.shape, b.shape[2]
-    kernel, image = reshape(a, (groups * rows, depth, 1, 1)), reshape(b, (1, -1, 1, columns))
-    layers = builder().layers
-    weights = layer("Parameter", shape=kernel.shape, verbatim=True)
-    owner = layers[-1]
-    owner.lends = True
-    written = layer("Eltwise", weights, kernel, operation="SUM", coeff=[0.0, 1.0], verbatim=True)
-    layers[-1].in_place = True
-    builder().add("Silence", [written], [], {}, verbatim=True)
-    product = layer(
-        "Convolution",
-        image,
-        shape=(1, groups * rows, 1, columns),
-        verbatim=True,
-        num_output=groups * rows,
-        bias_term=False,
-        kernel_size=(1, 1),
-        group=groups,
-    )
-    layers[-1].lender = owner
-    return product
+def linear_of(x: Value, weight: Value, bias: Value | None = None) -> Value:
+    """Compute ``F.linear``, whose weight and bias may depend on the input."""
+    plain_bias = bias is None or (bias.is_constant and bias.shape == weight.shape[:1])
+    if weight.is_constant and weight.ndim == 2 and plain_bias:
+        return linear(x, weight.tensor, None if bias is None else bias.tensor)
+    product = matmul(x, move_axis(weight, 0, -1))
+    return product if bias is None else product + bias

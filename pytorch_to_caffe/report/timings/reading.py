@@ -12,7 +12,7 @@ from pathlib import Path
 import charset_normalizer
 
 from ...diagnostics import ExportError, Message
-from ...targets import TARGETS
+from ...targets import TARGETS, find_target
 from .caffe_log import is_caffe_log, read_caffe_log
 from .measurements import Timings, Unreadable
 from .sheet import read_sheet
@@ -52,8 +52,8 @@ def as_timings(source: str | os.PathLike[str] | Mapping[str, float]) -> Timings:
 
 
 def _parsed(text: str) -> Timings:
-    for target in TARGETS.values():
-        for read_profile in getattr(target, "profile_readers", ()):
+    for target in map(find_target, TARGETS):
+        for read_profile in target.profile_readers:
             if (measurements := read_profile(text)) is not None:
                 return Timings(measurements)
     return read_caffe_log(text) if is_caffe_log(text) else read_sheet(text)

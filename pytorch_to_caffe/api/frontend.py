@@ -1,0 +1,53 @@
+"""The first two stages: from a model to a graph that knows no target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from ..capture import Program, Trace
+from ..convert.driver import convert
+from ..convert.extend import conversions_with
+from ..diagnostics import Blocker, ExportError
+from ..ir import Graph
+from ..options import Options, as_list
+
+
+class Converted(NamedTuple):
+    """A model as a graph. Its weights are still the model's own memory."""
+
+    trace: Trace
+    graph: Graph
+    blockers: list[Blocker]
+
+    def refuse_if_blocked(self, later: Iterable[Blocker] = ()) -> None:
+        """Raise one error that lists the blockers of every stage, if there are any."""
+        noticed = {blocker.origin for blocker in self.trace.blockers}
+        others = [b for b in [*self.blockers, *later] if b.origin not in noticed]
+        if blockers := self.trace.blockers + others:
+            raise ExportError.listing(blockers)
+
+
+class Frontend:
+    """A model with its example, ready to be captured and converted."""
+
+    def __init__(
+        self, model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Options
+    ) -> None:
+        self._conversions = conversions_with(options.converters)
+        self._preprocess = options.preprocess
+        stops = as_list(options.stop_at)
+        self.program = Program(model, args, kwargs, self._conversions, stops, options.keep_branches)
+        self.name = type(self.program.model).__name__ if options.name is None else options.name
+        if not isinstance(self.name, str):
+            raise ExportError(f"The net's name must be a string, not {type(self.name).__name__}.")
+
+    @contextmanager
+    def converted(self, zero_weights: bool = False) -> Iterator[Converted]:
+        """Capture one pass and convert it. Copy the graph's weights before the block ends."""
+        with self.program.captured(hollow=zero_weights) as trace:
+            example = self.program.example.tensors
+            yield Converted(trace, *convert(trace, self._conversions, example, self._preprocess))

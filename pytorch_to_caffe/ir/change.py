@@ -1,0 +1,15 @@
+"""The record of a step that changed a graph's values."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .graph import Graph
+
+
+class Change(NamedTuple):
+    """One link of the chain that verification walks, from the model to the saved files."""
+
+    name: str
+    before: Graph
+    """The graph as it was, with weights of its own. It takes the net's inputs."""

@@ -1,0 +1,233 @@
+"""Sums, products and powers, element by element."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from ..op import AlongAxis, Elementwise, Fields, Unweighted
+from ..shapes import (
+    Shape,
+    common_shape,
+    require,
+)
+from ..weight import Weight
+
+
+class Affine(Elementwise):
+    """``x * scale + shift``, for two numbers. With scale 0 the input is ignored."""
+
+    layer, can_run_in_place, owns_output = "Power", True, True
+    scale: float
+    shift: float
+    no_fold: bool = False
+
+    @property
+    def is_editable(self) -> bool:
+        return not self.no_fold
+
+    def run(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.shift if self.scale else torch.full_like(x, self.shift)
+
+    def fields(self, x: Shape) -> Fields:
+        return {"power_param": {"scale": self.scale, "shift": self.shift}}
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return given_infinity or not (math.isfinite(self.scale) and math.isfinite(self.shift))
+
+
+class Power(Elementwise):
+    layer, can_run_in_place, owns_output = "Power", True, True
+    exponent: float
+
+    def run(self, x: Tensor) -> Tensor:
+        return x.pow(self.exponent)
+
+    def fields(self, x: Shape) -> Fields:
+        return {"power_param": {"power": self.exponent}}
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return given_infinity or not math.isfinite(self.exponent)
+
+
+class _Aligned(AlongAxis, Unweighted):
+    """A kind whose other operand matches the axes of ``x`` from ``axis`` on."""
+
+    def _check(self, x: Shape, operand: Shape) -> Shape:
+        require(x[self.axis : self.axis + len(operand)] == operand, x, operand)
+        return x
+
+    def _aligned(self, operand: Tensor, x: Tensor) -> Tensor:
+        return operand[(..., *[None] * (x.ndim - self.axis - operand.ndim))]
+
+    def _span(self, operand: Weight) -> Fields:
+        return {"axis": self.axis} | ({} if operand.ndim == 1 else {"num_axes": operand.ndim})
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return given_infinity or not all(weight.is_finite for weight in self.weights)
+
+
+class Scale(_Aligned):
+    """``x * scale + shift``, for constant tensors."""
+
+    layer, owns_output = "Scale", True
+    scale: Weight
+    shift: Weight | None = None
+    no_fold: bool = False
+
+    @property
+    def is_editable(self) -> bool:
+        return not self.no_fold
+
+    @property
+    def is_per_channel(self) -> bool:
+        return (self.axis, self.scale.ndim) == (1, 1)
+
+    def infer(self, x: Shape) -> Shape:
+        return self._check(x, self.scale.shape)
+
+    def run(self, x: Tensor) -> Tensor:
+        scaled = x * self._aligned(self.scale.tensor, x)
+        return scaled if self.shift is None else scaled + self._aligned(self.shift.tensor, x)
+
+    def fields(self, x: Shape) -> Fields:
+        return {"scale_param": self._span(self.scale) | {"bias_term": self.shift is not None}}
+
+
+class Bias(_Aligned):
+    """``x + shift``, for a constant tensor."""
+
+    layer = "Bias"
+    shift: Weight
+
+    @property
+    def is_per_channel(self) -> bool:
+        return (self.axis, self.shift.ndim) == (1, 1)
+
+    def infer(self, x: Shape) -> Shape:
+        return self._check(x, self.shift.shape)
+
+    def run(self, x: Tensor) -> Tensor:
+        return x + self._aligned(self.shift.tensor, x)
+
+    def fields(self, x: Shape) -> Fields:
+        return {"bias_param": self._span(self.shift)}
+
+
+class _TwoBottoms(_Aligned):
+    def infer(self, x: Shape, operand: Shape) -> Shape:
+        return self._check(x, operand)
+
+    def keeps_samples_apart(self, x: Shape, operand: Shape) -> bool:
+        return self.axis == 0 and operand != ()
+
+
+class ScaleBy(_TwoBottoms):
+    """A Scale layer whose factors are its second input."""
+
+    layer, owns_output = "Scale", True
+
+    def run(self, x: Tensor, factors: Tensor) -> Tensor:
+        return x * self._aligned(factors, x)
+
+    def fields(self, x: Shape, factors: Shape) -> Fields:
+        return {"scale_param": {"axis": self.axis}}
+
+
+class BiasBy(_TwoBottoms):
+    """A Bias layer whose shifts are its second input."""
+
+    layer = "Bias"
+
+    def run(self, x: Tensor, shifts: Tensor) -> Tensor:
+        return x + self._aligned(shifts, x)
+
+    def fields(self, x: Shape, shifts: Shape) -> Fields:
+        return {"bias_param": {"axis": self.axis}}
+
+
+class Eltwise(Unweighted):
+    """Caffe's layer for inputs of one shape. Each of its operations is a kind."""
+
+    layer, owns_output = "Eltwise", True
+    operation: ClassVar[str]
+
+    def infer(self, *shapes: Shape) -> Shape:
+        require(len(set(shapes)) == 1, *shapes)
+        return shapes[0]
+
+    def keeps_samples_apart(self, *shapes: Shape) -> bool:
+        return True
+
+    def fields(self, *shapes: Shape) -> Fields:
+        return {"eltwise_param": {"operation": self.operation}}
+
+
+class EltwiseSum(Eltwise):
+    operation = "SUM"
+    coefficients: tuple[float, ...] = ()
+    """One per input. Empty if all are 1."""
+
+    def run(self, *terms: Tensor) -> Tensor:
+        if self.coefficients:
+            terms = tuple(c * x for c, x in zip(self.coefficients, terms, strict=True))
+        return functools.reduce(torch.add, terms)
+
+    def fields(self, *shapes: Shape) -> Fields:
+        return {"eltwise_param": {"operation": self.operation, "coeff": self.coefficients}}
+
+
+class EltwiseProduct(Eltwise):
+    operation = "PROD"
+
+    def run(self, *factors: Tensor) -> Tensor:
+        return functools.reduce(torch.mul, factors)
+
+
+class EltwiseMax(Eltwise):
+    """``a if a > b else b``, so ``b`` wherever either is NaN."""
+
+    operation = "MAX"
+
+    def run(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.where(a > b, a, b)
+
+
+class Broadcasting(Unweighted):
+    """A kind whose inputs broadcast as in NumPy."""
+
+    broadcasts = True
+
+    def infer(self, *shapes: Shape) -> Shape:
+        shape = common_shape(*shapes)
+        sizes = (pair for s in shapes for pair in zip(s[::-1], shape[::-1], strict=False))
+        require(all(size in (1, common) for size, common in sizes), *shapes)
+        return shape
+
+    def keeps_samples_apart(self, *shapes: Shape) -> bool:
+        return True
+
+
+class Add(Broadcasting):
+    """``a + alpha * b``"""
+
+    alpha: float = 1.0
+
+    def run(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b if self.alpha == 1 else a + self.alpha * b
+
+
+class Multiply(Broadcasting):
+    def run(self, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
+
+
+class Maximum(Broadcasting):
+    """The larger of two. Where one is NaN, a target may give the second."""
+
+    def run(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.maximum(a, b)

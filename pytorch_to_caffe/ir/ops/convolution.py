@@ -1,0 +1,181 @@
+"""Convolutions, and the windows that they slide."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..op import Fields, Op, Unweighted
+from ..shapes import (
+    Shape,
+    convolved,
+    deconvolved,
+    on_each_axis,
+    require,
+    resized,
+)
+from ..weight import Weight, optional_tensor
+
+
+class Window(NamedTuple):
+    """How a kernel moves over its input. Each shape has one number per axis."""
+
+    stride: Shape = (1, 1)
+    pad: Shape = (0, 0)
+    dilation: Shape = (1, 1)
+    groups: int = 1
+
+    def undilated(self) -> Window:
+        return self._replace(dilation=(1,) * len(self.dilation))
+
+    def fields(self, kernel: Shape) -> Fields:
+        """Write the window as a ConvolutionParameter does, without the usual defaults."""
+        return {
+            **window_field("kernel_size", kernel),
+            **window_field("stride", self.stride),
+            **(window_field("pad", self.pad) if any(self.pad) else {}),
+            **(window_field("dilation", self.dilation) if max(self.dilation) > 1 else {}),
+            **({"group": self.groups} if self.groups > 1 else {}),
+        }
+
+
+def window_field(name: str, sizes: Shape, repeated: bool = True) -> Fields:
+    """Write a 2-D size as one value or a named pair, because several readers misread two values."""
+    if len(sizes) != 2:
+        return {name: sizes}
+    if sizes[0] == sizes[1]:
+        return {name: sizes[:1] if repeated else sizes[0]}
+    stem = name.removesuffix("_size")
+    return {name: sizes} if name == "dilation" else {f"{stem}_h": sizes[0], f"{stem}_w": sizes[1]}
+
+
+class Weighted(Op):
+    """A kind that multiplies by a constant weight, and may add a bias per output channel."""
+
+    owns_output = True
+    weight: Weight
+    bias: Weight | None
+
+    @property
+    def num_output(self) -> int:
+        return self.weight.shape[0]
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return False
+
+
+class Sliding(Weighted):
+    """A convolution of either direction, over two or three axes, with PyTorch's weight layout."""
+
+    window: Window = Window()
+
+    @property
+    def kernel(self) -> Shape:
+        return self.weight.shape[2:]
+
+    def keeps_samples_apart(self, x: Shape) -> bool:
+        return True
+
+    def fields(self, x: Shape) -> Fields:
+        outputs = {"num_output": self.num_output, "bias_term": self.bias is not None}
+        return {"convolution_param": outputs | self.window.fields(self.kernel)}
+
+    def _run(self, function: Callable[..., Tensor], x: Tensor) -> Tensor:
+        stride, pad, dilation, groups = self.window
+        weights = self.weight.tensor, optional_tensor(self.bias)
+        return function(x, *weights, stride, pad, dilation=dilation, groups=groups)
+
+
+class Convolution(Sliding):
+    layer, naming_rank, can_share_weights = "Convolution", 3, True
+
+    def infer(self, x: Shape) -> Shape:
+        sizes = on_each_axis(convolved, x[2:], self.kernel, *self.window[:3])
+        require(x[1] == self.weight.shape[1] * self.window.groups, x, self.weight.shape)
+        return (x[0], self.num_output, *sizes)
+
+    def run(self, x: Tensor) -> Tensor:
+        return self._run(F.conv2d if x.ndim == 4 else F.conv3d, x)
+
+    def macs(self, x: Shape) -> int:
+        return x[0] * math.prod(self.infer(x)[2:]) * self.weight.size
+
+
+class Deconvolution(Sliding):
+    layer, naming_rank = "Deconvolution", 5
+
+    @property
+    def num_output(self) -> int:
+        return self.weight.shape[1] * self.window.groups
+
+    def infer(self, x: Shape) -> Shape:
+        sizes = on_each_axis(deconvolved, x[2:], self.kernel, *self.window[:3])
+        require(x[1] == self.weight.shape[0], x, self.weight.shape)
+        return (x[0], self.num_output, *sizes)
+
+    def run(self, x: Tensor) -> Tensor:
+        return self._run(F.conv_transpose2d if x.ndim == 4 else F.conv_transpose3d, x)
+
+    def macs(self, x: Shape) -> int:
+        return x[0] * math.prod(x[2:]) * self.weight.size
+
+
+class DynamicConvolution(Op):
+    """A grouped 1x1 convolution whose kernel is its second input. See ``emit.layers``."""
+
+    layer, naming_rank = "Convolution", 3
+    groups: int
+
+    @property
+    def is_editable(self) -> bool:
+        return False
+
+    def infer(self, x: Shape, kernel: Shape) -> Shape:
+        require(kernel[1:] == (x[1] // self.groups, 1, 1), x, kernel)
+        return resized(x, 1, kernel[0])
+
+    def run(self, x: Tensor, kernel: Tensor) -> Tensor:
+        return F.conv2d(x, kernel, groups=self.groups)
+
+    def macs(self, x: Shape, kernel: Shape) -> int:
+        return math.prod(self.infer(x, kernel)) * kernel[1]
+
+    def keeps_samples_apart(self, x: Shape, kernel: Shape) -> bool:
+        return False
+
+    def fields(self, x: Shape, kernel: Shape) -> Fields:
+        block = {"num_output": kernel[0], "bias_term": False, "kernel_size": [1]}
+        return {"convolution_param": block | ({"group": self.groups} if self.groups > 1 else {})}
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return False
+
+
+class Im2col(Unweighted):
+    """Gives the elements of each window as channels, in ``F.unfold``'s order."""
+
+    layer, naming_rank = "Im2col", 1
+    kernel: Shape
+    window: Window = Window()
+
+    def infer(self, x: Shape) -> Shape:
+        sizes = on_each_axis(convolved, x[2:], self.kernel, *self.window[:3])
+        return (x[0], x[1] * math.prod(self.kernel), *sizes)
+
+    def run(self, x: Tensor) -> Tensor:
+        stride, pad, dilation, _ = self.window
+        columns = F.unfold(x, self.kernel, dilation, pad, stride)
+        return columns.reshape(self.infer(tuple(x.shape)))
+
+    def keeps_samples_apart(self, x: Shape) -> bool:
+        return True
+
+    def fields(self, x: Shape) -> Fields:
+        block = self.window.fields(self.kernel)
+        if self.kernel == self.window.stride == (1, 1) and any(self.window.pad):
+            del block["stride"]  # it only pads
+        return {"convolution_param": block}

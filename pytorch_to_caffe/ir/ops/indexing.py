@@ -1,0 +1,66 @@
+"""Kinds that pick elements by index."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from ..op import AlongAxis, Fields, Unweighted
+from ..shapes import (
+    Shape,
+    resized,
+)
+from ..weight import Weight
+
+
+class Gather(AlongAxis, Unweighted):
+    """Picks the slices at fixed indices along one axis."""
+
+    indices: Tensor
+
+    def infer(self, x: Shape) -> Shape:
+        return resized(x, self.axis, len(self.indices))
+
+    def run(self, x: Tensor) -> Tensor:
+        return x.index_select(self.axis, self.indices)
+
+
+class Lookup(Unweighted):
+    """``table[ids]``, where both are inputs. No id is negative."""
+
+    def infer(self, table: Shape, ids: Shape) -> Shape:
+        return (*ids, *table[1:])
+
+    def run(self, table: Tensor, ids: Tensor) -> Tensor:
+        return table[ids.long()]
+
+    def keeps_samples_apart(self, table: Shape, ids: Shape) -> bool:
+        return False
+
+
+class BatchReindex(Lookup):
+    """Caffe's layer for a ``Lookup`` whose ids have one axis."""
+
+    layer = "BatchReindex"
+
+
+class Embed(Unweighted):
+    """``table[ids]``, for a constant matrix."""
+
+    layer = "Embed"
+    table: Weight
+
+    def infer(self, ids: Shape) -> Shape:
+        return (*ids, self.table.shape[1])
+
+    def run(self, ids: Tensor) -> Tensor:
+        return self.table.tensor[ids.long()]
+
+    def keeps_samples_apart(self, ids: Shape) -> bool:
+        return True
+
+    def fields(self, ids: Shape) -> Fields:
+        rows, columns = self.table.shape
+        return {"embed_param": {"input_dim": rows, "num_output": columns, "bias_term": False}}
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return not self.table.is_finite

@@ -1,0 +1,54 @@
+"""Comparisons and selection. A flag is a blob of zeros and ones."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ..op import Elementwise, Fields
+from ..shapes import (
+    Shape,
+)
+from .arithmetic import Broadcasting
+
+
+class _Test(Elementwise):
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return False
+
+
+class Threshold(_Test):
+    """``x > threshold``"""
+
+    layer = "Threshold"
+    threshold: float
+
+    def run(self, x: Tensor) -> Tensor:
+        return (x > self.threshold).float()
+
+    def fields(self, x: Shape) -> Fields:
+        return {"threshold_param": {"threshold": self.threshold}}
+
+
+class AtLeast(_Test):
+    """``x >= threshold``, for a finite threshold."""
+
+    threshold: float
+
+    def run(self, x: Tensor) -> Tensor:
+        return (x >= self.threshold).float()
+
+
+class IsZero(_Test):
+    def run(self, x: Tensor) -> Tensor:
+        return (x == 0).float()
+
+
+class Select(Broadcasting):
+    """``torch.where``"""
+
+    known_finite: tuple[bool, bool] = (False, False)
+    """For each of the two choices, whether it can never hold a NaN or an infinity."""
+
+    def run(self, condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+        return torch.where(condition != 0, chosen, otherwise)

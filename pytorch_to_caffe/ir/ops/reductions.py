@@ -1,0 +1,67 @@
+"""Sums, means and maxima."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+
+from ..op import AlongAxis, Fields, Unweighted
+from ..shapes import (
+    Shape,
+    resized,
+)
+
+
+class Reduce(AlongAxis, Unweighted):
+    """Reduces the axes from ``axis`` to ``last``, which stay with size 1."""
+
+    last: int
+    method: str
+    """SUM, MEAN or MAX."""
+    whole_numbers: bool = False
+    """The input holds whole numbers, so a sum must be exact."""
+
+    def infer(self, x: Shape) -> Shape:
+        return tuple(1 if self.axis <= axis <= self.last else size for axis, size in enumerate(x))
+
+    def run(self, x: Tensor) -> Tensor:
+        reduce: Any = {"SUM": x.sum, "MEAN": x.mean, "MAX": x.amax}[self.method]
+        return reduce(list(range(self.axis, self.last + 1)), True)
+
+
+class Reduction(AlongAxis, Unweighted):
+    """Caffe's layer, which sums or averages all axes from ``axis`` on, and removes them."""
+
+    layer = "Reduction"
+    method: str
+
+    def infer(self, x: Shape) -> Shape:
+        return x[: self.axis]
+
+    def run(self, x: Tensor) -> Tensor:
+        rows = x.flatten(self.axis)
+        return rows.mean(-1) if self.method == "MEAN" else rows.sum(-1)
+
+    def fields(self, x: Shape) -> Fields:
+        return {"reduction_param": {"operation": self.method, "axis": self.axis}}
+
+
+class TopK(AlongAxis, Unweighted):
+    """Gives the largest elements, or their positions. Among equals the last comes first."""
+
+    layer = "ArgMax"
+    count: int
+    values: bool
+
+    def infer(self, x: Shape) -> Shape:
+        return resized(x, self.axis, self.count)
+
+    def run(self, x: Tensor) -> Tensor:
+        ascending = x.sort(dim=self.axis, stable=True)
+        picked = ascending.values if self.values else ascending.indices.float()
+        return picked.flip(self.axis).narrow(self.axis, 0, self.count)
+
+    def fields(self, x: Shape) -> Fields:
+        block = {"axis": self.axis, "top_k": self.count, "out_max_val": self.values}
+        return {"argmax_param": block}

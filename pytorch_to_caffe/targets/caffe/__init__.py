@@ -1,0 +1,5 @@
+"""BVLC Caffe 1.0, unpatched."""
+
+from .target import Caffe
+
+__all__ = ["Caffe"]

@@ -1,0 +1,41 @@
+"""The target ``caffe``."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...ir import Node, Pass
+from ...legalize import Arithmetic, Rule
+from ..target import Target
+from . import tuning
+
+
+@dataclass(frozen=True)
+class Caffe(Target):
+    """BVLC Caffe 1.0, unpatched. The stock rules are written for it."""
+
+    name = "caffe"
+    arithmetic = Arithmetic.FLOAT32
+    layer_types = frozenset(
+        {
+            *("Convolution", "Deconvolution", "InnerProduct", "Embed", "LSTM", "Parameter"),
+            *("BatchNorm", "Scale", "Bias", "LRN", "Softmax", "Pooling", "Reduction", "ArgMax"),
+            *("ReLU", "PReLU", "ELU", "Sigmoid", "TanH", "BNLL", "Threshold", "Dropout"),
+            *("Eltwise", "Power", "Exp", "Log", "AbsVal"),
+            *("Reshape", "Flatten", "Concat", "Slice", "Tile", "Im2col", "BatchReindex", "Silence"),
+        }
+    )
+    shares_weights = True
+    takes_input_dim = True
+
+    def rules(self, optimize: bool) -> Sequence[Rule]:
+        return tuning.RULES if optimize else ()
+
+    def passes(self, optimize: bool) -> Sequence[Pass]:
+        tile = functools.partial(tuning.tile_last_axis_weights, lowering=self.lowering())
+        return [tile] if optimize else []
+
+    def runs_in_place(self, node: Node, writer: Node) -> bool:
+        return super().runs_in_place(node, writer) or tuning.multiplies_in_place(node, writer)

@@ -1,0 +1,72 @@
+"""Pools that are too large for the DPU, as several that fit."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from ...convert import primitives as p
+from ...convert.value import Value
+from ...ir import ops
+from ...ir.shapes import Shape
+from .architecture import MAX_KERNEL, MAX_POOL_KERNEL, MAX_STRIDE
+
+_UNPADDED = (0, 0)
+
+
+def pool(op: ops.Pool, x: Value) -> Value | None:
+    method, kernel, stride, pad, size = op.method, op.kernel, op.stride, op.pad, op.size
+    square = kernel[0] == kernel[1] > 1
+    if max(kernel) <= MAX_POOL_KERNEL and (method == "MAX" or square):
+        return None
+    # With one window on an axis, any stride will do.
+    stride = tuple(k if n == 1 else s for k, s, n in zip(kernel, stride, size, strict=True))
+    return (_maximum if method == "MAX" else _average)(x, kernel, stride, pad, size)
+
+
+def _maximum(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> Value | None:
+    if kernel == x.shape[2:] and not any(pad):
+        tile = tuple(min(k, MAX_POOL_KERNEL) for k in kernel)
+        tiles = tuple(math.ceil(k / t) for k, t in zip(kernel, tile, strict=True))
+        return p.largest(p.pool(x, "MAX", tile, tile, _UNPADDED, tiles), [2, 3])
+    # The maximum of maxima: two windows of 5 see what one of 9 does.
+    first = tuple(5 if k > MAX_POOL_KERNEL else 1 for k in kernel)
+    first_pad = tuple(min(q, k // 2) for q, k in zip(pad, first, strict=True))
+    rest = tuple(k - f + 1 for k, f in zip(kernel, first, strict=True))
+    rest_pad = tuple(q - f for q, f in zip(pad, first_pad, strict=True))
+    between = tuple(
+        n + 2 * q - k + 1 for n, q, k in zip(x.shape[2:], first_pad, first, strict=True)
+    )
+    if min(between) < 1 or not _whole_windows(x, kernel, stride, pad, size):
+        return None
+    return p.pool(
+        p.pool(x, "MAX", first, (1, 1), first_pad, between), "MAX", rest, stride, rest_pad, size
+    )
+
+
+def _average(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> Value | None:
+    if not _whole_windows(x, kernel, stride, pad, size):
+        return None
+    common = 1 if any(pad) else math.gcd(*kernel, *stride)
+    factor = max(f for f in range(1, MAX_POOL_KERNEL + 1) if common % f == 0)
+    if factor > 1:
+        tile, tiles = (factor, factor), tuple(n // factor for n in x.shape[2:])
+        kernel, stride = (tuple(n // factor for n in sizes) for sizes in (kernel, stride))
+        return p.pool(p.pool(x, "AVE", tile, tile, pad, tiles), "AVE", kernel, stride, pad, size)
+    stride = tuple(
+        1 if n == 1 and k == m + 2 * q else s
+        for n, k, m, q, s in zip(size, kernel, x.shape[2:], pad, stride, strict=True)
+    )
+    if max(kernel) <= MAX_KERNEL and max(stride) <= MAX_STRIDE:
+        weight = torch.full((x.shape[1], 1, *kernel), 1 / math.prod(kernel))
+        return p.convolve(x, weight, None, stride, pad, groups=x.shape[1])
+    if kernel == x.shape[2:] and not any(pad):  # zeros make the sizes divide, and only dilute
+        padded = p.pad(x, [_UNPADDED, _UNPADDED, *((0, -k % MAX_POOL_KERNEL) for k in kernel)])
+        return p.mean(padded, [2, 3]) * (padded.size / x.size)
+    return None
+
+
+def _whole_windows(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> bool:
+    axes = zip(x.shape[2:], kernel, stride, pad, size, strict=True)
+    return all((n + 2 * q - k) // s + 1 == count for n, k, s, q, count in axes)

@@ -1,0 +1,5 @@
+"""HiSilicon NNIE."""
+
+from .target import Nnie
+
+__all__ = ["Nnie"]

@@ -1,0 +1,5 @@
+"""OpenCV 4's DNN module."""
+
+from .target import OpenCV
+
+__all__ = ["OpenCV"]

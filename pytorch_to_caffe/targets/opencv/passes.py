@@ -1,0 +1,83 @@
+"""Passes that keep a net clear of what OpenCV gets wrong under its default settings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch.nn.functional as F
+
+from ...diagnostics import THE_INPUT
+from ...ir import Editor, Graph, Node, Op, Shape, Weight, ops
+from . import layers
+
+_FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")
+
+
+def lift_ranks(graph: Graph) -> None:
+    """Give every blob at least two axes, as a Mat has. At the end, they keep axis numbers valid."""
+    reshapes = {
+        blob: Node.of(ops.Reshape(blob.shape), [blob], THE_INPUT)
+        for blob in graph.inputs
+        if len(blob.shape) < 2
+    }
+    lifted = {blob: node.output for blob, node in reshapes.items()}
+    for node in graph.nodes:
+        node.inputs = [lifted.get(blob, blob) for blob in node.inputs]
+    graph.outputs = [lifted.get(blob, blob) for blob in graph.outputs]
+    graph.nodes[:0] = reshapes.values()
+    for node in graph.nodes:
+        if any(len(blob.shape) < 2 for blob in node.outputs):
+            for blob in node.outputs:
+                blob.shape += (1,) * (2 - len(blob.shape))
+            node.op = _giving(node.op, [blob.shape for blob in node.outputs])
+
+
+def _giving(op: Op, shapes: list[Shape]) -> Op:
+    """Change an op that states its own output shapes. Any other follows its inputs."""
+    match op:
+        case ops.Reshape():
+            return replace(op, shape=shapes[0])
+        case ops.Constant():
+            return replace(op, value=Weight(op.value.tensor.reshape(shapes[0])))
+        case ops.Opaque():
+            return replace(op, shapes=tuple(shapes))
+    return op
+
+
+def avoid_depthwise_shortcut(graph: Graph) -> None:
+    """Widen to 5x5 a 3x3 depthwise kernel that is dilated, or has a tiny input.
+
+    OpenCV's quick code for that size pads such a layer wrongly.
+    """
+    for node in graph.nodes:
+        if not isinstance(op := node.op, ops.Convolution) or op.kernel != (3, 3):
+            continue
+        (_, channels, *size), window = node.inputs[0].shape, op.window
+        quick = window.groups == op.num_output == channels and max(window.pad) == 1
+        if quick and (max(window.dilation) > 1 or min(size) < 3):
+            pad = tuple(q + d for q, d in zip(window.pad, window.dilation, strict=True))
+            weight = Weight(F.pad(op.weight.tensor, (1, 1, 1, 1)))
+            node.op = replace(op, weight=weight, window=window._replace(pad=pad))
+
+
+def prevent_wrong_fusions(graph: Graph) -> None:
+    """Put a Reshape that changes nothing between two layers that OpenCV would fuse wrongly."""
+    writers, editor = graph.writers(), Editor(graph)
+    for node in graph.nodes:
+        for position, blob in enumerate(node.inputs):
+            if _fuses_wrongly(writers.get(blob), node):
+                editor.insert(ops.Reshape(blob.shape, no_fold=True), node, position)
+    editor.commit()
+
+
+def _fuses_wrongly(writer: Node | None, reader: Node) -> bool:
+    if writer is None:  # it expects an input to be written straight into a Concat's top
+        return isinstance(reader.op, ops.Concat)
+    rank = len(writer.outputs[0].shape)
+    return reader.op.type in _FUSED_BY_CHANNEL and (
+        # After a Power, sqrt(x) + 1 becomes sqrt(x + 1).
+        isinstance(writer.op, (layers.MVN, ops.Deconvolution, ops.Power))
+        # These two take another axis for the channels.
+        or (isinstance(writer.op, ops.InnerProduct) and rank > 2)
+        or (isinstance(writer.op, ops.Eltwise) and rank < 4)
+    )
