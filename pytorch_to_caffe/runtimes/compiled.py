@@ -18,6 +18,7 @@ _TAP = "_tapped"
 
 class Compiled(External):
     resizes = False  # another batch size means another compilation
+    cpu_seconds = 1800  # a compiler can loop for ever
 
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         """Reading inner blobs changes what is fused, so the outputs get their own pass."""

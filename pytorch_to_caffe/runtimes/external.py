@@ -27,6 +27,8 @@ def _worker(python: str, script: Path, process: int) -> WorkerProcess:
 class External(Runtime):
     script: ClassVar[Path]
     """What the worker runs: see ``worker.py``."""
+    cpu_seconds: ClassVar[float] = 0
+    """After how much processor time for one request the tool counts as stuck. 0 means never."""
 
     def __init__(self, files: Files, **settings: Any) -> None:
         """The settings go to the script's ``load``, so they must suit JSON."""
@@ -66,6 +68,7 @@ class External(Runtime):
         writers = {top: (layer.name, n) for layer in layers for n, top in enumerate(layer.top)}
         request = {
             **load,
+            "cpu_seconds": self.cpu_seconds,
             "files": [str(Path(path).resolve()) for path in (files.prototxt, files.caffemodel)],
             "wanted": [(name, *writers.get(name, ("", 0))) for name in wanted],
         }

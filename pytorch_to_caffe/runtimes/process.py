@@ -78,5 +78,7 @@ class WorkerProcess:
         if fatal := _FATAL_LINE.findall(log):
             return " ".join(fatal)
         if status < 0:
+            if status == -signal.SIGPROF:
+                return "it did not finish in the time allowed"
             return f"it crashed ({signal.strsignal(-status)})"
         return log.rpartition("\n")[2] or f"it ended with status {status}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from caffe_proto import Schema, load_schema
 
+from ..targets import TARGETS, find_target
 from .builtin_layers import LayerCode
 from .dumps import Dumps
 from .runtime import Runtime
@@ -25,25 +26,13 @@ class Tooling:
     """The built-in runner's code for the layer types that stock Caffe lacks."""
 
 
-# The targets import this package, so it imports them late.
-
-
 def toolings() -> dict[str, Tooling]:
-    from ..targets import TARGETS
-
     return {name: tooling_of(name) for name in TARGETS}
 
 
 def tooling_of(target: Target | str) -> Tooling:
-    from . import dpu_runner, opencv_runner, opencv_runtime
-
-    return {
-        "dpu": Tooling(layers=dpu_runner.LAYERS),
-        "opencv": Tooling([opencv_runtime.OpenCV], layers=opencv_runner.LAYERS),
-    }.get(target if isinstance(target, str) else target.name, Tooling())
+    return find_target(target).tooling()
 
 
 def schema_of(target: str) -> Schema:
-    from ..targets import find_target
-
     return load_schema(find_target(target).schema)

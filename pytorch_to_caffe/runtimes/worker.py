@@ -11,6 +11,7 @@ A message is one line of JSON, then the raw float32 arrays that the line announc
 import json
 import os
 import runpy
+import signal
 import sys
 import time
 from typing import Any, BinaryIO
@@ -50,6 +51,8 @@ def main() -> None:
             request, inputs = receive(sys.stdin.buffer)
         except EOFError:
             return
+        if request["cpu_seconds"]:  # the signal ends this process, even inside native code
+            signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"])
         try:
             variant = json.dumps(request["variant"])
             if request["net"] != net or (variant not in variants and len(variants) > 1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ...emit import NameRules
 from ...ir import Node, Pass, ops
@@ -12,6 +13,9 @@ from ..target import Target
 from .passes import avoid_depthwise_shortcut, lift_ranks, prevent_wrong_fusions
 from .rules import RULES
 
+if TYPE_CHECKING:
+    from ...runtimes.tooling import Tooling
+
 
 @dataclass(frozen=True)
 class OpenCV(Target):
@@ -19,7 +23,6 @@ class OpenCV(Target):
 
     name = "opencv"
     schema = "opencv"
-    runtime = "opencv"
     arithmetic = Arithmetic.FLOAT32
     layer_types = frozenset(
         {
@@ -32,6 +35,11 @@ class OpenCV(Target):
         }
     )
     naming = NameRules(fetches_by_layer=True)
+
+    def tooling(self) -> Tooling:
+        from .tooling import TOOLING
+
+        return TOOLING
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return RULES

@@ -7,7 +7,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from .builtin_layers import LayerCode, Weights
+from ...runtimes.builtin_layers import LayerCode, Weights
 
 
 def deephi_resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .builtin_layers import LayerCode, Weights, plain, rows_at
+from ...runtimes.builtin_layers import LayerCode, Weights, plain, rows_at
 
 
 def mvn(layer: Any, weights: Weights, x: Tensor) -> Tensor:

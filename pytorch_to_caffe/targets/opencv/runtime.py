@@ -8,14 +8,14 @@ from pathlib import Path
 
 from caffe_proto import Array
 
-from ..diagnostics import VerificationError
-from .external import External
-from .runtime import Blobs, Files, same_order
+from ...diagnostics import VerificationError
+from ...runtimes.external import External
+from ...runtimes.runtime import Blobs, Files, same_order
 
 
 class OpenCV(External):
     name = "opencv"
-    script = Path(__file__).with_name("opencv_worker.py")
+    script = Path(__file__).with_name("worker.py")
 
     def __init__(self, files: Files) -> None:
         if not self.is_available():

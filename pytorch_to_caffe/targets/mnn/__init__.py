@@ -1,0 +1,5 @@
+"""Alibaba's MNN."""
+
+from .target import Mnn
+
+__all__ = ["Mnn"]

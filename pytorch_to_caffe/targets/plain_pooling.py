@@ -1,0 +1,54 @@
+"""Pooling for tools that count or divide the windows at a border differently from Caffe."""
+
+from __future__ import annotations
+
+import torch
+
+from ..convert import primitives as p
+from ..convert.builder import apply
+from ..convert.value import Value
+from ..ir import ops
+
+
+def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
+    """Write ``ceil_mode: false`` where the model rounds down and that matters."""
+    floored = ops.FloorPooling(op.method, op.kernel, op.stride, op.pad)
+    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
+    rounding_matters = any((n + 2 * q - k) % s for n, k, s, q in axes)
+    return apply(floored, x) if rounding_matters and floored.sizes(x.shape) == op.size else None
+
+
+def drops_a_window(op: ops.Pooling, x: Value) -> bool:
+    """Tell whether rounding up gives a window beyond the map, which Caffe may drop."""
+    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
+    return any(-((k - n - 2 * q) // s) * s >= n + q for n, k, s, q in axes)
+
+
+def overhangs(op: ops.Pooling, x: Value) -> bool:
+    """Tell whether the last window reaches past the padding."""
+    return any(after > before for before, after in _margins(op, x))
+
+
+def with_written_border(op: ops.Pooling, x: Value) -> Value:
+    """Widen the map until whole windows fit it, so that the Pooling has no border to handle."""
+    plain, margins = ops.Pooling(op.method, op.kernel, op.stride, (0, 0)), _margins(op, x)
+    if op.method == "MAX":  # a window that reaches past an edge holds that edge too
+        for axis, (before, after) in enumerate(margins, 2):
+            last = x.shape[axis] - 1
+            picks = torch.arange(-before, last + 1 + after).clamp(0, last)
+            x = p.gather(x, axis, picks.tolist())
+        return apply(plain, x)
+    averages = apply(plain, p.pad(x, [(0, 0), (0, 0), *margins]))
+    # Caffe's divisor leaves out what overhangs the padding.
+    for axis, kernel, (before, after) in zip((2, 3), op.kernel, margins, strict=True):
+        if after > before:
+            last = kernel / (kernel - after + before)
+            *rest, edge = p.split(averages, axis, [averages.shape[axis] - 1, 1])
+            averages = p.cat([*rest, edge * last], axis)
+    return averages
+
+
+def _margins(op: ops.Pooling, x: Value) -> ops.Margins:
+    """How far the windows reach before and after each axis."""
+    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, op.sizes(x.shape), strict=True)
+    return tuple((q, (count - 1) * s + k - n - q) for n, k, s, q, count in axes)

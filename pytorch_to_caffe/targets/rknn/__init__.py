@@ -1,0 +1,5 @@
+"""Rockchip's NPUs, through RKNN-Toolkit2."""
+
+from .target import Rknn
+
+__all__ = ["Rknn"]

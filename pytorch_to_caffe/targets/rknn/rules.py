@@ -1,0 +1,65 @@
+"""RKNN's lowering rules: its own layers, ways around its faults, and forms that suit float16."""
+
+from __future__ import annotations
+
+from ...convert import primitives as p
+from ...convert.builder import apply
+from ...convert.value import Value
+from ...ir import Shape, ops
+from ...ir.op import Fields
+from ...legalize import RuleSet
+from .. import plain_forms, plain_pooling
+
+# GELU is x * sigmoid(x * P(u)) to within 2.6e-5, where u = min(x² / 4, 6): a minimax fit. Its error
+# is far below the rounding of float16, and unlike the stock fit it has no tiny coefficient.
+_GELU_LOGIT = (1.5950157, 0.29604542, -0.011248692)
+
+RULES = RuleSet()
+RULES.exact(ops.ScaleBy)(plain_forms.scale_only_by_gates)
+RULES.exact(ops.EltwiseSum)(plain_forms.sum_of_two)
+RULES.exact(ops.Pool)(plain_pooling.floor_pooling)
+
+
+class Resize(ops.Resize):
+    """Resizes a map in the mode "nearest" or "linear"."""
+
+    layer = "Resize"
+
+    def fields(self, x: Shape) -> Fields:
+        (height, width), modes = self.size, [self.mode.upper()]
+        return {"resize_param": {"height": height, "width": width, "interp_mode": modes}}
+
+
+@RULES.exact(ops.Resize)
+def resize(op: ops.Resize, x: Value) -> Value | None:
+    """Its nearest mode is PyTorch's only for whole factors. Its Upsample is right only for 2."""
+    if op.repeats(x.shape):
+        return apply(Resize("nearest", op.size), x)
+    return apply(Resize("linear", op.size), x) if op.is_bilinear(x.shape) else None
+
+
+@RULES.exact(ops.Pooling)
+def pooling(op: ops.Pooling, x: Value) -> Value | None:
+    """It fails on a window beyond the map, and counts what overhangs in an average."""
+    miscounts = op.method == "AVE" and plain_pooling.overhangs(op, x)
+    if miscounts or plain_pooling.drops_a_window(op, x):
+        return plain_pooling.with_written_border(op, x)
+    return None
+
+
+@RULES.exact(ops.Gelu)
+def gelu(op: ops.Gelu, x: Value) -> Value:
+    half = x / 2
+    return x * p.sigmoid(x * p.polynomial(apply(ops.ReLU6(), half * half), _GELU_LOGIT))
+
+
+@RULES.exact(ops.Abs)
+def absolute(op: ops.Abs, x: Value) -> Value:
+    return p.leaky_relu(x, -1.0)
+
+
+@RULES.exact(ops.ELU)
+def elu(op: ops.ELU, x: Value) -> Value:
+    """Use exp(m) - 1 = 2t / (1 - t), where t = tanh(m / 2). For m up to 0 it loses no digits."""
+    t = p.tanh(p.relu(x * -0.5) * -1)
+    return p.relu(x) + t * (2 * op.alpha) * (1 - t) ** -1

@@ -1,0 +1,75 @@
+"""The target ``rknn``."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...diagnostics import ExportError
+from ...ir import Node, Pass, ops
+from ...legalize import Arithmetic, Rule
+from .. import plain_forms
+from ..target import Target
+from .rules import RULES
+
+if TYPE_CHECKING:
+    from ...runtimes.tooling import Tooling
+
+CHIPS = (
+    *("rk2118", "rk3562", "rk3566", "rk3568", "rk3576", "rk3588"),
+    *("rv1103", "rv1103b", "rv1106", "rv1106b", "rv1126b"),
+)
+_LARGEST = float(np.finfo(np.float16).max)
+
+
+@dataclass(frozen=True)
+class Rknn(Target):
+    """A Rockchip NPU, through RKNN-Toolkit2. What is not quantised runs in float16."""
+
+    chip: str = "rk3588"
+
+    name = "rknn"
+    schema = "rknn"
+    arithmetic = Arithmetic.FLOAT16
+    layer_types = frozenset(
+        {
+            *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Resize"),
+            *("BatchNorm", "Scale", "LRN", "Softmax", "Eltwise", "Power"),
+            *("ReLU", "ReLU6", "PReLU", "Sigmoid", "HardSigmoid", "TanH", "BNLL"),
+            *("Reshape", "Flatten", "Concat", "Slice", "Tile", "Permute", "Silence"),
+        }
+    )
+    input_ranks = range(1, 5)
+
+    def __post_init__(self) -> None:
+        if self.chip not in CHIPS:
+            raise ExportError(f"Unknown chip {self.chip!r}. Choose one of: {', '.join(CHIPS)}.")
+
+    def tooling(self) -> Tooling:
+        from .tooling import TOOLING
+
+        return TOOLING
+
+    def rules(self, optimize: bool) -> Sequence[Rule]:
+        return [*RULES, *plain_forms.RULES]
+
+    def passes(self, optimize: bool) -> Sequence[Pass]:
+        return [functools.partial(plain_forms.restore_usual_forms, self.lowering())]
+
+    def problems(self, node: Node) -> Iterator[str]:
+        yield from plain_forms.problems(node, max_rank=4)
+        if (largest := _largest_constant(node)) > _LARGEST:
+            yield f"it needs the number {largest:g}, and float16 ends at {_LARGEST:g}"
+
+
+def _largest_constant(node: Node) -> float:
+    match node.op:
+        case ops.Affine(scale=scale, shift=shift):
+            return max(abs(scale), abs(shift))
+        case ops.BatchNorm():  # the toolkit folds its statistics in float32
+            return 0.0
+    return max((float(np.abs(weight.array).max()) for weight in node.op.weights), default=0.0)

@@ -1,0 +1,5 @@
+"""Sophgo's and Cvitek's TPUs, through TPU-MLIR."""
+
+from .target import Sophgo
+
+__all__ = ["Sophgo"]
