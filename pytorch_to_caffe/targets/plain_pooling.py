@@ -42,9 +42,9 @@ def with_written_border(op: ops.Pooling, x: Value) -> Value:
     # Caffe's divisor leaves out what overhangs the padding.
     for axis, kernel, (before, after) in zip((2, 3), op.kernel, margins, strict=True):
         if after > before:
-            last = kernel / (kernel - after + before)
+            factor = kernel / (kernel - after + before)
             *rest, edge = p.split(averages, axis, [averages.shape[axis] - 1, 1])
-            averages = p.cat([*rest, edge * last], axis)
+            averages = p.cat([*rest, edge * factor], axis)
     return averages
 
 

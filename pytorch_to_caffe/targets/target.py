@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ..emit import NameRules, usual_in_place
 from ..ir import Graph, Node, Pass
 from ..legalize import Arithmetic, Lowering, Rule
 from ..legalize.stock import stock_rules
+
+if TYPE_CHECKING:
+    from ..runtimes.tooling import Tooling
 
 
 class Target:
@@ -18,8 +22,6 @@ class Target:
     arithmetic: Arithmetic
     schema: str = "caffe"
     """The stem of the ``.proto`` in its folder, if it has fields of its own."""
-    runtime: str = "builtin"
-    """What verifies its nets by default, where that is installed."""
     naming: NameRules = NameRules()
     input_ranks: Sequence[int] = range(33)
     max_outputs: int | None = None
@@ -36,6 +38,12 @@ class Target:
     @property
     def is_chip(self) -> bool:
         return self.arithmetic is not Arithmetic.FLOAT32
+
+    def tooling(self) -> Tooling:
+        """Give what runs its nets. Import it here, because an export alone does not need it."""
+        from ..runtimes.tooling import Tooling
+
+        return Tooling()
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         """Give its own lowering rules, which are tried before the stock ones."""

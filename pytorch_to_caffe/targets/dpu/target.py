@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ...diagnostics import ExportError
 from ...ir import Graph, Node, Pass, ops
@@ -16,6 +17,9 @@ from ..target import Target
 from .architecture import ARCHITECTURES
 from .placement import cpu_nodes
 from .rules import SUBSTITUTIONS, rules_for
+
+if TYPE_CHECKING:
+    from ...runtimes.tooling import Tooling
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ class Dpu(Target):
         if self.arch not in ARCHITECTURES:
             choices = ", ".join(ARCHITECTURES)
             raise ExportError(f"Unknown DPU size {self.arch!r}. Choose one of: {choices}.")
+
+    def tooling(self) -> Tooling:
+        from .tooling import TOOLING
+
+        return TOOLING
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return rules_for(ARCHITECTURES[self.arch])

@@ -23,7 +23,7 @@ class RknnRuntime(Compiled):
     environment = Environment(
         name="rknn",
         title="RKNN-Toolkit2 2.5.0",
-        notice="1.8 GB on disk; Rockchip's own licence, which allows use for Rockchip products only",
+        notice="1.8 GB on disk; Rockchip's own licence, for use with Rockchip products only",
         folder="rknn-2.5.0",
         variable="PYTORCH_TO_CAFFE_RKNN_PYTHON",
         module="rknn.api",
