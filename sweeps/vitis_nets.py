@@ -36,7 +36,7 @@ class Sketch:
         self.lines.append(f"layer {{ {' '.join(words)} }}\n")
         if weights:
             self.weights[name] = [np.asarray(weight, np.float32) for weight in weights]
-        self.last = tops[0]
+        self.last = (tops or bottoms)[0]
         return self.last
 
     def normal(self, *shape: int, spread: float = 0.3) -> np.ndarray:
