@@ -190,7 +190,7 @@ def test_calibration_prototxt(tmp_path):
     result = p2c.export(nn.Conv2d(3, 2, 3), torch.randn(1, 3, 6, 8), target="dpu")
     path = tmp_path / "calibration.prototxt"
     result.save_calibration(path, "list.txt", root_folder="images", mean=[104, 117, 123], scale=0.5)
-    source, conv = read_prototxt(path, load_schema("xilinx")).layer
+    source, _, conv = read_prototxt(path, load_schema("xilinx")).layer
     assert (source.type, source.top[0], conv.bottom) == ("ImageData", "data", ["data"])
     images = source.image_data_param
     assert (images.source, images.root_folder, images.new_height, images.new_width) == (

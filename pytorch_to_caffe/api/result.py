@@ -23,6 +23,7 @@ from ..targets.segments import Segment, segments
 from ..verify import MismatchError, Verification
 
 if TYPE_CHECKING:
+    from ..data.loading import Data
     from ..report import Report
 
 StrPath = str | os.PathLike[str]
@@ -98,7 +99,7 @@ class Export:
     def save_calibration(
         self,
         prototxt_path: StrPath,
-        image_list: StrPath,
+        image_list: Data,
         *,
         root_folder: StrPath = "",
         batch_size: int = 10,
@@ -107,17 +108,26 @@ class Export:
     ) -> None:
         """Write the prototxt for Xilinx's quantizer, in which an ImageData layer feeds the net.
 
-        Each line of ``image_list`` holds an image's path and a label. The layer gives
-        ``(pixels - mean) * scale`` for BGR pixels from 0 to 255.
+        Args:
+            prototxt_path: Where to write it.
+            image_list: A folder of photographs, or other samples. They are written as pictures
+                beside the prototxt. Or your own list, with an image's path and a label on each
+                line. The quantizer reads those images as BGR.
+            root_folder: What comes before each path in your own list.
+            batch_size: How many images the quantizer takes at a time.
+            mean: For blue, green and red. The layer gives ``(pixels - mean) * scale``, for pixels
+                from 0 to 255.
+            scale: One factor for all channels.
         """
-        from ..targets.dpu.calibration import with_image_source
+        from ..targets.dpu.calibration import Calibration
 
+        if not isinstance(prototxt_path, (str, os.PathLike)):
+            raise ExportError(f"Saving needs the path of a file, not {prototxt_path}.")
         if self.fixed_batch:
             batch_size = self._graph.inputs[0].shape[0]
-        source, root = os.fspath(image_list), os.fspath(root_folder)
-        _write(
-            with_image_source(self._net, source, root, batch_size, mean, scale), prototxt_path, None
-        )
+        example = self._program.example.tensors
+        calibration = Calibration(self._net, example, self._preprocess, batch_size)
+        calibration.save(Path(prototxt_path), image_list, os.fspath(root_folder), mean, scale)
 
     def verify(
         self,

@@ -1,48 +1,147 @@
-"""The prototxt from which Xilinx's quantizer reads its calibration images."""
+"""Writes the prototxt, and if need be the pictures, with which Xilinx's quantizer calibrates."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from caffe_proto import Net
+import numpy as np
+import torch
+from torch import Tensor
 
-from ...diagnostics import ExportError
+from caffe_proto import Net, write_net
+
+from ...data.loading import Data, load_samples
+from ...data.paths import PICTURE_ENDINGS
+from ...data.photographs import Photographs
+from ...data.pictures import _require_pillow
+from ...data.preprocess import Preprocess
+from ...data.samples import Samples
+from ...diagnostics import ExportError, SaveError
+from ...diagnostics.progress import tracked
+from .data_layers import image_shape, with_image_source
+from .image_list import check_image_list
+
+logger = logging.getLogger(__name__)
+
+_LIST = "list.txt"
 
 
-def with_image_source(
-    net: Net, source: str, root_folder: str, batch_size: int, mean: Sequence[float], scale: float
-) -> Net:
-    """The same net, fed by an ImageData layer in place of its input."""
-    shapes = list(net.inputs.values())
-    if len(shapes) != 1 or len(shapes[0]) != 4 or shapes[0][1] not in (1, 3):
-        raise ExportError(
-            f"ImageData feeds one input with 1 or 3 channels, and this net takes {shapes}. "
-            "Write the data layer for it yourself."
+@dataclass(frozen=True)
+class Calibration:
+    net: Net
+    example: Sequence[Tensor]
+    """The model's inputs."""
+    preprocess: Preprocess | None
+    """What the net itself does to its input."""
+    batch_size: int
+
+    def save(
+        self, prototxt: Path, images: Data, root_folder: str, mean: Sequence[float], scale: float
+    ) -> None:
+        """Write the prototxt for the user's own list, or for any other data with its pictures."""
+        try:
+            if isinstance(images, (str, os.PathLike)) and _is_list(Path(images)):
+                self._save_for_list(prototxt, os.fspath(images), root_folder, mean, scale)
+            else:
+                self._save_with_pictures(prototxt, self._samples(prototxt, images, mean, scale))
+        except (OSError, ValueError) as error:
+            raise SaveError.of([prototxt], error) from None
+
+    def _save_for_list(
+        self, prototxt: Path, listing: str, root_folder: str, mean: Sequence[float], scale: float
+    ) -> None:
+        fed = with_image_source(self.net, listing, root_folder, self.batch_size, mean, scale)
+        if Path(listing).resolve() == prototxt.resolve():
+            raise ExportError(f"{prototxt} is the list of images. Give the prototxt another path.")
+        warnings = check_image_list(listing, root_folder, prototxt.parent)
+        if image_shape(self.net)[0] == 3 and (self.preprocess or Preprocess()).net_order != "BGR":
+            warnings.append(
+                "The quantizer reads the listed images as BGR, and the net takes the model's own "
+                "order. If that is RGB, give the folder of images in place of the list, or export "
+                "with a Preprocess that has bgr set."
+            )
+        write_net(fed, prototxt)
+        for warning in warnings:
+            logger.warning(warning)
+
+    def _samples(self, prototxt: Path, data: Data, mean: Sequence[float], scale: float) -> Samples:
+        with_image_source(self.net, "", "", self.batch_size, mean, scale)  # for its checks
+        reading = self.preprocess
+        if len(mean) or scale != 1:
+            if reading or isinstance(data, Photographs):
+                raise ExportError(
+                    "The Preprocess already says what the model sees. Give no mean and no scale."
+                )
+            reading = Preprocess(scale, [value * scale for value in mean][::-1] or 0)
+        samples = load_samples(data, self.example, reading)
+        # Pictures of an earlier call may lie below the user's folder.
+        own, paths = _pictures_folder(prototxt).resolve(), samples.paths or []
+        others = [path for path in paths if path.resolve().parent != own]
+        if paths and not others:
+            raise ExportError(f"{own} would be overwritten. Give the prototxt another name.")
+        if len(others) < len(paths):
+            samples = load_samples(others, self.example, samples.preprocess)
+        return samples.singles()
+
+    def _save_with_pictures(self, prototxt: Path, samples: Samples) -> None:
+        _require_pillow()
+        import PIL.Image
+
+        folder = _pictures_folder(prototxt)
+        if folder.exists() and not (folder / _LIST).is_file():
+            raise ExportError(
+                f"{folder} is in the way. Move it, or give the prototxt another name."
+            )
+        mean, scale = self._encoding(samples)
+        fed = with_image_source(
+            self.net, str(folder / _LIST), str(folder), self.batch_size, mean, scale
         )
-    ((name, (_, channels, height, width)),) = net.inputs.items()
-    if len(mean) not in (0, 1, channels):
-        raise ExportError(
-            f"mean has {len(mean)} values. Give one, or one for each of {channels} channels."
-        )
-    message = copy.deepcopy(net.message)
-    for field in ("input", "input_dim", "layer"):
-        message.ClearField(field)
-    message.layer.add(
-        name=name,
-        type="ImageData",
-        top=[name, f"{name}_label"],
-        include=[{"phase": "TRAIN"}],  # the phase that the quantizer calibrates in
-        transform_param={"mirror": False, "mean_value": mean, "scale": scale},
-        image_data_param={
-            "source": source,
-            "root_folder": root_folder and root_folder.rstrip("/") + "/",
-            "batch_size": batch_size,
-            "shuffle": False,
-            "new_height": height,
-            "new_width": width,
-            "is_color": channels == 3,
-        },
-    )
-    message.layer.extend(layer for layer in net.message.layer if layer.type != "Input")
-    return Net(message, net.weights)
+        names = [f"{number:05}.png" for number in range(len(samples))]
+        with tempfile.TemporaryDirectory(dir=prototxt.parent, prefix=".") as drafts:
+            (draft := Path(drafts, "new")).mkdir()
+            fed_values = self._as_fed(samples, "Writing calibration pictures")
+            for name, values in zip(names, fed_values, strict=True):
+                levels = values / scale + torch.tensor(mean)[:, None, None]
+                planes = levels.round().clamp(0, 255).byte().numpy()
+                # The quantizer reads blue first, so the net's first channel is stored as blue.
+                picture = np.moveaxis(planes[::-1], 0, 2) if len(planes) == 3 else planes[0]
+                PIL.Image.fromarray(picture).save(draft / name)
+            (draft / _LIST).write_bytes("".join(f"{name} 0\n" for name in names).encode())
+            write_net(fed, prototxt)
+            if folder.exists():
+                folder.rename(Path(drafts, "old"))
+            draft.rename(folder)
+
+    def _encoding(self, samples: Samples) -> tuple[list[float], float]:
+        """The means and the one scale with which 256 levels span what the net is fed."""
+        if samples.paths and samples.preprocess:  # from black to white, which keeps every level
+            shape = (1, *image_shape(self.net))
+            gain, offset = samples.preprocess.gain_and_offset(shape)
+            ends = [(offset + level * gain).expand(shape) for level in (0, 255)]
+            spanning = self._as_fed([(end,) for end in ends], "Measuring")
+        else:
+            spanning = self._as_fed(samples, "Measuring calibration samples")
+        extremes = torch.cat([torch.stack(x.flatten(1).aminmax(dim=1)) for x in spanning]).double()
+        if not extremes.isfinite().all():
+            raise ExportError("A calibration sample holds an infinity or a NaN. Remove it.")
+        low, high = extremes.aminmax(dim=0)
+        scale = float(f"{(high - low).max() / 255:.6g}") or 1.0
+        return [round(value, 3) + 0.0 for value in (-low / scale).tolist()], scale
+
+    def _as_fed(self, samples: Sequence[Sequence[Tensor]], label: str) -> Iterator[Tensor]:
+        for seen, *_ in tracked(samples, label):
+            values = self.preprocess.pixels_for(seen) if self.preprocess else seen.float()
+            yield values.reshape(image_shape(self.net))
+
+
+def _is_list(path: Path) -> bool:
+    return not path.expanduser().is_dir() and path.suffix.lower() not in PICTURE_ENDINGS
+
+
+def _pictures_folder(prototxt: Path) -> Path:
+    return prototxt.with_suffix(".pictures")

@@ -16,6 +16,7 @@ from .. import chips
 from ..target import Target
 from .architecture import ARCHITECTURES
 from .placement import cpu_nodes
+from .profiles import read_dnndk, read_vaitrace_csv, read_vaitrace_text
 from .rules import SUBSTITUTIONS, rules_for
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Dpu(Target):
     )
     input_ranks = (4,)
     substitutions = SUBSTITUTIONS
+    profile_readers = (read_dnndk, read_vaitrace_text, read_vaitrace_csv)
 
     def __post_init__(self) -> None:
         if self.arch not in ARCHITECTURES:

@@ -1,0 +1,233 @@
+"""Reads the blobs that Xilinx's quantizer and a board dump."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from caffe_proto import Array
+
+from ...diagnostics import VerificationError
+from ...runtimes import Blobs, Dumps, Files
+from ...runtimes.builtin import BuiltIn
+
+# What the quantizer also dumps: weights, and the layers that it adds.
+_NO_BLOB = re.compile(r".*_(weights?|bias|fixed|\d+_split)")
+_BOARD_FILE = re.compile(r"\d+\.(\w+)\.bin")
+
+
+def file_stem(layer: str) -> str:
+    """The name under which the quantizer dumps a layer's first top."""
+    return layer.replace("/", "_")
+
+
+def read_text_dump(path: Path) -> Array:
+    """Read a line ``shape: N C H W``, and then one real value on each line."""
+    try:
+        header, _, body = path.read_text(encoding="utf-8-sig").partition("\n")
+        shape = [int(size) for size in header.removeprefix("shape:").split()]
+        return np.array(body.split(), dtype=np.float32).reshape(shape)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise VerificationError(f"{path} is not a whole dump: {reason}. Copy it again.") from None
+
+
+class _XilinxDumps(Dumps):
+    """Knows under which layer's name a blob is dumped, once the quantizer has folded the net."""
+
+    def __init__(self, files: Files, folder: Path) -> None:
+        self._layers = _dumping_layers(files)
+        self._layer_names = {layer.name for layer in files.structure.message.layer}
+        super().__init__(files, folder)
+        # A blob that is written in place has a file for each of its writers.
+        known = {name for blob in self.paths for name in self.names_for(blob, "")}
+        self.unmatched = [
+            path.name
+            for name, path in self.files_in(folder).items()
+            if name not in known and not _NO_BLOB.fullmatch(name)
+        ]
+
+    def names_for(self, blob: str, layer: str) -> list[str]:
+        if blob not in self._layers:
+            return []
+        own = [] if blob in self._layer_names else [blob]
+        return [file_stem(name) for name in (f"{blob}_fixed", *self._layers[blob], *own)]
+
+
+class TextDumps(_XilinxDumps):
+    """Real values from the quantizer, with ``DECENT_DEBUG`` set to 2 or 3."""
+
+    @classmethod
+    def files_in(cls, folder: Path) -> dict[str, Path]:
+        return {path.stem: path for path in _quantizer_files(folder, "txt") if _has_shape(path)}
+
+    def read(self, blob: str, path: Path) -> Array:
+        return read_text_dump(path)
+
+
+class StepDumps(_XilinxDumps):
+    """INT8 steps from the quantizer, with ``DECENT_DEBUG`` set to 4 or 5.
+
+    The files hold neither a shape nor a position, so the float net is run to give them meaning.
+    """
+
+    unreadable_ranks: ClassVar[tuple[int, ...]] = (3,)  # the quantizer writes only a part of these
+
+    @classmethod
+    def files_in(cls, folder: Path) -> dict[str, Path]:
+        paths = _quantizer_files(folder, "bin")
+        return {path.stem: path for path in paths if not _BOARD_FILE.fullmatch(path.name)}
+
+    def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
+        # What a Softmax writes has no position, so its steps mean nothing.
+        unrounded = downstream_of("Softmax", self.files)
+        dumped = [blob for blob in wanted if blob in self.paths and blob not in unrounded]
+        floats = BuiltIn(self.files).run(inputs, dumped)
+        known, blobs = self._positions(), {}
+        for blob, exact in floats.items():
+            if exact.ndim not in self.unreadable_ranks:
+                steps = self._steps(blob, exact.shape)
+                position = known[blob] if blob in known else _likeliest_position(steps, exact)
+                blobs[blob] = _real_values(steps, position, exact)
+        if guessed := [blob for blob in blobs if blob not in known]:
+            self.notes.append(
+                f"The positions of {len(guessed)} blobs, such as {guessed[0]!r}, were chosen to "
+                "fit the float values, which would hide a wrong power of two. Put the quantizer's "
+                f"quantize_info.txt into {self.folder} to use its own."
+            )
+        return blobs
+
+    def _steps(self, blob: str, shape: tuple[int, ...]) -> Array:
+        steps = self._bytes(blob, shape)
+        if len(shape) != 4 or not self._is_channels_last(blob):
+            return steps.reshape(shape)
+        return np.moveaxis(steps.reshape(shape[0], *shape[2:], shape[1]), 3, 1)
+
+    def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
+        return _read_steps(self.paths[blob], blob, shape)
+
+    def _is_channels_last(self, blob: str) -> bool:
+        return True
+
+    def _positions(self) -> dict[str, int]:
+        """The positions that the quantizer wrote down, by blob."""
+        places = [self.folder, self.folder / "quantize_results"]
+        if self.folder.name == "dump_gpu":
+            places.append(self.folder.parent / "quantize_results")
+        path = next(filter(Path.is_file, (place / "quantize_info.txt" for place in places)), None)
+        rows = read_positions(path) if path else {}
+        # A row has a position for each bottom, and then the top's. A rounding node has one bottom.
+        bottoms = {layer.name: len(layer.bottom) for layer in self.files.structure.message.layer}
+        found = {}
+        for blob, layers in self._layers.items():
+            for layer in (*layers, f"{blob}_fixed"):
+                if len(row := rows.get(layer, [])) > bottoms.get(layer, 1):
+                    found[blob] = row[bottoms.get(layer, 1)]
+        return found
+
+
+class BoardDumps(StepDumps):
+    """INT8 steps from a board, with ``XLNX_ENABLE_DUMP=1``. Each sample has its own file."""
+
+    unreadable_ranks = ()
+
+    @classmethod
+    def files_in(cls, folder: Path) -> dict[str, Path]:
+        # The user may name any level of dump/SUBGRAPH/{input,internal,output}/.
+        paths = (
+            path for depth in range(4) for path in sorted(folder.glob("*/" * depth + "0.*.bin"))
+        )
+        return {name[1]: path for path in paths if (name := _BOARD_FILE.fullmatch(path.name))}
+
+    def names_for(self, blob: str, layer: str) -> list[str]:
+        names = super().names_for(blob, layer)
+        return [re.sub(r"\W", "_", name, flags=re.ASCII) for name in names]
+
+    def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
+        first = self.paths[blob]
+        paths = (first.with_name(f"{n}{first.name[1:]}") for n in range(shape[0]))
+        return np.concatenate([_read_steps(path, blob, shape[1:]) for path in paths])
+
+    def _is_channels_last(self, blob: str) -> bool:
+        return blob not in downstream_of("Permute", self.files)  # it lays out what it writes
+
+
+def _quantizer_files(folder: Path, ending: str) -> list[Path]:
+    return sorted(folder.glob(f"dump_gpu/*.{ending}")) or sorted(folder.glob(f"*.{ending}"))
+
+
+def _has_shape(path: Path) -> bool:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(6) == "shape:"
+    except (OSError, ValueError):
+        return False
+
+
+def _dumping_layers(files: Files) -> dict[str, list[str]]:
+    """For each blob, the layers whose dumps hold it. In-place layers all show the final value."""
+    found: dict[str, list[str]] = {name: [name] for name in files.structure.inputs}
+    kinds: dict[str, str] = {}
+    pair = ("Scale", "BatchNorm")
+    for layer in files.structure.message.layer:
+        for number, top in enumerate(layer.top):
+            names = found.setdefault(top, [])
+            source = layer.bottom[0] if layer.bottom else top
+            is_folded = layer.type == "BatchNorm" or (layer.type, kinds.get(source)) == pair
+            if is_folded and source != top:  # the layer before it now writes this blob
+                names += found.pop(source, [])
+            names += [] if number else [layer.name]
+            kinds[top] = layer.type
+    return found
+
+
+def downstream_of(kind: str, files: Files) -> set[str]:
+    blobs: set[str] = set()
+    for layer in files.structure.message.layer:
+        if layer.type == kind or blobs.intersection(layer.bottom):
+            blobs.update(layer.top)
+    return blobs
+
+
+def _read_steps(path: Path, blob: str, shape: tuple[int, ...]) -> Array:
+    try:
+        steps = np.fromfile(path, np.int8)
+    except OSError as error:
+        raise VerificationError(f"Cannot read {path}: {error.strerror}.") from None
+    if steps.size != math.prod(shape):
+        raise VerificationError(
+            f"{path} has {steps.size} bytes, but {blob!r} has {math.prod(shape)} values. "
+            "Give the sample with the batch size of the dump, or copy the file again."
+        )
+    return steps
+
+
+def read_positions(path: Path) -> dict[str, list[int]]:
+    """Each line has an index, a layer, and then pairs of a bit width and a position."""
+    try:
+        rows = map(str.split, path.read_text(encoding="utf-8-sig").splitlines())
+        return {layer: list(map(int, numbers[1::2])) for _, layer, *numbers in filter(None, rows)}
+    except (OSError, ValueError):
+        raise VerificationError(f"{path} is not as the quantizer wrote it. Remove it.") from None
+
+
+def _likeliest_position(steps: Array, exact: Array) -> int:
+    sizes = np.abs(steps.astype(np.float64))
+    telling = (sizes >= max(sizes.max() / 8, 1)) & (exact != 0) & np.isfinite(exact)
+    if not telling.any():
+        return 0
+    return round(float(np.median(np.log2(sizes[telling] / np.abs(exact[telling])))))
+
+
+def _real_values(steps: Array, position: int, exact: Array) -> Array:
+    step = 2.0 ** -min(position, 126)  # a blob of zeros has the position 32767
+    # A blob before its rounding node is not saturated, so its large values wrap around.
+    wrapped = (np.abs(exact) > 120 * step) & (steps > -128) & (steps < 127)
+    turns = np.where(wrapped, np.round((exact / step - steps) / 256), 0)
+    values: Array = ((steps + 256 * turns) * step).astype(np.float32)
+    return values
