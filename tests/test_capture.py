@@ -11,7 +11,7 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.capture import Program, Rp
-from pytorch_to_caffe.convert.extend import rules_with
+from pytorch_to_caffe.convert.extend import conversions_with
 
 from .support import Net, as_module, assert_right, refusal, vary_norms
 
@@ -20,7 +20,7 @@ RELU, LINEAR = F.relu, F.linear
 
 
 def traced(model, args, kwargs=None, **options):
-    program = Program(as_module(model), args, kwargs, rules_with(None), **options)
+    program = Program(as_module(model), args, kwargs, conversions_with(None), **options)
     with program.captured() as trace:
         return program, trace
 
@@ -59,6 +59,19 @@ def test_a_tensor_subclass_keeps_its_class():
     (got,) = result._program.run([-X])
     assert type(got) is torch.Tensor
     torch.testing.assert_close(got, model.fc(-X).relu() * 6 + 1)
+
+
+def test_a_function_mode_that_compares_by_identity_is_refused():
+    class Doubles(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            return result * 2 if function is F.gelu else result
+
+    def forward(x):
+        with Doubles():
+            return F.gelu(x)
+
+    assert "compare functions with ==" in str(refusal(forward, X))
 
 
 def test_asking_about_the_export_is_refused_where_it_matters():
@@ -122,6 +135,8 @@ def test_a_gradient_in_forward_is_refused():
     calls = [blocker.origin.call for blocker in refusal(force, X).blockers]
     assert calls == ["torch.autograd.grad", "torch.lgamma"]
     assert "computes a gradient" in str(refusal(lambda x: x.sum().backward(), X))
+    jacobian = torch.autograd.functional.jacobian  # it takes a missing graph for a zero gradient
+    assert "computes a gradient" in str(refusal(lambda x: x + jacobian(torch.sin, x).sum(), X))
     assert "computes a gradient" in str(refusal(torch.func.grad(lambda x: x.sin().sum()), X))
 
 
@@ -177,6 +192,35 @@ def test_says_which_weights_were_read():
     assert "body.weight" not in traced(model, X, stop_at=["unused"])[0].weights_read
 
 
+class Block(nn.Module):
+    act = nn.SiLU()
+
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(6, 6)
+        self.shared = self.act
+
+    def forward(self, x):
+        return self.shared(self.fc(x))
+
+
+def test_a_shared_module_is_charged_to_the_block_that_calls_it():
+    tanh = nn.Tanh()
+    model = nn.Sequential(Block(), tanh, Block(), tanh, Block())
+    result = p2c.trans_net(model, X)
+    paths = ["0.fc", "0.shared", "1", "2.fc", "2.shared", "3", "4.fc", "4.shared"]
+    assert list(result.name_map) == paths
+    layers = {row.path: len(row.layers) for row in result.report().modules}
+    assert layers["0"] == layers["2"] == layers["4"] and layers["1"] == layers["3"] == 1
+
+
+@pytest.mark.parametrize(("stop_at", "depths"), [("2.shared", [3]), ("*.shared", [1, 3])])
+def test_a_shared_module_stops_only_under_the_given_path(stop_at, depths):
+    model = nn.Sequential(Block(), nn.Tanh(), Block())
+    result = assert_right(model, X, stop_at=[stop_at])
+    torch.testing.assert_close(result._program.run([X]), [model[:n](X) for n in depths])
+
+
 def detector():
     def forward(m, x):
         return torch.cat([branch(x) for branch in [*m.boxes, *m.classes]], 1).nonzero()
@@ -210,6 +254,7 @@ def test_a_pattern_must_match_a_module_that_runs():
         (lambda x: x.view(1, -1).softmax(1).view_as(x), 1, "torch.view"),
         (lambda x: x.view(1, 2, 3) + 1, 1, "torch.view"),
         (lambda x: x + torch.arange(len(x))[:, None], 1, "Tensor.__add__"),
+        (lambda x: x * (2 if len(x) > 4 else 3), 1, "Tensor.__mul__"),
         (lambda x: x.roll(1), 1, "the model"),
         (lambda x: x.relu() if len(x) > 1 else x.tanh(), 2, "torch.relu"),
         (lambda x: x.view(len(x), 2, 3)[:, 1:].reshape(len(x), -1).softmax(1), 1, None),

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import queue
+import random
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -77,6 +78,11 @@ def in_an_array(m, x):
     return x * torch.from_numpy(m.kept)
 
 
+def through_numpy(m, x):
+    m.kept.numpy()[:] *= 2
+    return x * m.kept
+
+
 def tensor_counter(m, x):
     m.kept += 1
     return x * (m.kept > 1000)
@@ -114,11 +120,13 @@ class Slotted:
         (in_an_object, lambda: types.SimpleNamespace(value=0)),
         (in_an_object, Slotted),
         (in_an_array, lambda: np.ones(6, np.float32)),
+        (through_numpy, lambda: torch.ones(6)),
         (tensor_counter, lambda: torch.zeros(())),
         (half_refilled, lambda: torch.zeros(2, 6)),
         (first_input, lambda: None),
         (lambda m, x: x * count(m), lambda: None),
         (lambda m, x: x * 2 if count(m) > 500 else x + 1, lambda: None),
+        (lambda m, x: x * 2 if count(m) == 7 else x + 1, lambda: None),
         (lambda m, x: x * 2 if count(m) % 30 == 0 else x + 1, lambda: None),
     ],
 )
@@ -150,8 +158,9 @@ def test_state_outside_the_model():
         CALLS += 1
         return x * min(CALLS, 5)
 
-    previous, numbers = 0, itertools.count(1)
-    for model in (Counted(), in_a_closure, in_a_global, lambda x: x * next(numbers)):
+    previous, numbers, generator = 0, itertools.count(1), random.Random(0)
+    hidden = [lambda x: x * next(numbers), lambda x: x * generator.random()]
+    for model in (Counted(), in_a_closure, in_a_global, *hidden):
         assert codes(refusal(model, X)) == [Code.STATE]
     assert (Counted.calls, previous, CALLS) == (0, 0, 0)
 
@@ -246,6 +255,16 @@ def changed_in_a_thread(x):
 def test_work_in_another_thread_is_refused(function):
     (blocker,) = refusal(function, X).blockers
     assert "another thread" in blocker.reason and blocker.origin.file == __file__
+
+
+def test_a_buffer_that_another_thread_fills_is_refused_and_restored():
+    def forward(m, x):
+        in_a_pool(lambda: m.buffer.copy_(x.flip(-1)))
+        return x + m.buffer
+
+    model = Net(forward, buffer=torch.zeros(1, 6))
+    assert "another thread" in str(refusal(model, X))
+    assert not model.buffer.any()
 
 
 def test_work_in_a_thread_that_was_already_waiting_is_refused():

@@ -48,6 +48,6 @@ class Frontend:
     @contextmanager
     def converted(self, zero_weights: bool = False) -> Iterator[Converted]:
         """Capture one pass and convert it. Copy the graph's weights before the block ends."""
-        with self.program.captured(hollow=zero_weights) as trace:
+        with self.program.captured(zero_weights=zero_weights) as trace:
             example = self.program.example.tensors
             yield Converted(trace, *convert(trace, self._conversions, example, self._preprocess))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from .tracer import Pass, Tracer
 
 _SIZE_PARAMETERS = frozenset({"size", "sizes", "shape", "N"})  # the result's shape shows these
 _PICKS_SAMPLES = ("aten::index", "aten::take", "aten::embedding")
+_FEW_ELEMENTS = 2**20
 _TOLERANCE = 0.02  # kernels round differently at other sizes; mixed samples differ far more
 
 
@@ -44,7 +46,9 @@ def what_fixes_batch(tracer: Tracer, exported: list[Any] | None) -> Origin | Non
         return THE_MODEL
     if exported is not None and outline(first.trace.live_nodes()) != exported:
         return THE_MODEL
-    for size in sorted({1, batch + 3} - {batch}):
+    elements = sum(math.prod(s.shape) for node in first.trace.nodes for s in node.results)
+    larger = batch + (7 if elements < _FEW_ELEMENTS else 1)  # further shows more, but takes longer
+    for size in sorted({1, larger} - {batch}):
         try:
             second = tracer.record([_resized(tensor, size) for tensor in inputs])
         except Exception:  # as x.view(1, -1) does

@@ -15,7 +15,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..diagnostics import Cause
 from . import refusals
 from .encoder import with_fast_path_values
 from .opaque_calls import hand_over
@@ -209,6 +208,9 @@ def _bulk_escape(call: str, raw: Raw, tensor: Tensor, /, *args: Any, **kwargs: A
             recorder.block(refusals.ESCAPE)
         with plain_tensors():
             recorder.state.note_read([tensor])
+            if call != "Tensor.tolist":  # the others let code outside PyTorch write to it
+                with recorder.suspended():
+                    recorder.memory.before_unseen_write(tensor)
         return raw(tensor, *args, **kwargs)
 
 
@@ -262,7 +264,7 @@ def _use_thread(raw: Raw, /, *args: Any, **kwargs: Any) -> Any:
     if recorder is not None and not recorder.in_kernel:
         with recorder.suspended(), recorder.scope.in_call(raw.__qualname__):
             recorder.used_threads = recorder.used_threads or recorder.scope.origin("thread")
-            recorder.memory.show_to_threads()
+            recorder.memory.show_to_threads(recorder.state.save_tensors())
     return raw(*args, **kwargs)
 
 
@@ -279,7 +281,7 @@ def _is_fast_path_enabled(raw: Raw) -> bool:
     if asker.f_code is not torch.nn.MultiheadAttention.forward.__code__ or any(
         asker.f_locals[mask] is not None for mask in ("attn_mask", "key_padding_mask")
     ):
-        _note_untrue_answer(recorder, "the fast path", refusals.FAST_PATH)
+        recorder.note_untrue_answer("the fast path", refusals.FAST_PATH)
     return False
 
 
@@ -296,7 +298,7 @@ def _is_recording(question: str, raw: Raw) -> bool:
     if recorder is None or question not in asker.f_code.co_names:
         return bool(raw())
     if not _keeps_its_values(asker):
-        _note_untrue_answer(recorder, f"torch.compiler.{question}", refusals.ASKS_IF_EXPORTED)
+        recorder.note_untrue_answer(f"torch.compiler.{question}", refusals.ASKS_IF_EXPORTED)
     return True
 
 
@@ -307,9 +309,3 @@ def _keeps_its_values(asker: types.FrameType) -> bool:
         caller = caller.f_back
     packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in (asker, caller)}
     return packages <= _SAME_WHEN_COMPILED
-
-
-def _note_untrue_answer(recorder: Recorder, call: str, cause: Cause) -> None:
-    if recorder.untrue_answer is None:
-        with recorder.scope.in_call(call):
-            recorder.untrue_answer = cause.at(recorder.scope.origin("question"))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -111,6 +111,11 @@ class Memory:
             self._before_state_write(tensor)
         storage.readers, storage.blank, storage.shown = [], False, None
 
+    def before_unseen_write(self, tensor: torch.Tensor) -> None:
+        """Prepare for code outside PyTorch, which may change a tensor that the model keeps."""
+        if has_storage(tensor) and self._storage(tensor, predates_pass=True).predates_pass:
+            self.before_write(tensor)
+
     def write(self, tensor: torch.Tensor, value: Symbol | Constant) -> None:
         """Note that ``tensor`` is about to hold ``value``."""
         storage, layout = self._storage(tensor, predates_pass=True), Layout.of(tensor)
@@ -150,9 +155,10 @@ class Memory:
         """Whether anything still refers to an activation."""
         return bool(self._computed)
 
-    def show_to_threads(self) -> None:
-        """Copy the live activations, to notice if another thread changes one in place."""
-        for raw in self._live():
+    def show_to_threads(self, buffers: Sequence[torch.Tensor]) -> None:
+        """Copy the live activations and ``buffers``, to notice if another thread changes one."""
+        self.meet(buffers)
+        for raw in [*self._live(), *(tensor.untyped_storage() for tensor in buffers)]:
             if (storage := self._storages[id(raw)]).shown is None:
                 storage.shown = as_bytes(raw).clone()
 

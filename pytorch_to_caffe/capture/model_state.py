@@ -52,15 +52,20 @@ class ModelState:
     def note_read(self, tensors: Iterable[Tensor]) -> None:
         self.read_aside.update(id(t.untyped_storage()) for t in tensors if has_storage(t))
 
-    def save_tensors(self, also: Iterable[torch.UntypedStorage] = ()) -> None:
-        """Prepare for a pass that nothing watches: copy what it is likely to write in place."""
-        for tensor, data in self._snapshot.tensors:
-            storage = data.untyped_storage()
-            small = storage.nbytes() <= _SMALL_BYTES and not data.is_meta
-            if small and not isinstance(tensor, nn.Parameter):
-                self._save(storage)
-        for storage in also:
+    def save_tensors(self, also: Iterable[torch.UntypedStorage] = ()) -> list[Tensor]:
+        """Prepare for code that nothing watches, by copying what it is likely to write in place.
+
+        That is ``also``, and the small tensors other than parameters, which are returned.
+        """
+        buffers = [
+            data
+            for tensor, data in self._snapshot.tensors
+            if not isinstance(tensor, nn.Parameter) and not data.is_meta
+            if data.untyped_storage().nbytes() <= _SMALL_BYTES
+        ]
+        for storage in [*also, *(data.untyped_storage() for data in buffers)]:
             self._save(storage)
+        return buffers
 
     def tensors_changed(self) -> bool:
         """Whether the model wrote, replaced or stored any tensor."""

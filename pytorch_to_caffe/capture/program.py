@@ -64,7 +64,6 @@ class Program:
         inputs: Sequence[Tensor] | None = None,
         observer: Observer | None = None,
         zero_weights: bool = False,
-        hollow: bool = False,
     ) -> Iterator[Trace]:
         """Trace one pass. The trace refers to the model's weights, so use it inside the block.
 
@@ -72,17 +71,16 @@ class Program:
         With ``zero_weights``, matrices that would need a float32 copy are zeros of no size.
         """
         tensors = inputs or self.example.tensors
-        with self._borrowed(zero_weights or hollow) as state:
+        with self._borrowed(zero_weights) as state:
             with self._tracer(state, observer) as tracer:
-                trace = (
-                    tracer.record(tensors).trace
-                    if observer
-                    else self._checked(tracer, state, tensors)
-                )
-                if observer is None and inputs is None:
-                    live = trace.live_nodes()
-                    self._outline = batch.outline(live)
-                    self.weights_read = weights_read(self.modules, trace, live, state.read_aside)
+                if observer:
+                    trace = tracer.record(tensors).trace
+                else:
+                    trace = self._checked(tracer, state, tensors)
+            if observer is None and inputs is None:
+                live = trace.live_nodes()
+                self._outline = batch.outline(live)
+                self.weights_read = weights_read(self.modules, trace, live, state.read_aside)
             yield trace
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import random
 import sys
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -22,6 +23,7 @@ _MAX_OBJECTS = 20_000  # besides modules; a model may point to its trainer and i
 _MAX_ARRAY_BYTES = 2**20
 _CLOSED_PACKAGES = sys.stdlib_module_names | {"torch", "numpy", __name__.partition(".")[0]}
 _OPEN_PACKAGES = {"types", "argparse", "collections"}  # their objects only hold the user's data
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _CALLED_UNNAMED = (
     *("forward", "__call__", "__torch_function__", "__getattr__", "__getitem__", "__setitem__"),
     *("__next__", "__iter__", "__iadd__", "__enter__", "__exit__"),
@@ -51,8 +53,8 @@ class Reachable:
         self.modules: list[nn.Module] = []
         self.functions: list[Any] = []
         self.names: set[str] = set(_CALLED_UNNAMED)
-        self.has_iterator = False
-        """An iterator's position cannot be seen from outside."""
+        self.has_hidden_state = False
+        """Whether there is an iterator or a random generator, whose changes cannot be seen."""
         self._through_code = through_code
         self._queue = deque(roots)
         self._unnamed: defaultdict[str, list[Any]] = defaultdict(list)
@@ -100,7 +102,8 @@ class Reachable:
         if issubclass(kind, (dict, list, deque, tuple)):
             items = dict.values(item) if issubclass(kind, dict) else item
             self._queue.extend(list(islice(items, _MAX_ITEMS)))
-        self.has_iterator |= hasattr(kind, "__next__") and not hasattr(kind, "fileno")
+        iterates = hasattr(kind, "__next__") and not hasattr(kind, "fileno")
+        self.has_hidden_state |= iterates or issubclass(kind, _GENERATORS)
         if _is_open(kind.__module__) or kind.__module__ in _OPEN_PACKAGES:
             self._queue.append(kind)
             if kind.__dictoffset__:

@@ -72,6 +72,8 @@ class Recorder(DispatchMode):
             self.met_subclass = True
             if has_own_kernels(kind):
                 self.give_up(refusals.OWN_KERNELS)
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            self.note_untrue_answer("torch.enable_grad", refusals.GRADIENT)  # autograd is bypassed
         if op.name in traits.FILLS:
             self.memory.forget_left_over(args[0])
         if traits.ignores_values(op):
@@ -105,6 +107,12 @@ class Recorder(DispatchMode):
     def block(self, cause: Cause) -> None:
         with self.calling("operator") as origin:
             self.trace.blockers.append(cause.at(origin))
+
+    def note_untrue_answer(self, call: str, cause: Cause) -> None:
+        """Note that PyTorch behaves differently here only because this is an export."""
+        if self.untrue_answer is None:
+            with self.scope.in_call(call):
+                self.untrue_answer = cause.at(self.scope.origin("question"))
 
     def notice_outside_work(self, tensors: list[Tensor], only_viewed: bool = False) -> None:
         if any(map(self.memory.is_foreign_alias, tensors)):

@@ -18,8 +18,6 @@ import torch
 from ..diagnostics import Origin
 from .torch_private import registered_children
 
-SHARED = False
-
 _LIBRARIES = tuple(
     Path(file).resolve().parent for file in (torch.__file__, str(Path(__file__).parent))
 )
@@ -73,7 +71,7 @@ class Scope:
     def _path_of(self, module: torch.nn.Module) -> str:
         """Choose the path of a shared module that lies in the block which is calling it."""
         paths = self._paths[id(module)]
-        if len(paths) == 1 or not SHARED:
+        if len(paths) == 1:
             return paths[0]
         for block in filter(None, [self.path, *enclosing(self.path)]):
             if inside := [path for path in paths if path.startswith(f"{block}.")]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import operator
 import types
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,9 @@ from .reachable import ATOMS, Names, Reachable
 from .torch_private import has_storage, plain_tensors
 
 Contents = dict[Any, Any]
-Counts = dict[tuple[int, Any], float]
+Place = tuple[int, Any]  # a holder's id, and a key in it
 
 _MISSING = object()
-_MANY_CALLS = 2_520_000  # past any warm-up, and a multiple of every usual period
-_MANY_ITEMS = 64
 
 
 class Snapshot:
@@ -55,30 +52,19 @@ class Snapshot:
     def size(self) -> int:
         return sum(len(contents) for _, contents in self._held)
 
-    def counts(self, is_activation: Callable[[Tensor], bool]) -> Counts:
-        """Measure all that could count calls: numbers, one-element tensors and lists' lengths."""
-        found: Counts = {}
+    def items(self) -> Iterator[tuple[Place, Any]]:
+        """Yield each value that was held, with its place."""
         for holder, contents in self._held:
-            for key, value in contents.items():
-                kind = type(value)
-                if kind in (list, deque):
-                    found[_identity(holder), key] = len(value)
-                elif (kind is not bool and issubclass(kind, Real)) or (
-                    issubclass(kind, Tensor) and _is_number(value) and not is_activation(value)
-                ):
-                    found[_identity(holder), key] = value.item() if hasattr(kind, "item") else value
-        return found
+            identity = _identity(holder)
+            yield from (((identity, key), value) for key, value in contents.items())
 
-    def skip_ahead(self, earlier: Counts, now: Counts) -> bool:
-        """Move whatever counts calls to where many more calls would take it. Say if any does."""
-        steps = {place: n - earlier.get(place, n) for place, n in now.items()}
-        steps = {place: step for place, step in steps.items() if abs(step) > 0}
+    def put(self, values: Mapping[Place, Any]) -> None:
+        """Change the model's objects, so that these places hold these values."""
+        owners = {owner for owner, _ in values}
         for holder, contents in self._held:
-            moving = [key for key in contents if (_identity(holder), key) in steps]
-            ahead = {key: _ahead(contents[key], steps[_identity(holder), key]) for key in moving}
-            if any(ahead[key] is not contents[key] for key in moving):
-                _write(holder, _read(holder) | ahead)
-        return bool(steps)
+            if (identity := _identity(holder)) in owners:
+                new = {key: values[identity, key] for key in contents if (identity, key) in values}
+                _write(holder, _read(holder) | new)
 
     def _changed_holders(self) -> list[tuple[Any, Contents]]:
         changed = [(holder, old) for holder, old in self._held if _has_changed(holder, old)]
@@ -95,21 +81,8 @@ def _same_memory(first: Tensor, second: Tensor) -> bool:
     return first.dtype == second.dtype and first.device == second.device and first.is_set_to(second)
 
 
-def _is_number(tensor: Tensor) -> bool:
-    counts = tensor.dtype in (torch.int32, torch.int64, torch.float32, torch.float64)
-    return counts and has_storage(tensor) and not tensor.is_meta and tensor.numel() == 1
-
-
 def _identity(holder: Any) -> int:
     return id(holder.owner if type(holder) is Names else holder)
-
-
-def _ahead(value: Any, step: float) -> Any:
-    if isinstance(value, (list, deque)):
-        value.extend(list(value)[-int(step) :] * _MANY_ITEMS if step > 0 else [])
-        return value
-    far = _MANY_CALLS - 1 if step > 0 else 1 - _MANY_CALLS
-    return torch.full_like(value, far) if isinstance(value, Tensor) else value * 0 + far
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -6,6 +6,7 @@ The first pass only collects signs. The model runs again only if there is one.
 from __future__ import annotations
 
 import random
+import types
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,14 +15,13 @@ import numpy as np
 from torch import Tensor
 
 from ..diagnostics import THE_MODEL, Blocker, Origin
-from . import refusals
+from . import counters, refusals
 from .comparison import Comparison, relative_error
 from .interception import wrapped_names
 from .interpreter import finish
 from .model_state import ModelState
 from .probes import other_inputs, telling_inputs
 from .snapshot import Snapshot
-from .torch_private import plain_tensors
 from .trace import Trace
 from .tracer import Pass, Tracer
 
@@ -49,7 +49,6 @@ class Suspicions:
         ]
         if not any(suspected for suspected, _ in tests):
             return []
-        self._asked_at = recorder.untrue_answer
         wanted = self._after = self._snapshot()
         try:
             for suspected, test in tests:
@@ -71,7 +70,7 @@ class Suspicions:
             or self._memory.met_others_than(known)
             or self._state.writes > self._writes
             or self._tracer.recorder.used_threads is not None
-            or self._before.found.has_iterator
+            or self._before.found.has_hidden_state
             or next(self._before.changes(), None) is not None
             or _random_state() != self._random_state
         )
@@ -79,9 +78,9 @@ class Suspicions:
     def _may_compare_functions(self) -> bool:
         """``is`` tells a wrapper from its function, if the model has both."""
         found = self._before.found
-        return self._tracer.recorder.met_subclass or not found.names.isdisjoint(
-            wrapped_names(found.functions)
-        )
+        own = (f.__name__ for f in found.functions if type(f) is types.FunctionType)
+        is_handed_functions = self._tracer.recorder.met_subclass or "__torch_function__" in own
+        return is_handed_functions or not found.names.isdisjoint(wrapped_names(found.functions))
 
     def _later_calls(self, first: Pass) -> Blocker | None:
         """Trace on with other inputs. Each trace must be the same as the one before."""
@@ -95,9 +94,7 @@ class Suspicions:
             if recorder.used_threads and self._memory.outsiders > outsiders:
                 origin = origin or recorder.used_threads
             if origin and recorder.used_threads:
-                reported = any(
-                    b.reason == refusals.OTHER_THREAD.reason for b in first.trace.blockers
-                )
+                reported = _is_reported(refusals.OTHER_THREAD.reason, first.trace)
                 return None if reported else refusals.OTHER_THREAD.at(recorder.used_threads)
             if origin:
                 return refusals.STATE.at(origin)
@@ -105,14 +102,13 @@ class Suspicions:
         return None
 
     def _later_traces(self, first: Trace) -> Iterator[tuple[Trace | None, bool]]:
-        """Yield the next calls' traces, and then two from far ahead. None is a call that failed."""
+        """Yield the next calls' traces, then some from far ahead. None is a call that failed."""
         # Values that Python has seen would make other inputs differ, for a reason that is known.
         choices = [self._inputs]
         if not first.blockers and not first.kept_branches:
             choices.insert(0, other_inputs(self._inputs))
         earlier = self._after
-        with plain_tensors():
-            counts = earlier.counts(self._memory.is_activation)
+        counts = counters.counts(earlier, self._memory.is_activation)
         for _ in range(_MAX_DELAY):
             held = self._activations_in(earlier)
             while (trace := self._trace(choices[0])) is None and len(choices) > 1:
@@ -122,11 +118,10 @@ class Suspicions:
             if now.size > earlier.size or self._activations_in(now) <= held:
                 break  # no queue of a fixed length is filling up
             earlier = now
-        with plain_tensors():
-            counting = now.skip_ahead(counts, now.counts(self._memory.is_activation))
-        for _ in range(2 if counting else 0):
-            if trace := self._trace(choices[0]):  # the made-up counts may be impossible ones
-                yield trace, False
+        for _ in counters.skips(now, counts, counters.counts(now, self._memory.is_activation)):
+            for _ in range(2):  # a count may be read before or after it goes up
+                if trace := self._trace(choices[0]):  # the made-up counts may be impossible ones
+                    yield trace, False
 
     def _activations_in(self, snapshot: Snapshot) -> int:
         return sum(self._memory.is_activation(data) for _, data in snapshot.tensors)
@@ -145,7 +140,9 @@ class Suspicions:
 
     def _as_the_user_runs_it(self, first: Pass) -> Blocker | None:
         """Other answers rightly give other operators, so here only the values can be compared."""
-        assert self._asked_at is not None
+        blocker = self._tracer.recorder.untrue_answer
+        if blocker is None or _is_reported(blocker.reason, first.trace):
+            return None
         self._state.save_tensors()
         choices = [self._inputs]
         if not first.trace.kept_branches:
@@ -154,11 +151,11 @@ class Suspicions:
             try:
                 is_example = all(a is b for a, b in zip(inputs, self._inputs, strict=True))
                 traced = first if is_example else self._tracer.record(inputs)
-                return None if self._agrees(traced, inputs) else self._asked_at
+                return None if self._agrees(traced, inputs) else blocker
             except Exception as error:
                 failure = f"{type(error).__name__}: {error}"
         first.trace.warnings.append(
-            f"{self._asked_at.origin} tells the model that it is being exported. Otherwise the "
+            f"{blocker.origin} tells the model that it is being exported. Otherwise the "
             f"model fails ({failure}), so the two ways could not be compared."
         )
         return None
@@ -171,6 +168,10 @@ class Suspicions:
         # Untrained weights can amplify rounding. The response to a tiny change shows how much.
         nudged = [t * (1 + 1e-6) if t.is_floating_point() else t for t in inputs]
         return error < 10 * relative_error(self._tracer.forward.run(nudged), expected)
+
+
+def _is_reported(reason: str, trace: Trace) -> bool:
+    return any(blocker.reason is reason for blocker in trace.blockers)
 
 
 def _new_finding(first: Trace, later: Trace) -> Origin | None:
