@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from .data.loading import Data
     from .data.preprocess import Preprocess
     from .targets import Target
 
@@ -74,6 +75,15 @@ class Options:
         "--substitute",
         metavar="NAME",
         repeated=True,
+    )
+    calibration: Data | None = option(
+        None,
+        "photographs or tensors like those that the chip will see, to fit and to calibrate on",
+        "--calibration",
+        metavar="PATH",
+    )
+    tune_int8: bool = option(
+        False, "choose weights that lose less in the chip's INT8; needs calibration", "--tune-int8"
     )
 
 
