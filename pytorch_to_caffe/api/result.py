@@ -162,7 +162,7 @@ class Export:
                 Path(paths[0]), Path(paths[1]), self._emitted.schema if own_layers else None
             )
             if files is None:
-                self.save(saved.prototxt, None if dumps else saved.caffemodel)
+                self.save(saved.prototxt, saved.caffemodel)
             else:
                 saved.read()  # real Caffe would run a file that lacks weights
             result = verify(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import copy
-import json
 import math
 import os
 import tempfile
@@ -18,8 +17,10 @@ from caffe_proto import Array
 
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
+from .bundle import arch_json
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
+from .target import Dpu
 
 # The DPU multiplies and shifts where an average pool divides. The quantizer copies that.
 POOL_FACTORS = {3: 63 / 64, 5: 250 / 256, 6: 252 / 256, 7: 1029 / 1024, 14: 4116 / 4096}
@@ -86,7 +87,8 @@ class Vitis(Runtime):
         if not COMPILER.path:
             return [f"The net was not compiled, because {COMPILER.absence}."]
         folder = quantized.folder
-        (folder / "arch.json").write_text(json.dumps({"target": "DPUCZDX8G_ISA0_B4096_MAX"}))
+        target = self.files.target if isinstance(self.files.target, Dpu) else Dpu()
+        (folder / "arch.json").write_text(arch_json(target))
         prototxt, caffemodel = (str(path.relative_to(folder)) for path in quantized.deploy_files)
         flags = "--arch arch.json --output_dir compiled --net_name net"
         arguments = ["--prototxt", prototxt, "--caffemodel", caffemodel, *flags.split()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ...emit import NameRules
 from ...ir import Graph, Node, Pass, ops
@@ -13,6 +14,9 @@ from .. import chips
 from ..chips import ROTATION
 from ..target import Target
 from .rules import RULES
+
+if TYPE_CHECKING:
+    from ...runtimes.tooling import Tooling
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Nnie(Target):
     input_ranks = (2, 3, 4)
     max_outputs = 16
     always_copies_batch = True
+
+    def tooling(self) -> Tooling:
+        from .tooling import TOOLING
+
+        return TOOLING
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *chips.RULES]
