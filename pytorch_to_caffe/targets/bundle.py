@@ -1,0 +1,91 @@
+"""What a target adds to a deployment's folder, so that the vendor's tool needs nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from caffe_proto import Array, Net
+
+from ..data.samples import Samples
+from ..ir import Graph, Shape
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """A net is fed ``(pixels - mean) * scale``, for pixels from 0 to 255."""
+
+    mean: tuple[float, ...]
+    scale: tuple[float, ...]
+    """``mean`` and ``scale`` have one number per channel, in ``order``."""
+    order: str
+    """RGB or BGR. It means nothing for one channel."""
+
+    def in_order(self, order: str) -> Normalization:
+        """Give the same numbers, for a net that takes its channels in this order."""
+        step = 1 if order == self.order else -1
+        return Normalization(self.mean[::step], self.scale[::step], order)
+
+
+@dataclass(frozen=True, eq=False)
+class BundledNet:
+    """One net of a deployment. ``STEM.prototxt`` and ``STEM.caffemodel`` are written already."""
+
+    stem: str
+    """Only ASCII letters, digits and underscores."""
+    net: Net
+    graph: Graph
+    """The same net, with the names of its files. Leave both unchanged."""
+    takes_model_input: bool
+    """Its first input is the model's first, and no result of earlier steps."""
+    normalization: Normalization | None = None
+    """If it has one input and that is a picture: the answer of ``Bundler.normalization``."""
+    photographs: Samples | None = None
+    """The calibration data, if it is photographs and there is a ``normalization``."""
+    tensors: Callable[[], list[Array]] | None = None
+    """Computes what the calibration data feeds it: for each input, ``(count, *shape)``.
+
+    None without calibration data. The arrays are mapped from disk.
+    """
+
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        return {blob.name: blob.shape for blob in self.graph.inputs}
+
+    @property
+    def outputs(self) -> dict[str, Shape]:
+        return {blob.name: blob.shape for blob in self.graph.outputs}
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a bundler tells the user."""
+
+    readme: list[str] = field(default_factory=list)
+    """Lines of Markdown that give the next commands."""
+    warnings: list[str] = field(default_factory=list)
+    """What is still missing before the vendor's tool can run."""
+
+
+class Bundler:
+    """Writes a vendor's files. This one writes none, and leaves all preprocessing to the net."""
+
+    chip_normalizes: bool = False
+    """The chip applies the normalization itself, so a program on the board feeds it pixels."""
+    most_tensors: int = 50
+    """How many calibration samples ``BundledNet.tensors`` holds at most."""
+    layout: str = "NCHW"
+    """The order of a map's axes in the chip's own buffers."""
+
+    def normalization(self, wanted: Normalization) -> Normalization | None:
+        """Choose the part of the model's preprocessing that the vendor's files can state.
+
+        The rest goes into the net. Another scale or order folds into the first convolution. Another
+        mean costs a layer if that convolution pads. With None, the net does it all.
+        """
+        return None
+
+    def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
+        """Add files to the folder. It will be renamed, so every path in them must be relative."""
+        return Notes()
