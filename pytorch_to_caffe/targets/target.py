@@ -12,6 +12,7 @@ from ..legalize.stock import stock_rules
 
 if TYPE_CHECKING:
     from ..runtimes.tooling import Tooling
+    from .bundle import Bundler
 
 
 class Target:
@@ -44,6 +45,12 @@ class Target:
         from ..runtimes.tooling import Tooling
 
         return Tooling()
+
+    def bundler(self) -> Bundler:
+        """Give what adds the vendor's files to a deployment's folder. Import it here too."""
+        from .bundle import Bundler
+
+        return Bundler()
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         """Give its own lowering rules, which are tried before the stock ones."""
