@@ -1,10 +1,12 @@
 """Verification notices what is wrong, and says where."""
 
 import math
+from collections import OrderedDict
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import pytorch_to_caffe as p2c
@@ -22,7 +24,7 @@ def cnn():
     return vary_norms(nn.Sequential(*blocks, nn.Flatten(), nn.Linear(12, 5))).eval()
 
 
-@pytest.mark.parametrize("runtime", runtimes.RUNTIMES)
+@pytest.mark.parametrize("runtime", ["builtin", "caffe", "opencv"])
 @pytest.mark.parametrize(
     ("convert", "layer", "module"),
     [
@@ -69,6 +71,62 @@ def test_an_edited_net_is_what_gets_verified():
     assert result.verify(check=False).first_divergence.layer == "0"
 
 
+@pytest.mark.parametrize("runtime", ["builtin", "caffe", "opencv"])
+@pytest.mark.parametrize("fault", ["conv", "act"])
+def test_tells_a_layer_from_its_in_place_activation(fault, runtime):
+    parts = {"conv": nn.Conv2d(3, 3, 1), "act": nn.LeakyReLU(0.1), "head": nn.Conv2d(3, 2, 1)}
+    model = nn.Sequential(OrderedDict(parts))
+    result = p2c.export(model, X)
+    assert result.net.layer[2].top == result.net.layer[2].bottom
+    if fault == "act":
+        model.act.negative_slope = 0.3
+    else:
+        model.conv.bias.data += 1
+    assert result.verify(runtime, check=False).first_divergence.module == fault
+
+
+@pytest.mark.parametrize("runtime", ["builtin", "caffe"])
+def test_a_refusal_names_the_module(runtime):
+    result = p2c.export(nn.Sequential(OrderedDict(odd=nn.Softmax(1))), X, output_names=["y"])
+    result.net.layer[1].softmax_param.axis = 7
+    with pytest.raises(runtimes.RunError, match=r"comes from .* in 'odd'") as caught:
+        result.verify(runtime)
+    assert (caught.value.runtime, caught.value.layer) == (runtime, result.net.layer[1].name)
+
+
+@pytest.mark.parametrize(("target", "runtime"), [("caffe", "builtin"), ("opencv", "opencv")])
+def test_the_default_runtime_is_the_targets(target, runtime):
+    assert p2c.export(nn.ReLU(), X, target=target).verify().runtime == runtime
+
+
+def test_works_under_autocast_and_a_float64_default():
+    result = p2c.export(cnn(), X)
+    with torch.autocast("cpu"):
+        assert result.verify().error < 1e-5 and torch.is_autocast_enabled("cpu")
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert result.verify().error < 1e-5 and torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_takes_photographs(batch, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 200, (3, 8, 8, 3), np.uint8)
+    for number, picture in enumerate(pixels):
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+    preprocess = p2c.Preprocess(scale=1 / 255, bgr=True)
+    result = p2c.export(nn.ReLU(), torch.rand(batch, 3, 8, 8), preprocess=preprocess)
+    verification = result.verify(samples=tmp_path)
+    assert verification.samples == 3
+    assert verification.outputs[0].high == pytest.approx(pixels.max() / 255)
+
+
+@pytest.mark.parametrize("samples", [1, [X]], ids=["fresh", "own"])
+def test_one_sample_is_no_reason_to_warn(samples):
+    assert p2c.export(cnn(), X).verify(samples=samples).warnings == []
+
+
 def test_warns_when_the_output_barely_responds():
     (warning,) = p2c.export(as_module(lambda x: x * 1e-6 + 5), X).verify().warnings
     assert "barely responds" in warning
@@ -94,7 +152,7 @@ def test_device_dumps(tmp_path):
     assert [round(row.error, 4) for row in verification.layers] == [0, 0.5, 0]
     assert verification.first_divergence.layer == "1.0"
     assert "other.npy" in verification.warnings[0]
-    with pytest.raises(p2c.VerificationError, match=r"samples=\[x\]"):
+    with pytest.raises(p2c.VerificationError, match="the one input that the device ran on"):
         result.verify(dumps=tmp_path)
     (tmp_path / "4.npy").write_bytes(b"\x93NUMPY")
     with pytest.raises(p2c.VerificationError, match="not a whole"):
@@ -108,6 +166,7 @@ def test_device_dumps(tmp_path):
         ({"samples": 0}, "at least one"),
         ({"samples": [X[..., 1:]]}, "the net takes"),
         ({"tolerance": math.nan}, "tolerance"),
+        ({"max_change": -1}, "max_change"),
         ({"files": ("missing.prototxt", "missing.caffemodel")}, "Cannot read"),
     ],
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,10 +130,11 @@ class Export:
 
     def verify(
         self,
-        runtime: str = "builtin",
+        runtime: str | None = None,
         *,
-        samples: int | Sequence[Any] = 2,
-        tolerance: float = 1e-3,
+        samples: int | Data = 2,
+        tolerance: float | None = None,
+        max_change: float | Mapping[str, float] | None = None,
         layers: bool = True,
         files: tuple[StrPath, StrPath] | None = None,
         dumps: StrPath | None = None,
@@ -143,31 +143,39 @@ class Export:
         """Run the saved form of the net, and compare it with the model as that is now.
 
         Args:
-            runtime: ``"builtin"``, ``"caffe"`` or ``"opencv"``.
-            samples: How many fresh inputs to draw, or a list of your own, each shaped as ``args``.
-            tolerance: The largest error allowed, relative to the largest value.
+            runtime: Such as ``"builtin"`` or ``"caffe"``. By default the target's, if installed.
+            samples: How many fresh inputs to draw, or your own: photographs or a list of tensors.
+            tolerance: The largest relative error allowed. By default the runtime's, mostly 1e-3.
+            max_change: How far a substitution or tuning may move the outputs, as noise to signal.
+                One number, or one for each change by its name. By default none is allowed.
             layers: Also compare every blob that stands for a PyTorch tensor.
             files: A prototxt and a caffemodel to check, in place of this export's own.
-            dumps: A folder of ``.npy`` blobs from a device, to check in place of a runtime.
+            dumps: A folder of blobs from a device, to check in place of a runtime.
             check: Raise ``MismatchError`` if the result is not ``ok``.
         """
-        from .. import runtimes  # only here, to keep the package quick to import
-        from ..verify.run import Subject, verify
+        from ..verify.run import verify  # only here, to keep the package quick to import
+        from ..verify.subject import Subject
 
-        subject = Subject(self._program, self._emitted, self._preprocess, self.warnings)
-        with tempfile.TemporaryDirectory() as folder:
-            paths = files or (Path(folder, "net.prototxt"), Path(folder, "net.caffemodel"))
-            own_layers = self._emitted.has_custom_layers
-            saved = runtimes.Files(
-                Path(paths[0]), Path(paths[1]), self._emitted.schema if own_layers else None
-            )
-            if files is None:
-                self.save(saved.prototxt, saved.caffemodel)
-            else:
-                saved.read()  # real Caffe would run a file that lacks weights
-            result = verify(
-                subject, runtimes.load(runtime, saved, dumps), samples, tolerance, layers
-            )
+        subject = Subject(
+            program=self._program,
+            target=self._target,
+            emitted=self._emitted,
+            changes=self._changes,
+            preprocess=self._preprocess,
+            save=self.save,
+            any_batch=lambda: not self.fixed_batch,
+            warnings=self.warnings,
+        )
+        result = verify(
+            subject,
+            runtime,
+            samples=samples,
+            tolerance=tolerance,
+            max_change=max_change,
+            layers=layers,
+            files=files,
+            dumps=dumps,
+        )
         if check and not result.ok:
             raise MismatchError(result)
         return result

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from caffe_proto import Array
 
 from ..diagnostics import Message, Setting, VerificationError
 from .builtin_layers import LAYERS, LayerCode
@@ -35,23 +37,33 @@ class BuiltIn(Runtime):
                 )
             )
 
-    @torch.no_grad()
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
+        got = dict(self.stream(inputs, wanted))
+        return {name: got[name] for name in wanted}
+
+    @torch.no_grad()
+    def stream(self, inputs: Blobs, wanted: Sequence[str]) -> Iterator[tuple[str, Array]]:
+        """Give each wanted blob as soon as it is final, and keep it no longer than it is needed."""
         blobs = {name: torch.tensor(array, dtype=torch.float32) for name, array in inputs.items()}
         last_read = {name: n for n, layer in enumerate(self._layers) for name in layer.bottom}
         owners: dict[str, Any] = {}
-        kept = set(wanted)
+        last_write = {name: n for n, layer in enumerate(self._layers) for name in layer.top}
+        shared = {layer.top[0] for layer in self._layers if _is_shared_parameter(layer)}
+        early = set(wanted) & last_write.keys() - shared
+        kept = shared | set(wanted) - early
         for position, layer in enumerate(self._layers):
             owner = owners.setdefault(layer.param[0].name, layer) if _shares(layer) else layer
             weights = self._weights.get(owner.name, [])
-            if owner.type == "Parameter" and _shares(owner):  # its top is its weights
+            if _is_shared_parameter(owner):  # its top is its weights
                 weights = [blobs.get(owner.top[0], _initial(owner, weights))]
-                kept.add(owner.top[0])
             blobs.update(self._forward(layer, weights, [blobs[name] for name in layer.bottom]))
+            for name in early.intersection(layer.top):
+                if last_write[name] == position:
+                    yield name, blobs[name].numpy()
             for name in set(layer.bottom).difference(kept, layer.top):
                 if last_read[name] == position:
                     del blobs[name]
-        return {name: blobs[name].numpy() for name in wanted}
+        yield from ((name, blobs[name].numpy()) for name in wanted if name not in early)
 
     def _forward(
         self, layer: Any, weights: list[Tensor], bottoms: list[Tensor]
@@ -89,6 +101,10 @@ def _parses(files: Files, target: str) -> bool:
 
 def _shares(layer: Any) -> bool:
     return bool(layer.param and layer.param[0].name)
+
+
+def _is_shared_parameter(layer: Any) -> bool:
+    return bool(layer.type == "Parameter") and _shares(layer)
 
 
 def _initial(parameter: Any, weights: list[Tensor]) -> Tensor:

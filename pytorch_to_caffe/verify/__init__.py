@@ -1,6 +1,6 @@
 """Compares a saved net with the model, output by output and layer by layer."""
 
 from .comparison import Comparison, relative_error
-from .outcome import MismatchError, Verification
+from .outcome import MODEST_CHANGE, Link, MismatchError, Verification
 
-__all__ = ["Comparison", "MismatchError", "Verification", "relative_error"]
+__all__ = ["MODEST_CHANGE", "Comparison", "Link", "MismatchError", "Verification", "relative_error"]

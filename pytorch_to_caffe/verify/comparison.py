@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from caffe_proto import Array
+
+_CHUNK = 1 << 16  # values at a time, so that no temporary array is as large as a blob
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,10 @@ class Comparison:
     layer: str
     module: str
     error: float
-    """The largest difference, relative to the tensor's largest value."""
+    """The largest difference, relative to the tensor's largest value.
+
+    Where an output's small values fail on their own scale, it is relative to them.
+    """
     cosine: float
     low: float
     high: float
@@ -37,8 +45,8 @@ class Comparison:
 
 
 def compare(blob: str, layer: str, module: str, got: Array, expected: Array) -> Comparison:
-    finite = got[np.isfinite(got)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    """Measure a blob against a tensor, on the scale of the tensor's largest value."""
+    low, high = _span(got)
     if got.shape != expected.shape:
         note = f"its shape is {got.shape}, and PyTorch's {expected.shape}"
         return Comparison(blob, layer, module, math.inf, 0.0, low, high, note)
@@ -51,18 +59,55 @@ def relative_error(got: Array, expected: Array) -> float:
     """Infinite unless the shapes agree, and infinities and NaNs lie in the same places."""
     if got.shape != expected.shape:
         return math.inf
-    finite = np.isfinite(expected)
-    if not (finite.all() and np.isfinite(got).all()):
-        same = np.array_equal(got[~finite], expected[~finite], equal_nan=True)
-        if not same or not np.isfinite(got[finite]).all():
-            return math.inf
-        got, expected = got[finite], expected[finite]
-    difference = float(np.abs(got.astype(np.float64) - expected).max(initial=0))
-    return difference / (float(np.abs(expected).max(initial=0)) or 1.0)
+    distances = (float(distance(*pair).max()) for pair in _chunks(got, expected))
+    return max(distances, default=0.0) / (largest(expected) or 1.0)
+
+
+def distance(first: Array, second: Array) -> Array:
+    """How far apart each pair of values is. Equal infinities, or two NaNs, are not apart."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = np.asarray(np.abs(first - second))
+    if np.isnan(apart.max(initial=0)):
+        same = (first == second) | (np.isnan(first) & np.isnan(second))
+        apart = np.where(same, 0, np.where(np.isnan(apart), np.inf, apart))
+    return apart
+
+
+def largest(values: Array) -> float:
+    """The largest finite magnitude."""
+    return max(map(abs, _span(values)))
+
+
+def as_array(tensor: Tensor) -> Array:
+    """A tensor's values in float32, which is all that a blob holds."""
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor
+    return tensor.detach().to("cpu", torch.float32).numpy()
+
+
+def _span(values: Array) -> tuple[float, float]:
+    if not values.size:
+        return 0.0, 0.0
+    low, high = float(values.min()), float(values.max())
+    return (
+        (low, high)
+        if math.isfinite(low) and math.isfinite(high)
+        else _span(values[np.isfinite(values)])
+    )
+
+
+def _chunks(first: Array, second: Array) -> Iterator[tuple[Array, Array]]:
+    first, second = first.reshape(-1), second.reshape(-1)
+    for start in range(0, first.size, _CHUNK):
+        yield first[start : start + _CHUNK], second[start : start + _CHUNK]
 
 
 def _cosine(got: Array, expected: Array) -> float:
-    finite = np.isfinite(got) & np.isfinite(expected)
-    a, b = got[finite].astype(np.float64), expected[finite].astype(np.float64)
-    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
-    return min(float(a @ b) / lengths, 1.0) if lengths else float(not a.any() and not b.any())
+    products = np.zeros(3)
+    for pair in _chunks(got, expected):
+        a, b = (values.astype(np.float64) for values in pair)
+        if not math.isfinite(float(a @ a) + float(b @ b)):
+            finite = np.isfinite(a) & np.isfinite(b)
+            a, b = a[finite], b[finite]
+        products += a @ b, a @ a, b @ b
+    lengths = math.sqrt(products[1] * products[2])
+    return min(float(products[0]) / lengths, 1.0) if lengths else float(not products.any())

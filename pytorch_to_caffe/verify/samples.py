@@ -1,54 +1,140 @@
-"""Inputs to verify on."""
+"""The inputs to verify on, each with what the model makes of it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..capture.example import Example
-from ..diagnostics import VerificationError
+from ..data.errors import DataError
+from ..data.loading import Data, load_samples
+from ..data.preprocess import Preprocess
+from ..diagnostics import ExportError, Message, Setting, VerificationError
+from ..diagnostics.progress import tracked
+from .fresh import DRAWS
+from .reference import Function, Reference
+
+_SEED = 20_171_804
 
 
-def input_samples(samples: int | Sequence[Any], example: Sequence[Tensor]) -> list[list[Tensor]]:
-    if isinstance(samples, int):
-        generator = torch.Generator().manual_seed(20_171_804)
-        found = [[_fresh(tensor.cpu(), generator) for tensor in example] for _ in range(samples)]
-    else:
-        given = [samples] if isinstance(samples, Tensor) else samples
-        found = [_fitted(Example(sample).tensors, example) for sample in given]
-    if not found:
-        raise VerificationError("Verification needs at least one sample.")
-    return found
+class Trial(NamedTuple):
+    reference: Reference
+    only_outputs: bool = False
+    """The inner blobs were seen on another sample, which spares a traced pass."""
+    is_repeat: bool = False
+    """It holds rows of earlier samples, at another batch size."""
 
 
-def _fresh(tensor: Tensor, generator: torch.Generator) -> Tensor:
-    """New values from the example's own range, so that ids stay ids and masks stay masks."""
+class Trials:
+    """Runs the model on one sample at a time, so that memory does not grow with their number."""
 
-    def shuffled() -> Tensor:
-        return tensor.flatten()[torch.randperm(tensor.numel(), generator=generator)].view_as(tensor)
+    def __init__(
+        self,
+        model: Function,
+        example: Sequence[Tensor],
+        samples: int | Data,
+        preprocess: Preprocess | None = None,
+    ) -> None:
+        self._model, self._example = model, [tensor.cpu() for tensor in example]
+        self._generator = torch.Generator().manual_seed(_SEED)
+        self.warnings: list[str] = []
+        self.own = None
+        """The user's samples. None if they are drawn."""
+        if isinstance(samples, int):
+            self.count = samples
+        else:
+            try:
+                self.own = load_samples(samples, example, preprocess)
+            except DataError as error:
+                raise VerificationError(error.message) from error
+            self.count, self.warnings = len(self.own), list(self.own.warnings)
+        if self.count < 1:
+            raise VerificationError("Verification needs at least one sample.")
 
-    low, high = tensor.min(), tensor.max()
-    if tensor.is_floating_point() and tensor.isfinite().all():
-        if low == high:  # the example tells nothing but its size
-            return low + (low.abs() / 4 or 1) * torch.randn(tensor.shape, generator=generator)
-        if ((tensor > low) & (tensor < high)).any() or low != 0 or high != 1:
-            return shuffled().lerp(shuffled(), torch.rand(tensor.shape, generator=generator) / 2)
-    elif low == high and not tensor.is_floating_point():
-        drawn = torch.randint(
-            min(int(low), 0), max(int(high), 0) + 1, tensor.shape, generator=generator
+    def run(self, any_batch: Callable[[], bool]) -> Iterator[Trial]:
+        """Every sample. If ``any_batch()``, another batch size than the example's is among them."""
+        if self.own is not None:
+            yield from self._given(any_batch)
+            return
+        for number in tracked(range(self.count), "Verifying"):
+            last_of_several = number == self.count - 1 > 0
+            larger = self._larger() if last_of_several and any_batch() else None
+            yield Trial(larger or self.fresh(), only_outputs=last_of_several)
+        if self.count == 1 and any_batch() and (larger := self._larger()):
+            yield Trial(larger, only_outputs=True)
+
+    def fresh(self) -> Reference:
+        """A new sample of the example's shapes, inside the model's domain."""
+        for draw in DRAWS:
+            if reference := self._in_domain([draw(x, self._generator) for x in self._example]):
+                return reference
+        warning = Message(
+            "The model fails or gives no finite values on new inputs near the example, so the "
+            "example itself was used. Give real ones in ",
+            Setting("samples"),
+            ".",
         )
-        return drawn.to(tensor.dtype)
-    return shuffled()
+        self.warnings += [warning] * (warning not in self.warnings)
+        return self._on_example
 
-
-def _fitted(sample: Sequence[Tensor], example: Sequence[Tensor]) -> list[Tensor]:
-    given, wanted = ([tuple(tensor.shape) for tensor in tensors] for tensors in (sample, example))
-    if [shape[1:] for shape in given] != [shape[1:] for shape in wanted]:
-        raise VerificationError(
-            f"A sample has the shapes {given}, and the net takes {wanted}. "
-            "Give a list of samples, each one a tensor or a tuple of the net's inputs."
+    def _given(self, any_batch: Callable[[], bool]) -> Iterator[Trial]:
+        assert self.own is not None
+        samples = (
+            (batch.inputs for batch in self.own.batches("Verifying"))
+            if self.own.paths
+            else tracked(self.own, "Verifying")
         )
-    return [tensor.to(like.dtype) for tensor, like in zip(sample, example, strict=True)]
+        only_one_size = True
+        try:
+            for sample in samples:
+                only_one_size &= sample[0].shape == self._example[0].shape
+                yield Trial(Reference(self._model, sample))
+        except DataError as error:  # a damaged picture shows only when it is read
+            raise VerificationError(error.message) from error
+        if only_one_size and any_batch():
+            # The user's own rows, since only these are known to lie in the model's domain.
+            rows = [self.own[0], self.own[-1]]
+            if larger := self._attempt(resized(_stacked(rows), len(self._example[0]) + 1)):
+                yield Trial(larger, only_outputs=True, is_repeat=True)
+
+    def _larger(self) -> Reference | None:
+        """None if the model itself takes no other batch size."""
+        for draw in DRAWS:
+            two = [[draw(x, self._generator) for x in self._example] for _ in range(2)]
+            if larger := self._in_domain(resized(_stacked(two), len(self._example[0]) + 1)):
+                return larger
+        return None
+
+    def _in_domain(self, sample: Sequence[Tensor]) -> Reference | None:
+        """None if the model fails, or gives infinities or NaNs where the example gives none."""
+        if reference := self._attempt(sample):
+            unusual = [n for n, y in enumerate(reference.outputs) if not np.isfinite(y).all()]
+            usual = self._on_example.outputs if unusual else []
+            if any(n in unusual and np.isfinite(y).all() for n, y in enumerate(usual)):
+                return None
+        return reference
+
+    def _attempt(self, sample: Sequence[Tensor]) -> Reference | None:
+        try:
+            return Reference(self._model, sample)
+        except ExportError:
+            raise
+        except Exception:  # a model may reject an input with any error
+            return None
+
+    @functools.cached_property
+    def _on_example(self) -> Reference:
+        return Reference(self._model, self._example)
+
+
+def resized(sample: Sequence[Tensor], rows: int) -> list[Tensor]:
+    """The first rows of each tensor, repeated if they are too few."""
+    return [x[torch.arange(rows) % len(x)] for x in sample]
+
+
+def _stacked(samples: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    return list(map(torch.cat, zip(*samples, strict=True)))
