@@ -16,7 +16,13 @@ from .ambient import float32_defaults
 from .interpreter import finish
 from .memory import as_bytes
 from .snapshot import Snapshot
-from .torch_private import DispatchMode, OperatorInfo, has_storage, plain_tensors
+from .torch_private import (
+    DispatchMode,
+    OperatorInfo,
+    has_storage,
+    plain_tensors,
+    registered_weights,
+)
 from .trace import find
 
 _SMALL_BYTES = 2**20
@@ -178,8 +184,8 @@ def _exclusive(modules: list[nn.Module]) -> Iterator[None]:
 
 
 def _own_tensors(module: nn.Module) -> list[Tensor]:
-    plain = [value for value in vars(module).values() if isinstance(value, Tensor)]
-    return [*module.parameters(recurse=False), *module.buffers(recurse=False), *plain]
+    plain = [value for value in vars(module).values() if issubclass(type(value), Tensor)]
+    return [*(weight for _, weight in registered_weights(module)), *plain]
 
 
 def needs_float32(tensor: Tensor) -> bool:

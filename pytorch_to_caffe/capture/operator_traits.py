@@ -1,4 +1,4 @@
-"""Facts about operators that their schemas leave out."""
+"""Tells facts about operators that their schemas leave out."""
 
 from __future__ import annotations
 

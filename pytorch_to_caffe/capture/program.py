@@ -20,7 +20,7 @@ from .recorder import Observer, Recorder
 from .scope import Scope, module_paths
 from .stops import Stops
 from .suspicions import Suspicions
-from .torch_private import uncompiled
+from .torch_private import registered_weights, uncompiled
 from .trace import Trace
 from .tracer import Forward, Tracer
 from .weights_read import weights_read
@@ -47,11 +47,13 @@ class Program:
         """The parameters and buffers that the example's trace needs, named as in ``state_dict``."""
         self._rules = rules
         self._keep_branches = keep_branches
-        weights = [*self.model.parameters(), *self.model.buffers()]
+        named = (pair for module in self.modules.values() for pair in registered_weights(module))
+        weights = list({id(weight): weight for _, weight in named}.values())
         _check_weights(weights)
         self.bytes_to_convert = sum(4 * w.numel() for w in weights if needs_float32(w))
         """What a pass spends on float32 copies of weights that have another precision."""
-        device = weights[0].device if weights else torch.device("cpu")
+        first = next(self.model.parameters(), weights[0] if weights else None)
+        device = torch.device("cpu") if first is None else first.device
         self._forward = Forward(self.model, self.example, self.stops, device)
         self._outline: list[Any] | None = None
         self._batch_answer: list[Origin | None] = []  # empty until it is asked for

@@ -27,6 +27,7 @@ __all__ = [
     "operator_name",
     "plain_tensors",
     "registered_children",
+    "registered_weights",
     "storage_movers",
     "tree_children",
     "tree_flatten",
@@ -151,6 +152,12 @@ def compiler_switches() -> list[tuple[Any, str]]:
 def registered_children(module: torch.nn.Module) -> list[tuple[str, torch.nn.Module | None]]:
     """List a module's children. Unlike ``named_children``, keep one that is there twice."""
     return list(module._modules.items())
+
+
+def registered_weights(module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
+    """List a module's own parameters and buffers, several times faster than the public way."""
+    named = [*module._parameters.items(), *module._buffers.items()]
+    return [(name, weight) for name, weight in named if weight is not None]
 
 
 def uncompiled(model: torch.nn.Module) -> torch.nn.Module:

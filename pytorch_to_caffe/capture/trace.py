@@ -93,7 +93,9 @@ def find(kind: type[T], nested: Any) -> Iterator[T]:
         yield nested
     elif isinstance(nested, (list, tuple, dict)):
         for item in nested.values() if isinstance(nested, dict) else nested:
-            if isinstance(item, (kind, list, tuple, dict)):
+            if isinstance(item, kind):
+                yield item
+            elif isinstance(item, (list, tuple, dict)) and item:
                 yield from find(kind, item)
 
 

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from ..diagnostics import THE_MODEL, ExportError
 from . import refusals
+from .answers import compiler_off
 from .example import Example
-from .interception import compiler_off, intercepting
+from .interception import intercepting
 from .nesting import named_leaves
 from .recorder import Recorder
 from .stops import Stops

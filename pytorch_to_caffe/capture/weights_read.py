@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from torch import nn
 
-from .torch_private import has_storage, plain_tensors
+from .torch_private import has_storage, plain_tensors, registered_weights
 from .trace import Constant, Node, Trace, find
 
 
@@ -27,8 +27,7 @@ def weights_read(
         return frozenset(
             f"{path}.{name}".lstrip(".")
             for path, module in modules.items()
-            for named in (module.named_parameters, module.named_buffers)
-            for name, weight in named(recurse=False, remove_duplicate=False)
+            for name, weight in registered_weights(module)
             if id(module) in converted
             or not has_storage(weight)
             or (key := id(weight.untyped_storage())) in storages

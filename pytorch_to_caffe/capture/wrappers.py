@@ -1,4 +1,4 @@
-"""``Rp``, and the patching of PyTorch with it for the length of a pass."""
+"""Puts ``Rp`` wrappers in place of PyTorch's functions, for the length of a pass."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 from .interpreter import finish
 
+Raw = Callable[..., Any]
 Replacement = Callable[..., Any]
 Patch = tuple[Any, str, Replacement]
 
@@ -25,7 +26,7 @@ class Rp:
     It is equal to ``raw``, and has its hash, class and attributes. Only ``is`` tells them apart.
     """
 
-    def __init__(self, raw: Callable[..., Any], replace: Replacement) -> None:
+    def __init__(self, raw: Raw, replace: Replacement) -> None:
         functools.update_wrapper(self, raw)
         self.raw = raw
         self.replace = replace
