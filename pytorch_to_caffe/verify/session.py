@@ -99,7 +99,8 @@ class Session:
         if not self._response.moves:
             self._response.add(self._trials.fresh())
         yield from self._response.warnings([blob.name for blob in graph.outputs], self._tolerance)
-        yield from doubts.near_ties((self._last_link if links else self._direct).ties)
+        if not failing:
+            yield from doubts.near_ties((self._last_link if links else self._direct).ties)
         if any(link.measure == "change" and not link.ok for link in links):
             start = "The values were changed on request. To accept a larger change, set "
             yield Message(start, Setting("max_change", ...), ".")
