@@ -10,7 +10,7 @@ from caffe_proto import MAX_FILE_BYTES
 
 from .. import emit
 from ..diagnostics import THE_MODEL, Blocker, Code, StopAt
-from ..ir import Graph, Pass, drop_dead_nodes, run_passes, snapshot_weights, what_fixes_batch
+from ..ir import Graph, Pass, drop_dead_nodes, ops, run_passes, snapshot_weights, what_fixes_batch
 from ..legalize import Rule, Substitution, choose_reshape_forms, isolate_outputs, legalize
 from ..optimize import LAYOUT_PASSES, PASSES
 from ..options import Options, as_list
@@ -41,7 +41,8 @@ def fit_to_target(
     run_passes(graph, passes)
     graph.batch_fixed_by = graph.batch_fixed_by or what_fixes_batch(graph)
     any_batch = graph.batch_fixed_by is None or target.always_copies_batch
-    run_passes(graph, [functools.partial(choose_reshape_forms, any_batch=any_batch)])
+    has_flatten = ops.Flatten.layer in target.layer_types
+    run_passes(graph, [lambda graph: choose_reshape_forms(graph, any_batch, has_flatten)])
     return Fit([*blockers, *too_large, *check(graph, target)], made)
 
 

@@ -12,36 +12,15 @@ from torch import Tensor
 
 from ..capture.trace import Constant, Node, Symbol, Trace, find, substitute
 from ..data.preprocess import Preprocess
-from ..diagnostics import THE_OUTPUT, Blocker, Cause, Code, Unsupported, cause_of
-from ..diagnostics.limits import check_integer
+from ..diagnostics import THE_INPUT, THE_OUTPUT, Blocker, Code, Unsupported, cause_of
 from ..ir import Blob, Graph, drop_dead_nodes, run_passes
 from .builder import Builder
+from .dtypes import QUANTIZED, check_input, check_types
 from .preprocess import apply_preprocess
 from .registry import Conversion, Conversions
 from .value import COMPLEX, Value, as_value
 
 logger = logging.getLogger(__name__)
-
-QUANTIZED = Cause(
-    Code.QUANTIZED,
-    "it computes in int8, and Caffe has only float layers",
-    "export the float model, or the fake-quantised one from before torch.ao.quantization.convert",
-)
-
-_NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16)
-_MAY_OVERFLOW = {
-    "add",
-    "sub",
-    "rsub",
-    "mul",
-    "neg",
-    "pow",
-    "abs",
-    "sum",
-    "prod",
-    "cumsum",
-    "matmul",
-}
 
 
 def convert(
@@ -57,7 +36,8 @@ def convert(
         ]
         if preprocess is not None:
             inputs[0], graph.inputs[0].symbol = apply_preprocess(preprocess, inputs[0]), None
-        blockers = _convert_calls(trace, inputs, conversions, builder)
+        blockers = [cause.at(THE_INPUT) for cause in filter(None, map(check_input, trace.inputs))]
+        blockers += _convert_calls(trace, inputs, conversions, builder)
     run_passes(graph, [drop_dead_nodes])
     return graph, blockers
 
@@ -100,7 +80,7 @@ def _convert(call: Node, conversion: Conversion, args: Any, kwargs: Any) -> Any:
     """Call a converter. If every operand is constant, as after ``zero_()``, PyTorch computes."""
     if conversion.refused:
         return conversion.convert()
-    _check_types(call)
+    check_types(call)
     if not any(math.prod(symbol.shape) for symbol in call.results):
         return [torch.empty(symbol.shape) for symbol in call.results]
     operands = list(find(Value, (args, kwargs)))
@@ -121,7 +101,7 @@ def _conversion(call: Node, conversions: Conversions) -> Conversion:
         )
     if str(call.key).startswith(("quantized::", "aten::quantized_")):
         raise QUANTIZED.error()
-    _check_types(call)  # a type that Caffe lacks is the deeper reason
+    check_types(call)  # a type that Caffe lacks is the deeper reason
     raise Unsupported(f"there is no Caffe lowering for {call.key}")
 
 
@@ -131,29 +111,6 @@ def _constant(tensor: torch.Tensor) -> Value:
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
     return as_value((tensor.dequantize() if tensor.is_quantized else tensor).cpu())
-
-
-def _check_types(call: Node) -> None:
-    name = str(call.key).partition("::")[2].partition(".")[0]
-    quantized = (torch.quint8, torch.qint8, torch.qint32)
-    if name != "dequantize" and any(s.dtype in quantized for s in find(Symbol, call.args)):
-        raise QUANTIZED.error()
-    for symbol in call.results:
-        check_integer(symbol.largest_integer)
-        if symbol.dtype.is_complex:
-            raise COMPLEX.error()
-        if symbol.dtype.is_floating_point and symbol.dtype.itemsize < 4:
-            raise Unsupported(
-                f"it rounds to {symbol.dtype}, and Caffe computes in float32",
-                "remove the cast or the autocast from forward, or cast to a weight's dtype",
-                Code.DATA_TYPE,
-            )
-        if symbol.dtype in _NARROW_INTEGERS and name in _MAY_OVERFLOW:
-            raise Unsupported(
-                f"{symbol.dtype} wraps around, and float32 does not",
-                "use .float() first",
-                Code.DATA_TYPE,
-            )
 
 
 def _bind(call: Node, returned: Any, used: set[Symbol]) -> dict[Symbol, Value]:

@@ -43,6 +43,8 @@ class Op(_Dataclass, ABC):
     can_run_in_place: ClassVar[bool] = False
     owns_output: ClassVar[bool] = False
     """Its output never shares memory with another blob, so the next layer may overwrite it."""
+    is_continuous: ClassVar[bool] = False
+    """A small change of a value in an input gives a small change in the output, everywhere."""
     can_share_weights: ClassVar[bool] = False
     broadcasts: ClassVar[bool] = False
     """Its inputs broadcast as in NumPy."""
@@ -84,6 +86,11 @@ class Op(_Dataclass, ABC):
     def is_editable(self) -> bool:
         """False if no pass may merge or remove it, because even its rounding matters."""
         return True
+
+    @property
+    def magnifies_rounding(self) -> bool:
+        """True if a rounding error in an input can change the output by far more."""
+        return not self.is_continuous
 
     @property
     def weights(self) -> tuple[Weight, ...]:

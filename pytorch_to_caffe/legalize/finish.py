@@ -28,12 +28,12 @@ def isolate_outputs(graph: Graph, lowering: Lowering) -> None:
                 readers[blob].append(graph.nodes[-1])
 
 
-def choose_reshape_forms(graph: Graph, any_batch: bool) -> None:
+def choose_reshape_forms(graph: Graph, any_batch: bool, has_flatten: bool) -> None:
     """Turn each Reshape into a Flatten if it is one, and say whether it follows the batch size."""
     for node in graph.nodes:
         if isinstance(node.op, ops.Reshape):
             before, after = node.inputs[0].shape, node.op.shape
-            if before[:1] == after[:1] and len(after) == 2 and len(before) >= 2:
+            if has_flatten and before[:1] == after[:1] and len(after) == 2 and len(before) >= 2:
                 node.op = ops.Flatten()
             else:
                 node.op = replace(node.op, any_batch=any_batch)

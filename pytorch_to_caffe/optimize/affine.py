@@ -9,9 +9,10 @@ import numpy as np
 
 from caffe_proto import Array
 
-from ..ir import Editor, Graph, Node, Shape, Weight, ops
+from ..ir import Editor, Graph, Node, Op, Shape, Weight, ops
+from .regrouping import delicate_blobs, scales_exactly
 
-_ROUNDING_SHIFT = 2**12  # adding more rounds x visibly, and the model may rely on that
+_LARGEST_SHIFT = 2**8  # a larger one rounds or cancels x visibly, and the model may rely on that
 
 
 class ScaleShift(NamedTuple):
@@ -26,13 +27,13 @@ class ScaleShift(NamedTuple):
             return None
         return ScaleShift(*(np.broadcast_to(part.reshape(-1), size) for part in self))
 
-    def as_op(self, shape: Shape) -> ops.Scale:
+    def as_op(self, shape: Shape, is_norm: bool = False) -> ops.Scale:
         """Make the Scale that computes this for an input of this shape."""
         varying = [axis for axis, size in enumerate(self.scale.shape) if size > 1] or [1]
         span = slice(varying[0], varying[-1] + 1)
         parts = (np.broadcast_to(part.reshape(part.shape[span]), shape[span]) for part in self)
         scale, shift = (Weight(part.astype(np.float32)) for part in parts)
-        return ops.Scale(span.start, scale, shift)
+        return ops.Scale(span.start, scale, shift, is_norm=is_norm)
 
 
 def scale_shift_of(node: Node) -> ScaleShift | None:
@@ -52,7 +53,7 @@ def scale_shift_of(node: Node) -> ScaleShift | None:
         case _:
             return None
     parts = np.array(np.broadcast_arrays(scale, shift), np.float64)
-    rounds = isinstance(op, (ops.Affine, ops.Bias)) and np.abs(parts[1]).max() > _ROUNDING_SHIFT
+    rounds = isinstance(op, (ops.Affine, ops.Bias)) and np.abs(parts[1]).max() > _LARGEST_SHIFT
     if rounds or not _fits_float32(parts):
         return None
     after = len(node.output.shape) - axis - (parts.ndim - 1)
@@ -61,12 +62,17 @@ def scale_shift_of(node: Node) -> ScaleShift | None:
 
 def merge_affines(graph: Graph) -> None:
     """Join consecutive scales and shifts into one node."""
-    editor = Editor(graph)
+    editor, delicate = Editor(graph), delicate_blobs(graph)
     for node in editor:
         writer = editor.private_writer(node)
         if not (writer and (second := scale_shift_of(node)) and (first := scale_shift_of(writer))):
             continue
         if np.broadcast(first.scale, second.scale).size > max(first.scale.size, second.scale.size):
+            continue
+        is_norm = _is_norm(writer.op) and (
+            writer.origin is node.origin or node.inputs[0] not in delicate
+        )
+        if node.inputs[0] in delicate and not is_norm and not _merge_exactly(first, second):
             continue
         merged = ScaleShift(first.scale * second.scale, first.shift * second.scale + second.shift)
         if not _fits_float32(np.array(merged)):
@@ -74,21 +80,36 @@ def merge_affines(graph: Graph) -> None:
         if isinstance(writer.op, ops.Affine) and isinstance(node.op, ops.Affine):
             editor.merge_into_writer(node, ops.Affine(merged.scale.item(), merged.shift.item()))
         elif len(node.output.shape) > 1:
-            editor.merge_into_writer(node, merged.as_op(node.output.shape))
+            editor.merge_into_writer(
+                node, merged.as_op(node.output.shape, is_norm or _is_norm(node.op))
+            )
+
+
+def _is_norm(op: Op) -> bool:
+    return isinstance(op, ops.BatchNorm) or (isinstance(op, ops.Scale) and op.is_norm)
+
+
+def _merge_exactly(first: ScaleShift, second: ScaleShift) -> bool:
+    """Tell whether one scale and shift rounds just as these two do, one after the other."""
+    if first.shift.any():
+        return scales_exactly(second.scale) and not second.shift.any()
+    return scales_exactly(first.scale) or scales_exactly(second.scale)
 
 
 def fold_affines(graph: Graph) -> None:
     """Fold each scale and shift into the weights of the node before or after it."""
-    editor = Editor(graph)
+    editor, delicate = Editor(graph), delicate_blobs(graph)
     for node in editor:
         if (writer := editor.private_writer(node)) is None:
             continue
-        if isinstance(writer.op, ops.Weighted):
-            if (found := scale_shift_of(node)) and (folded := _fold_after(writer.op, found)):
+        may_round = node.inputs[0] not in delicate
+        if isinstance(op := writer.op, ops.Weighted) and (after := scale_shift_of(node)):
+            exact = scales_exactly(after.scale) and not (op.bias and after.shift.any())
+            if (may_round or exact) and (folded := _fold_after(op, after)):
                 editor.merge_into_writer(node, folded)
-        elif isinstance(node.op, ops.Weighted) and (found := scale_shift_of(writer)):
-            folded = _fold_before(node.op, found, node.inputs[0].shape)
-            if folded:
+        elif isinstance(op := node.op, ops.Weighted) and (before := scale_shift_of(writer)):
+            exact = scales_exactly(before.scale) and not before.shift.any()
+            if (may_round or exact) and (folded := _fold_before(op, before, node.inputs[0].shape)):
                 editor.absorb_writer(node, folded)
 
 
@@ -149,7 +170,10 @@ def _with_bias(op: ops.Weighted, bias: Array) -> ops.Weighted:
     return replace(op, bias=Weight(bias.astype(np.float32))) if op.bias or bias.any() else op
 
 
-def _fits_float32(numbers: Array) -> bool:
-    """Tell whether a product with a weight would neither overflow nor vanish."""
-    sizes = np.abs(numbers)
-    return bool(((sizes < 1e18) & ((sizes > 1e-18) | (sizes == 0))).all())
+def _fits_float32(parts: Array) -> bool:
+    """Tell whether a scale and a shift leave room for a product with a weight.
+
+    A tiny number among others is a dead channel's, and may vanish. A tiny scale of all may not.
+    """
+    largest_scale = np.abs(parts[0]).max()
+    return bool((np.abs(parts) < 1e18).all() and (largest_scale > 1e-18 or largest_scale == 0))

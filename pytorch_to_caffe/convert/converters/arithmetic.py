@@ -14,8 +14,6 @@ from ..primitives import arithmetic
 from ..registry import converts
 from ..value import Operand, Value, as_value
 
-_ROUNDING = "exact below 2^22"
-
 
 @converts("add")
 def add(a: Operand, b: Operand, alpha: float = 1) -> Value:
@@ -87,40 +85,60 @@ def clamp_max(x: Value, high: Operand) -> Value:
     return clamp(x, None, high)
 
 
-@converts("round", note=_ROUNDING)
+@converts("round")
 def round_(x: Value, decimals: int = 0) -> Value:
     return p.nearest(x * 10.0**decimals) / 10.0**decimals if decimals else p.nearest(x)
 
 
-@converts("floor", note=_ROUNDING)
+@converts("floor")
 def floor(x: Value) -> Value:
     return floor_divide(*x.ratio) if x.ratio else p.floor(x)
 
 
-@converts("ceil", note=_ROUNDING)
+@converts("ceil")
 def ceil(x: Value) -> Value:
     return -floor(-x.ratio[0] / x.ratio[1] if x.ratio else -x)
 
 
-@converts("trunc", note=_ROUNDING)
+@converts("trunc")
 def trunc(x: Value) -> Value:
     return floor(abs(x.ratio[0]) / abs(x.ratio[1]) if x.ratio else abs(x)) * p.sign(x)
 
 
-@converts("floor_divide", note=_ROUNDING)
+@converts("floor_divide")
 def floor_divide(a: Operand, b: Operand) -> Value:
-    """Caffe divides by multiplying with a reciprocal, so 49 / 49 may fall short of 1."""
+    """Divide and round down, exactly. Caffe multiplies by a reciprocal, so 49 / 49 may be less."""
     a, b = as_value(a), as_value(b)
+    if _is_power_of_two(b):  # its reciprocal is exact
+        return p.floor(a / b)
+    if result_dtype().is_floating_point and not (
+        b.is_constant and not b.infinite and b.tensor.all()
+    ):
+        return _small_quotient(a, b)  # a divisor that may be zero must give infinity, not NaN
+    # A first quotient that surely falls short keeps its product with b below 2^24, and so exact.
+    estimate = a / b * (1 - 2**-10)
+    most = p.floor(abs(estimate)) * p.sign(estimate)
+    return most + _small_quotient(a - most * b, b)
+
+
+def _is_power_of_two(x: Value) -> bool:
+    return x.number is not None and abs(math.frexp(x.number)[0]) == 0.5
+
+
+def _small_quotient(a: Value, b: Value) -> Value:
     guess = p.nearest(a / b)
     return guess - p.greater((guess * b - a) * p.sign(b), 0)
 
 
-@converts("remainder", note="for quotients below 2^22")
+@converts("remainder")
 def remainder(a: Operand, b: Operand) -> Value:
-    return as_value(a) - floor_divide(a, b) * b
+    a, b = as_value(a), as_value(b)
+    if not result_dtype().is_floating_point and not _is_power_of_two(b):
+        a = fmod(a, b)  # so that no product is larger than a, and all are exact
+    return a - floor_divide(a, b) * b
 
 
-@converts("fmod", note="for quotients below 2^22")
+@converts("fmod")
 def fmod(a: Operand, b: Operand) -> Value:
     return as_value(a) - trunc(as_value(a) / b) * b
 

@@ -24,7 +24,7 @@ converts("isinf")(lambda x: p.greater(abs(x), torch.finfo(torch.float32).max))
 converts("isfinite")(lambda x: p.at_least(torch.finfo(torch.float32).max, abs(x)))
 converts("signbit", note="-0.0 counts as positive")(lambda x: p.greater(0, x))
 converts("logical_not")(lambda x: 1 - flag(x))
-converts("bitwise_not")(lambda x: (1 if x.dtype == torch.bool else -1) - x)
+converts("bitwise_not")(lambda x: {torch.bool: 1, torch.uint8: 255}.get(x.dtype, -1) - x)
 
 
 def flag(x: Operand) -> Value:
@@ -40,7 +40,7 @@ def _register_logic(name: str, combine: Callable[[Value, Value], Value]) -> None
     def bitwise(a: Operand, b: Operand) -> Value:
         if result_dtype() == torch.bool:
             return logical(a, b)
-        if name == "and" and (low := as_value(b).number) in [2**bits - 1 for bits in range(22)]:
+        if name == "and" and (low := as_value(b).number) in [2**bits - 1 for bits in range(25)]:
             return p.expand(remainder(a, int(low or 0) + 1), p.result_shape())
         raise Unsupported("Caffe cannot reach the bits of an integer", "use // and % instead")
 

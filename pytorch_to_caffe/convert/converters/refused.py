@@ -1,7 +1,7 @@
 """Operators that Caffe cannot express, each with its reason."""
 
 from ...diagnostics import Code, StopAt
-from ..driver import QUANTIZED
+from ..dtypes import QUANTIZED
 from ..registry import refuses
 
 refuses(

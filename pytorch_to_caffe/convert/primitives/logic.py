@@ -74,7 +74,7 @@ def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
 
 
 def nearest(x: Value) -> Value:
-    """Round to the nearest whole number, ties to even. Exact below 2^22."""
+    """Round to the nearest whole number, ties to even."""
     return apply(ops.Round(), x)
 
 

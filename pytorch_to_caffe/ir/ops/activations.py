@@ -19,6 +19,7 @@ from ..weight import Weight
 class _Function(Elementwise):
     """A kind with no settings, which one PyTorch function computes."""
 
+    is_continuous = True
     function: ClassVar[Any]
 
     def run(self, x: Tensor) -> Tensor:
@@ -94,7 +95,7 @@ class Exp(_Bounded):
 
 
 class Log(_Function):
-    layer, function = "Log", staticmethod(torch.log)
+    layer, function, is_continuous = "Log", staticmethod(torch.log), False
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return True
@@ -103,14 +104,15 @@ class Log(_Function):
 class Round(_Function):
     """The nearest whole number, with ties to the even one."""
 
-    layer, function = "Round", staticmethod(torch.round)
+    layer, function, is_continuous = "Round", staticmethod(torch.round), False
 
 
 class Floor(_Function):
-    layer, function = "Floor", staticmethod(torch.floor)
+    layer, function, is_continuous = "Floor", staticmethod(torch.floor), False
 
 
 class LeakyReLU(Elementwise):
+    is_continuous = True
     layer, can_run_in_place = "ReLU", True
     slope: float
 
@@ -122,6 +124,7 @@ class LeakyReLU(Elementwise):
 
 
 class PReLU(Elementwise):
+    is_continuous = True
     layer = "PReLU"
     slopes: Weight
     """One per channel, or a scalar for all."""
@@ -134,6 +137,7 @@ class PReLU(Elementwise):
 
 
 class ELU(Elementwise):
+    is_continuous = True
     layer, can_run_in_place = "ELU", True
     alpha: float
 
@@ -145,6 +149,7 @@ class ELU(Elementwise):
 
 
 class Clamp(Elementwise):
+    is_continuous = True
     low: float | None
     high: float | None
 
@@ -155,6 +160,7 @@ class Clamp(Elementwise):
 class Dropout(Elementwise):
     """Dropout at test time, which changes nothing."""
 
+    is_continuous = True
     layer = "Dropout"
     ratio: float
 

@@ -17,6 +17,8 @@ from ..shapes import (
 )
 from ..weight import Weight
 
+_LARGE_GAIN = 2**10
+
 
 class Affine(Elementwise):
     """``x * scale + shift``, for two numbers. With scale 0 the input is ignored."""
@@ -29,6 +31,10 @@ class Affine(Elementwise):
     @property
     def is_editable(self) -> bool:
         return not self.no_fold
+
+    @property
+    def magnifies_rounding(self) -> bool:
+        return abs(self.scale) > _LARGE_GAIN or abs(self.shift) > _LARGE_GAIN
 
     def run(self, x: Tensor) -> Tensor:
         return x * self.scale + self.shift if self.scale else torch.full_like(x, self.shift)
@@ -44,6 +50,10 @@ class Power(Elementwise):
     layer, can_run_in_place, owns_output = "Power", True, True
     exponent: float
 
+    @property
+    def magnifies_rounding(self) -> bool:
+        return self.exponent < 1 or not self.exponent.is_integer()  # at zero
+
     def run(self, x: Tensor) -> Tensor:
         return x.pow(self.exponent)
 
@@ -56,6 +66,8 @@ class Power(Elementwise):
 
 class _Aligned(AlongAxis, Unweighted):
     """A kind whose other operand matches the axes of ``x`` from ``axis`` on."""
+
+    is_continuous = True
 
     def _check(self, x: Shape, operand: Shape) -> Shape:
         require(x[self.axis : self.axis + len(operand)] == operand, x, operand)
@@ -78,6 +90,8 @@ class Scale(_Aligned):
     scale: Weight
     shift: Weight | None = None
     no_fold: bool = False
+    is_norm: bool = False
+    """It stands for a BatchNorm."""
 
     @property
     def is_editable(self) -> bool:
@@ -153,6 +167,7 @@ class BiasBy(_TwoBottoms):
 class Eltwise(Unweighted):
     """Caffe's layer for inputs of one shape. Each of its operations is a kind."""
 
+    is_continuous = True
     layer, owns_output = "Eltwise", True
     operation: ClassVar[str]
 
@@ -215,6 +230,7 @@ class Broadcasting(Unweighted):
 class Add(Broadcasting):
     """``a + alpha * b``"""
 
+    is_continuous = True
     alpha: float = 1.0
 
     def run(self, a: Tensor, b: Tensor) -> Tensor:
@@ -222,12 +238,16 @@ class Add(Broadcasting):
 
 
 class Multiply(Broadcasting):
+    is_continuous = True
+
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
 
 
 class Maximum(Broadcasting):
     """The larger of two. Where one is NaN, a target may give the second."""
+
+    is_continuous = True
 
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.maximum(a, b)

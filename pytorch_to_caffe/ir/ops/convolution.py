@@ -56,6 +56,7 @@ def window_field(name: str, sizes: Shape, repeated: bool = True) -> Fields:
 class Weighted(Op):
     """A kind that multiplies by a constant weight, and may add a bias per output channel."""
 
+    is_continuous = True
     owns_output = True
     weight: Weight
     bias: Weight | None
@@ -127,6 +128,7 @@ class Deconvolution(Sliding):
 class DynamicConvolution(Op):
     """A grouped 1x1 convolution whose kernel is its second input. See ``emit.layers``."""
 
+    is_continuous = True
     layer, naming_rank = "Convolution", 3
     groups: int
 
@@ -158,6 +160,7 @@ class DynamicConvolution(Op):
 class Im2col(Unweighted):
     """Gives the elements of each window as channels, in ``F.unfold``'s order."""
 
+    is_continuous = True
     layer, naming_rank = "Im2col", 1
     kernel: Shape
     window: Window = Window()

@@ -15,6 +15,7 @@ from ..weight import Weight
 class Gather(AlongAxis, Unweighted):
     """Picks the slices at fixed indices along one axis."""
 
+    is_continuous = True
     indices: Tensor
 
     def infer(self, x: Shape) -> Shape:

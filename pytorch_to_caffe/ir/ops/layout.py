@@ -22,6 +22,7 @@ Margins = tuple[tuple[int, int], ...]
 
 
 class _Layout(Unweighted):
+    is_continuous = True
     naming_rank = 1
 
 

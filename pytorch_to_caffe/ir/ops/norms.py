@@ -19,6 +19,7 @@ from ..weight import Weight
 class BatchNorm(Elementwise):
     """Normalises each channel by stored statistics."""
 
+    is_continuous = True
     layer, naming_rank = "BatchNorm", 7
     mean: Weight
     variance: Weight
@@ -39,6 +40,8 @@ class BatchNorm(Elementwise):
 
 
 class _SameShape(Unweighted):
+    is_continuous = True
+
     def infer(self, x: Shape) -> Shape:
         return x
 
@@ -107,6 +110,7 @@ class LogSoftmax(AlongAxis, _SameShape):
 class LRN(Unweighted):
     """Local response normalisation across channels. As a layer, ``k`` is 1."""
 
+    is_continuous = True
     layer = "LRN"
     size: int
     alpha: float

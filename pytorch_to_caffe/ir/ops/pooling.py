@@ -19,6 +19,7 @@ from .convolution import window_field
 
 
 class _Windows(Unweighted):
+    is_continuous = True
     naming_rank = 8
     method: str
     """MAX, or AVE, whose divisor counts the padding but not what overhangs it."""

@@ -45,6 +45,7 @@ class InnerProduct(Weighted):
 class MatMulOnAxis(AlongAxis):
     """Applies a constant matrix of shape (outputs, inputs) along one axis."""
 
+    is_continuous = True
     matrix: Weight
 
     def infer(self, x: Shape) -> Shape:
@@ -64,6 +65,7 @@ class MatMulOnAxis(AlongAxis):
 class MatMul(Op):
     """``torch.matmul`` of inputs with at least two axes. As a layer, both have three."""
 
+    is_continuous = True
     layer = "MatMul"
 
     def infer(self, a: Shape, b: Shape) -> Shape:

@@ -21,6 +21,7 @@ class Recurrent(Op):
     the output sequence and the final states.
     """
 
+    is_continuous = True
     cell: str
     """lstm, gru, rnn_tanh or rnn_relu."""
     backward: bool
@@ -59,6 +60,7 @@ class LSTM(Op):
     Its second input is 0 at each step where a sequence restarts, and 1 elsewhere.
     """
 
+    is_continuous = True
     layer, naming_rank = "LSTM", 6
     input_weight: Weight
     bias: Weight

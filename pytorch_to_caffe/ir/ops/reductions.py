@@ -16,6 +16,7 @@ from ..shapes import (
 class Reduce(AlongAxis, Unweighted):
     """Reduces the axes from ``axis`` to ``last``, which stay with size 1."""
 
+    is_continuous = True
     last: int
     method: str
     """SUM, MEAN or MAX."""
@@ -33,6 +34,7 @@ class Reduce(AlongAxis, Unweighted):
 class Reduction(AlongAxis, Unweighted):
     """Caffe's layer, which sums or averages all axes from ``axis`` on, and removes them."""
 
+    is_continuous = True
     layer = "Reduction"
     method: str
 
@@ -53,6 +55,10 @@ class TopK(AlongAxis, Unweighted):
     layer = "ArgMax"
     count: int
     values: bool
+
+    @property
+    def magnifies_rounding(self) -> bool:
+        return False  # equal values stay equal, however they are rounded
 
     def infer(self, x: Shape) -> Shape:
         return resized(x, self.axis, self.count)

@@ -36,6 +36,7 @@ def aten_operator(mode: str, rank: int) -> str:
 class Resize(Op):
     """Resizes the last axes to ``size``."""
 
+    is_continuous = True
     MODES: ClassVar[tuple[str, ...]] = tuple(_ATEN)
 
     mode: str

@@ -8,6 +8,7 @@ import operator
 import torch
 
 from ...convert import primitives as p
+from ...convert.builder import apply
 from ...convert.primitives.arithmetic import affine, weighted_sum
 from ...convert.primitives.layout import expand_in_net
 from ...convert.primitives.logic import above, is_number
@@ -78,8 +79,16 @@ def _gate(x: Value, keep: Value) -> Value:
 
 @FALLBACKS.needs_float32(ops.Round)
 def round_by_shifting(op: ops.Round, x: Value) -> Value:
-    """Add and subtract a number so large that the fraction is lost. Exact below 2^22."""
-    return affine(affine(x, 1.0, _NO_FRACTION, no_fold=True), 1.0, -_NO_FRACTION, no_fold=True)
+    """Round in two steps, since one shift holds only below 2^22: to fours, and then the rest."""
+    fours = _through(x, 4 * _NO_FRACTION)
+    lowest = affine(x, 0.0, -(2.0**30), no_fold=True)
+    rest = apply(ops.EltwiseMax(), x - fours, lowest)  # for an infinite x, this drops the NaN
+    return fours + _through(rest, _NO_FRACTION)
+
+
+def _through(x: Value, large: float) -> Value:
+    """Add and subtract a number so large that the low bits of ``x`` are lost."""
+    return affine(affine(x, 1.0, large, no_fold=True), 1.0, -large, no_fold=True)
 
 
 @FALLBACKS.exact(ops.Floor)
