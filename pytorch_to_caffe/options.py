@@ -50,10 +50,13 @@ class Options:
     output_names: Sequence[str] | None = option(
         None, "a name for each output blob", "--output-name", metavar="NAME", repeated=True
     )
+    name_by_keys: bool = option(
+        False, "name blobs after keyword inputs and the keys of dict outputs", "--name-by-keys"
+    )
     optimize: bool = option(True, "fold and merge layers where that keeps the values", "--optimize")
     stop_at: Sequence[str] = option(
         (),
-        "modules whose results become the outputs, in place of the model's",
+        "modules, or patterns such as head.*, whose results become the outputs",
         "--stop-at",
         metavar="MODULE",
         repeated=True,

@@ -66,9 +66,8 @@ class _Log:
             layer_names.clear()
             if result is not None:
                 torch_to_caffe_names.update(result.name_map)
-                layer_names.update(
-                    {module: path for path, module in result._program.modules.items()}
-                )
+                for path, module in result._program.modules.items():
+                    layer_names.setdefault(module, path)  # a shared one goes by its first path
 
 
 log = _Log()

@@ -13,7 +13,7 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.capture import Program, Rp
 from pytorch_to_caffe.convert.extend import conversions_with
 
-from .support import Net, as_module, assert_right, refusal, vary_norms
+from .support import Net, as_module, assert_right, refusal, saved, vary_norms
 
 X = torch.randn(1, 6, generator=torch.Generator().manual_seed(0))
 RELU, LINEAR = F.relu, F.linear
@@ -210,6 +210,7 @@ def test_a_shared_module_is_charged_to_the_block_that_calls_it():
     result = p2c.trans_net(model, X)
     paths = ["0.fc", "0.shared", "1", "2.fc", "2.shared", "3", "4.fc", "4.shared"]
     assert list(result.name_map) == paths
+    assert p2c.pytorch_to_caffe.layer_names[tanh] == "1"
     layers = {row.path: len(row.layers) for row in result.report().modules}
     assert layers["0"] == layers["2"] == layers["4"] and layers["1"] == layers["3"] == 1
 
@@ -265,6 +266,22 @@ def test_a_pattern_must_match_a_module_that_runs():
 def test_another_batch_size_is_tried(function, batch, call):
     origin = traced(function, torch.randn(batch, 6))[0].batch_fixed_by()
     assert (origin and origin.call) == call
+
+
+def test_the_batch_size_is_tried_only_when_asked(tmp_path):
+    sizes = []
+    result = p2c.export(as_module(lambda x: sizes.append(len(x)) or x / len(x)), X)
+    before = [path.read_bytes() for path in saved(result, tmp_path)]
+    assert sizes == [1]
+    assert result.fixed_batch and max(sizes) > 1
+    assert [path.read_bytes() for path in saved(result, tmp_path)] == before
+
+
+def test_keys_name_the_blobs_on_request():
+    model = as_module(lambda x, more: {"logits": x + more["ids"], "ids": x * 2})
+    result = assert_right(model, (X, {"ids": X}), name_by_keys=True)
+    assert (result.input_names, result.output_names) == (["data", "ids"], ["logits", "ids_2"])
+    assert p2c.export(model, (X, {"ids": X})).input_names == ["data", "data_2"]
 
 
 def test_a_changed_model_is_no_evidence_of_a_free_batch():

@@ -63,11 +63,11 @@ def run(
             changes.append(
                 Change(", ".join(dict.fromkeys(s.name for s in fit.substitutions)), exact)
             )
-        emitted = stages.emit_graph(graph, target, frontend.name, options, classic)
+        keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
+        emitted = stages.emit_graph(graph, target, frontend.name, options, classic, keys)
     result = Export(
         name=frontend.name,
         target=target.name,
-        batch_fixed_by=graph.batch_fixed_by,
         kept_branches=trace.kept_branches,
         substitutions=fit.substitutions,
         warnings=list(_warnings(trace, fit.substitutions)),

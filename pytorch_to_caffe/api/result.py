@@ -34,8 +34,6 @@ class Export:
 
     name: str
     target: str
-    batch_fixed_by: Origin | None
-    """The call that ties the net to the example's batch size. None if any size will do."""
     kept_branches: list[Origin]
     substitutions: list[Substitution]
     warnings: list[str]
@@ -74,6 +72,14 @@ class Export:
     @property
     def output_names(self) -> list[str]:
         return list(self.outputs)
+
+    @property
+    def batch_fixed_by(self) -> Origin | None:
+        """The call that ties the net to the example's batch size. None if any size will do.
+
+        If the layers leave the size free, the first use traces the model at other sizes.
+        """
+        return self._graph.batch_fixed_by or self._program.batch_fixed_by()
 
     @property
     def fixed_batch(self) -> bool:

@@ -47,7 +47,12 @@ def fit_to_target(
 
 
 def emit_graph(
-    graph: Graph, target: Target, name: str, options: Options, classic: bool = False
+    graph: Graph,
+    target: Target,
+    name: str,
+    options: Options,
+    classic: bool = False,
+    keys: Sequence[str | None] = (),
 ) -> emit.Emitted:
     """Give a legal graph its own weights and its names, and make the messages of its files."""
     snapshot_weights(graph)
@@ -55,7 +60,7 @@ def emit_graph(
     layers = emit.file_layers(graph, target.shares_weights, in_place)
     style = functools.partial(emit.classic_names, net_name=name) if classic else emit.module_names
     given = (None if n is None else as_list(n) for n in (options.input_names, options.output_names))
-    emit.assign_names(graph, layers, style, target.naming, *given)
+    emit.assign_names(graph, layers, style, target.naming, *given, keys=keys)
     schema = emit.schema_for(graph, target.schema)
     net = emit.to_net(name, graph.inputs, layers, schema, classic and target.takes_input_dim)
     return emit.Emitted(graph, layers, net, schema)

@@ -59,8 +59,13 @@ def assign_names(
     rules: NameRules,
     input_names: Sequence[str] | None,
     output_names: Sequence[str] | None,
+    *,
+    keys: Sequence[str | None] = (),
 ) -> None:
-    """Name every layer and blob. No two get one name, except that a top may have its layer's."""
+    """Name every layer and blob. No two get one name, except that a top may have its layer's.
+
+    ``keys`` suggests a name for each input and then each output, where the user gave none.
+    """
     names, hints = _Names(rules), style(graph, layers)
     for kind, blobs, given in [
         ("input", graph.inputs, input_names),
@@ -77,6 +82,9 @@ def assign_names(
                 )
             for blob, name in zip(blobs, given, strict=True):
                 blob.name = names.claim(name)
+    for blob, key in zip([*graph.inputs, *graph.outputs], keys, strict=False):
+        if key and not blob.name:
+            blob.name = names.fresh(key)
     for blob in graph.inputs:
         blob.name = blob.name or names.fresh(hints[blob])
     for layer in layers:
