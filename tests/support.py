@@ -1,5 +1,8 @@
 """What the tests share. A missing runtime fails a test; nothing here skips."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import pytorch_to_caffe as p2c
+from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.diagnostics import Code
 
 JUDGE = {"caffe": "caffe", "opencv": "opencv", "dpu": "builtin", "nnie": "builtin"}
@@ -79,6 +83,15 @@ def saved(result, folder):
     paths = folder / "net.prototxt", folder / "net.caffemodel"
     result.save(*paths)
     return paths
+
+
+def run_saved(result, *inputs):
+    """The outputs that the target's runtime computes from the saved files."""
+    with tempfile.TemporaryDirectory() as folder:
+        runtime = runtimes.load(JUDGE[result.target], runtimes.Files(*saved(result, Path(folder))))
+        fed = {name: x.float().numpy() for name, x in zip(result.inputs, inputs, strict=True)}
+        blobs = runtime.run(fed, result.output_names)
+    return [blobs[name] for name in result.output_names]
 
 
 def assert_close(got, expected, tolerance=1e-4):
