@@ -12,8 +12,6 @@ from caffe_proto import Array
 from ..ir import Editor, Graph, Node, Op, Shape, Weight, ops
 from .regrouping import delicate_blobs, scales_exactly
 
-_LARGEST_SHIFT = 2**8  # a larger one rounds or cancels x visibly, and the model may rely on that
-
 
 class ScaleShift(NamedTuple):
     """``x * scale + shift``, both in float64 and of one shape, with as many axes as ``x``."""
@@ -53,8 +51,7 @@ def scale_shift_of(node: Node) -> ScaleShift | None:
         case _:
             return None
     parts = np.array(np.broadcast_arrays(scale, shift), np.float64)
-    rounds = isinstance(op, (ops.Affine, ops.Bias)) and np.abs(parts[1]).max() > _LARGEST_SHIFT
-    if rounds or not _fits_float32(parts):
+    if not _fits_float32(parts):
         return None
     after = len(node.output.shape) - axis - (parts.ndim - 1)
     return ScaleShift(*parts.reshape(2, *[1] * axis, *parts.shape[1:], *[1] * after))
@@ -104,7 +101,7 @@ def fold_affines(graph: Graph) -> None:
             continue
         may_round = node.inputs[0] not in delicate
         if isinstance(op := writer.op, ops.Weighted) and (after := scale_shift_of(node)):
-            exact = scales_exactly(after.scale) and not (op.bias and after.shift.any())
+            exact = scales_exactly(after.scale) and not after.shift.any()
             if (may_round or exact) and (folded := _fold_after(op, after)):
                 editor.merge_into_writer(node, folded)
         elif isinstance(op := node.op, ops.Weighted) and (before := scale_shift_of(writer)):

@@ -16,15 +16,29 @@ from caffe_proto import Array
 
 from ..ir import Blob, Graph, Op, Weight, ops
 
+_LARGE_SHIFT = 2**8
+
 
 def delicate_blobs(graph: Graph) -> set[Blob]:
     """Find the blobs whose exact values the model may rely on."""
     delicate: set[Blob] = set()
     for node in reversed(graph.nodes):
+        if _adds_large_shift(node.op):
+            delicate.update(node.outputs)
         passes_on = not delicate.isdisjoint(node.outputs) and not _adds_learnt_shift(node.op)
         if passes_on or node.op.magnifies_rounding:
             delicate.update(node.inputs)
     return delicate
+
+
+def _adds_large_shift(op: Op) -> bool:
+    """Such a sum rounds or cancels its input visibly."""
+    match op:
+        case ops.Affine():
+            return abs(op.shift) > _LARGE_SHIFT
+        case ops.Bias():
+            return bool(np.abs(op.shift.array).max() > _LARGE_SHIFT)
+    return False
 
 
 def _adds_learnt_shift(op: Op) -> bool:

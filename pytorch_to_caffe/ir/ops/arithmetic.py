@@ -34,7 +34,7 @@ class Affine(Elementwise):
 
     @property
     def magnifies_rounding(self) -> bool:
-        return abs(self.scale) > _LARGE_GAIN or abs(self.shift) > _LARGE_GAIN
+        return abs(self.scale) > _LARGE_GAIN
 
     def run(self, x: Tensor) -> Tensor:
         return x * self.scale + self.shift if self.scale else torch.full_like(x, self.shift)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 
 from ...diagnostics import THE_INPUT
 from ...ir import Editor, Graph, Node, Op, Shape, Weight, ops
+from ...optimize.regrouping import delicate_blobs
 from . import layers
 
 _FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")
@@ -62,12 +63,20 @@ def avoid_depthwise_shortcut(graph: Graph) -> None:
 
 def prevent_wrong_fusions(graph: Graph) -> None:
     """Put a Reshape that changes nothing between two layers that OpenCV would fuse wrongly."""
-    writers, editor = graph.writers(), Editor(graph)
+    writers, editor, delicate = graph.writers(), Editor(graph), delicate_blobs(graph)
     for node in graph.nodes:
         for position, blob in enumerate(node.inputs):
-            if _fuses_wrongly(writers.get(blob), node):
+            writer = writers.get(blob)
+            if _fuses_wrongly(writer, node) or (blob in delicate and _regroups(writer, node)):
                 editor.insert(ops.Reshape(blob.shape, no_fold=True), node, position)
     editor.commit()
+
+
+def _regroups(writer: Node | None, reader: Node) -> bool:
+    """Tell whether OpenCV would merge a scale or a shift into the arithmetic before it."""
+    if writer is None or reader.op.type not in _FUSED_BY_CHANNEL:
+        return False
+    return isinstance(writer.op, (ops.Weighted, ops.Eltwise)) or writer.op.type in _FUSED_BY_CHANNEL
 
 
 def _fuses_wrongly(writer: Node | None, reader: Node) -> bool:
