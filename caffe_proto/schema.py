@@ -64,14 +64,6 @@ class Schema:
                 message.field.append(_field_for(name, value, len(message.field)))
         return Schema(file)
 
-    def with_raw_weights(self) -> Schema:
-        """This schema with weights as bytes: the same on the wire, and far quicker to read."""
-        file = copy.deepcopy(self._file)
-        data = next(field for field in _message(file, "BlobProto").field if field.name == "data")
-        data.type = FieldDescriptorProto.TYPE_BYTES
-        data.ClearField("options")
-        return Schema(file)
-
 
 @functools.cache
 def load_schema(name: str = "caffe") -> Schema:

@@ -196,6 +196,8 @@ def test_torchscript_says_why_an_input_is_wrong(cli):
         (f"{TINY} --target tpu", 2, "invalid choice"),
         (f"{TINY} --weights-key model", 2, "--weights-key needs --weights"),
         (f"{TINY} --mean nan", 2, "not a number"),
+        (f"{TINY} --substitute magic", 2, "Unknown substitution"),
+        (f"{TINY} --runtime magic", 2, "invalid choice"),
         ("models.py:Tiny", 2, "--input"),
     ],
 )
@@ -236,12 +238,25 @@ def test_check(cli):
     assert list(folder()) == ["models.py"]
 
 
-def test_a_substitution_reports_its_error_without_failing(cli):
+def test_a_substitution_is_held_to_its_own_limit(cli):
     model = """'models.py:Tiny(act="ReLU6")' -i 1x3x6x6 --substitute relu6_as_relu"""
-    document = cli(f"convert {model} -o net --json").json
-    assert document["ok"] and document["verification"]["error"] > 1e-3
-    assert Path("net.caffemodel").exists()
+    for limit in ("0.001", "relu6_as_relu=0.001"):
+        ran = cli(f"convert {model} -o net --max-change {limit}", 1)
+        assert "--max-change" in ran.err and "limit 1.0e-03, which fails" in ran.out
+    assert list(folder()) == ["models.py"]
+    verification = cli(f"convert {model} -o net --max-change 1 --json").json["verification"]
+    assert verification["error"] > 1e-3 and Path("net.caffemodel").exists()
+    assert [link["measure"] for link in verification["links"]] == ["error", "change", "error"]
     cli(f"convert {TINY} --substitute relu6_as_relu --tolerance 0 -o net", 1)  # none was made
+
+
+@pytest.mark.parametrize("words", ["convert --help", "convert m:f -i 1 -o n -t tpu", "chek"])
+def test_help_and_mistakes_are_answered_without_pytorch(words):
+    command = [sys.executable, "-X", "importtime", "-m", "pytorch_to_caffe", *words.split()]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "argparse" in imported and not {"torch", "numpy"} & imported
+    assert ran.returncode == (0 if "--help" in words else 2)
 
 
 def test_custom_layers_are_written_unverified(cli):
@@ -300,7 +315,7 @@ def test_dumps_with_infinities_are_valid_json(cli):
     np.save("x.npy", np.ones((1, 3, 6, 6)))
     Path("dumps").mkdir()
     np.save("dumps/mix.npy", np.full((1, 4, 4, 4), np.inf))
-    assert "samples" in cli(f"verify {TINY} net --dumps dumps", 1).err
+    assert "--samples" in cli(f"verify {TINY} net --dumps dumps", 1).err
     document = cli(f"verify {TINY} net --dumps dumps --samples x.npy --json", 1).json
     first = document["verification"]["first_divergence"]
     assert (first["blob"], first["error"]) == ("mix", None)
@@ -418,7 +433,7 @@ def test_photographs(cli):
     Path("my photos").mkdir()
     for number, picture in enumerate(pixels):
         Image.fromarray(picture).save(f"my photos/{number}.PNG")
-    words = "convert models.py:Tiny -w tiny.pth -i 'my photos/0.PNG' --samples 3 -o net"
+    words = "convert models.py:Tiny -w tiny.pth -i 'my photos/0.PNG' --samples 'my photos' -o net"
     raw = pixels.transpose(0, 3, 1, 2).astype(np.float32)
     for flag, fed in [("", raw), ("--preprocess-outside", raw / 255)]:
         document = cli(f"{words} --scale 1/255 {flag} --json").json
@@ -426,6 +441,9 @@ def test_photographs(cli):
         assert_close(in_real_caffe("net", "head", data=fed), model(torch.tensor(raw) / 255))
     ran = cli("check models.py:Tiny -i 'my photos:2x3x4x4' --json").json
     assert ran["net"]["inputs"][0]["shape"] == [2, 3, 4, 4] and "--" in ran["warnings"][0]
+    cli("convert models.py:Tiny -i 1x3x6x6 -t dpu -o net --calibration-list 'my photos'")
+    source = read_prototxt("net.calibration.prototxt").layer[0].image_data_param.source
+    assert len(Path(source).read_text().splitlines()) >= 3
     assert "--crop is larger than --resize" in cli(f"check {TINY} --crop 9 --resize 8", 2).err
 
 

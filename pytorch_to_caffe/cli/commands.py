@@ -39,22 +39,27 @@ def run(flags: Namespace, step: Step) -> Outcome:
 def convert(flags: Namespace, step: Step) -> Outcome:
     files = flags.writes
     verification = None
+    # For a folder of images, the library itself writes the prototxt together with its pictures.
+    with_pictures = flags.calibration_list and Path(flags.calibration_list).is_dir()
+    drafted = {k: path for k, path in files.items() if k != "calibration" or not with_pictures}
     try:
-        with drafts_of(files, flags.reads) as drafts:
+        with drafts_of(drafted, flags.reads) as drafts:
             job = Job(flags, step)
             result = job.export()
             step("Writing")
             net_files = drafts["prototxt"], drafts["caffemodel"]
             result.save(*net_files)
-            if flags.calibration_list:
+            if "calibration" in drafts:
                 _save_calibration(result, drafts["calibration"], flags)
             if not flags.no_verify:
                 verification = job.verify(result, net_files)
-                if _fails(result, verification):
+                if not verification.ok:
                     raise _mismatch(verification)
             if flags.report:
                 step("Reporting")
                 result.report(drafts["report"], format=flags.format, verification=verification)
+            if with_pictures:
+                _save_calibration(result, files["calibration"], flags)
     except MismatchError as mismatch:
         return _summary(job, result, verification, error=mismatch)
     return _summary(job, result, verification, files)
@@ -70,7 +75,7 @@ def verify(flags: Namespace, step: Step) -> Outcome:
     job = Job(flags, step)
     result = export_like(runtimes.Files(*files), job)
     verification = job.verify(result, files)
-    mismatch = _mismatch(verification) if _fails(result, verification) else None
+    mismatch = None if verification.ok else _mismatch(verification)
     return _summary(job, result, verification, error=mismatch)
 
 
@@ -146,16 +151,18 @@ def _save_calibration(result: Export, path: Path, flags: Namespace) -> None:
 
 def _mismatch(verification: Verification) -> MismatchError:
     error = MismatchError(verification)
-    error.message = (  # the summary has the figures
-        "The net does not match the model, and no file was changed. --layers shows each "
-        "layer's error. Check the weights and the flags, or accept it with --tolerance."
-    )
+    failed = [link for link in verification.links if not link.ok]
+    if failed and all(link.measure == "change" for link in failed):  # the summary has the figures
+        error.message = (
+            f"The change {failed[0].name} moves the outputs too far, and no file was changed. "
+            "Leave it out, or accept it with --max-change."
+        )
+    else:
+        error.message = (
+            "The net does not match the model, and no file was changed. --layers shows each "
+            "layer's error. Check the weights and the flags, or accept it with --tolerance."
+        )
     return error
-
-
-def _fails(result: Export, verification: Verification) -> bool:
-    """After a substitution the values are meant to differ."""
-    return not verification.ok and not result.substitutions
 
 
 def _summary(

@@ -66,6 +66,10 @@ def _verification(verification: Verification) -> Document:
         "error": _finite(verification.error),
         "first_divergence": None if first is None else _comparison(first),
         "layers": list(map(_comparison, verification.layers)),
+        "links": [
+            asdict(link) | {"value": _finite(link.value), "limit": _finite(link.limit)}
+            for link in verification.links
+        ],
     }
 
 

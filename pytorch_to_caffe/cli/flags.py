@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..data.preprocess import Preprocess
 from ..options import Options
@@ -18,6 +19,12 @@ NEEDS = {
     **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
 }
 """Flags that mean nothing without another."""
+
+_TARGET: dict[str, Any] = {
+    "type": values.target,
+    "help": f"{', '.join(TARGETS)}; perhaps with settings, as in dpu:arch=B2304; or your own "
+    "FILE.toml (default: caffe)",
+}
 
 
 def _model(parser: ArgumentParser) -> None:
@@ -45,8 +52,7 @@ def _model(parser: ArgumentParser) -> None:
 
 def _export(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("export")
-    target = {"choices": TARGETS, "metavar": None}
-    declared.add_flags(group, Options, target=target)
+    declared.add_flags(group, Options, target=_TARGET)
     group.add_argument(
         "--classic-names",
         action="store_true",
@@ -82,11 +88,19 @@ def _verification(parser: ArgumentParser) -> None:
     add(
         "--tolerance",
         type=values.not_negative,
-        default=1e-3,
         metavar="X",
-        help="the largest error, relative to the largest value (default: 1e-3)",
+        help="the largest relative error (default: the runtime's, mostly 1e-3)",
     )
-    add("--dumps", type=Path, metavar="FOLDER", help="a device's .npy blobs, in place of a runtime")
+    add(
+        "--max-change",
+        action="append",
+        default=[],
+        type=values.named_limit,
+        metavar="[NAME=]X",
+        help="how far a substitution or tuning may move the outputs, as noise to signal "
+        "(default: 0.5)",
+    )
+    add("--dumps", type=Path, metavar="FOLDER", help="a device's blobs, in place of a runtime")
 
 
 def _layer_table(parser: ArgumentParser) -> None:
@@ -100,7 +114,7 @@ def _no_verify(parser: ArgumentParser) -> None:
 def _calibration(parser: ArgumentParser) -> None:
     about = "STEM.calibration.prototxt, from which Xilinx's quantizer reads its images."
     add = parser.add_argument_group("calibration", about).add_argument
-    add("--calibration-list", metavar="FILE", help="write it, for this list of images")
+    add("--calibration-list", metavar="PATH", help="write it, for this list or folder of images")
     add("--calibration-root", default="", metavar="FOLDER", help="where the images are")
     add("--calibration-batch", type=values.positive, default=10, metavar="N", help="default: 10")
     add(
@@ -156,7 +170,7 @@ def _report(parser: ArgumentParser) -> None:
 
 def _ops(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("-t", "--target", choices=TARGETS, default="caffe", help="default: caffe")
+    add("-t", "--target", default="caffe", **_TARGET)
     add("--markdown", action="store_true", help="one Markdown table of all targets")
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from ..data.preprocess import Preprocess
 from ..diagnostics import ExportError, Message, VerificationError
 from ..options import Options
 from ..pytorch_to_caffe import trans_net
-from ..verify import Verification
+from ..targets import find_target
+from ..targets.substitutions import find_substitutions
+from ..verify import MODEST_CHANGE, Verification
 from . import declared
 from .forward import forward_explained
 from .imports import long_lived
@@ -30,12 +33,11 @@ _FRESH_SAMPLES = 2
 class Job:
     def __init__(self, flags: Namespace, step: Step) -> None:
         self.flags, self._step = flags, step
-        if (runtime := getattr(flags, "runtime", None)) and runtime not in runtimes.RUNTIMES:
-            choices = ", ".join(runtimes.RUNTIMES)
-            raise UsageError(
-                f"--runtime has an invalid choice, {runtime!r}. Choose from: {choices}."
-            )
-        self.preprocess = _preprocess(flags)
+        with _as_misuse():
+            self.preprocess = _preprocess(flags)
+            self.target = find_target(flags.target or Options.target)
+            find_substitutions(flags.substitute or (), self.target)
+            _check_runtime(getattr(flags, "runtime", None))
         step(f"Loading {flags.model}")
         with long_lived():
             self.model = load_model(flags.model, flags.model_key, flags.trust)
@@ -54,14 +56,17 @@ class Job:
     def export(self, **instead: Any) -> Export:
         """``instead`` overrides flags."""
         flags = Namespace(**vars(self.flags) | instead)
-        self._step(f"Exporting {self.model.name} for {flags.target or Options.target}")
+        self._step(f"Exporting {self.model.name} for {self.target.name}")
         module, args = self.model.module, self.inputs.args
         options = {
             "kwargs": self.inputs.kwargs,
             "input_names": self.inputs.blob_names,
             "preprocess": None if flags.preprocess_outside else self.preprocess,
             **declared.given(flags, Options),
+            "target": self.target,
         }
+        if flags.calibration:
+            options["calibration"] = self.data([flags.calibration])
         with forward_explained(module, self.inputs):
             if flags.classic_names:
                 result = trans_net(module, args, **options)
@@ -74,8 +79,9 @@ class Job:
 
     def verify(self, result: Export, files: tuple[Path, Path] | None = None) -> Verification:
         flags, samples = self.flags, self._samples()
-        runtime = flags.runtime or runtimes.default_runtime(result.target)
+        runtime = flags.runtime or runtimes.default_runtime(self.target)
         self._step(f"Verifying ({'dumps' if flags.dumps else runtime})")
+        limits = dict(flags.max_change)
         own = [s for s in samples if isinstance(s, tuple)] if isinstance(samples, list) else []
         try:
             with forward_explained(self.model.module, self.inputs, own):
@@ -83,6 +89,7 @@ class Job:
                     runtime,
                     samples=samples,
                     tolerance=flags.tolerance,
+                    max_change=limits.get("", limits or MODEST_CHANGE),
                     files=files,
                     dumps=flags.dumps,
                     check=False,
@@ -107,9 +114,21 @@ class Job:
         return int(given[0]) if given[0].isdecimal() else self.data(given)
 
 
-def _preprocess(flags: Namespace) -> Preprocess | None:
-    given = declared.given(flags, Preprocess)
+@contextmanager
+def _as_misuse() -> Iterator[None]:
+    """Report a value that the library refuses as a wrong command line."""
     try:
-        return Preprocess(**given) if given else None
+        yield
     except ExportError as error:
         raise UsageError(error.message) from None
+
+
+def _preprocess(flags: Namespace) -> Preprocess | None:
+    given = declared.given(flags, Preprocess)
+    return Preprocess(**given) if given else None
+
+
+def _check_runtime(name: str | None) -> None:
+    if name and name not in runtimes.RUNTIMES:
+        choices = ", ".join(runtimes.RUNTIMES)
+        raise ExportError(f"--runtime has an invalid choice, {name!r}. Choose from: {choices}.")

@@ -51,6 +51,9 @@ def parse(words: Sequence[str]) -> Namespace:
     samples = getattr(flags, "samples", [])
     if len(samples) > 1 and any(text.isdecimal() for text in samples):
         command.error("--samples takes one number, or files. Give one or the other")
+    limits = dict(getattr(flags, "max_change", []))
+    if len(limits) > 1 and "" in limits:
+        command.error("--max-change takes one number, or NAME=X for each change")
     try:
         files = paths.outputs(flags)
         flags.reads, flags.writes = paths.inputs(flags, files.values()), files

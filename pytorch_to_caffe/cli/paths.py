@@ -61,6 +61,8 @@ def _names(flags: Namespace) -> Iterator[str | Path]:
     for text in getattr(flags, "input", None) or ():
         if parts := values.INPUT.fullmatch(text.strip()):
             yield parts["source"].strip()
+    _, _, settings = (getattr(flags, "target", None) or "").partition(":")
+    yield from (setting.partition("=")[2] for setting in settings.split(","))
     if parts := values.REFERENCE.fullmatch(getattr(flags, "model", "")):
         home = parts["home"]
         yield home if home.endswith(".py") else f"{home.replace('.', '/')}.py"

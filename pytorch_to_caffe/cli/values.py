@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from ..report import FORMAT_OF
+from ..targets import TARGETS
 
 DTYPE_NAMES = ("float32", "int64", "int32", "uint8", "bool")
 
@@ -39,6 +40,19 @@ def not_negative(text: str) -> float:
     if (value := number(text)) < 0:
         raise ArgumentTypeError(f"{text} is negative")
     return value
+
+
+def named_limit(text: str) -> tuple[str, float]:
+    """Read ``NAME=X``, or ``X`` with an empty name."""
+    name, _, limit = text.rpartition("=")
+    return name, not_negative(limit)
+
+
+def target(text: str) -> str:
+    if text.partition(":")[0] not in TARGETS and not text.lower().endswith(".toml"):
+        choices = ", ".join(TARGETS)
+        raise ArgumentTypeError(f"invalid choice: {text!r} (choose from {choices}, or FILE.toml)")
+    return text
 
 
 def whole(text: str) -> int:

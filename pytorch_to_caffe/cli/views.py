@@ -76,17 +76,22 @@ def _verification_rows(verification: Document | None) -> Iterator[Row]:
     if verification is None:
         yield "Verified", plain("no")
         return
+    first, links = verification["first_divergence"], verification["links"]
+    limit = "" if links else f", tolerance {verification['tolerance']:g}"
     figures = (
-        f"largest error {_error(verification['error'])}, tolerance {verification['tolerance']:g} "
+        f"largest error {_error(verification['error'])}{limit} "
         f"({verification['runtime']}, {counted(verification['samples'], 'sample')}, "
         f"{counted(len(verification['layers']), 'blob')})"
     )
-    if first := verification["first_divergence"]:
+    yield ("Differs", plain(figures, "red")) if first else ("Verified", plain(figures, "green"))
+    for link in links:
+        text = f"{link['name']}: {link['measure']} {_error(link['value'])}"
+        text += f", limit {_error(link['limit'])}{'' if link['ok'] else ', which fails'}"
+        yield "Step", plain(text, "" if link["ok"] else "red")
+    if first:
         module = f"module {first['module']!r}" if first["module"] else "the model itself"
-        yield "Differs", plain(figures, "red")
-        yield "First at", plain(f"layer {first['layer']!r}, in {module}")
-    else:
-        yield "Verified", plain(figures, "green")
+        note = first["note"] and f": {first['note']}"
+        yield "First at", plain(f"layer {first['layer']!r}, in {module}{note}")
 
 
 def _layers(verification: Document) -> Table:
@@ -96,7 +101,7 @@ def _layers(verification: Document) -> Table:
         figures = _error(row["error"]), cosine, f"{row['low']:.3g}", f"{row['high']:.3g}"
         fails = row["error"] is None or row["error"] > verification["tolerance"]
         cells = map(plain, [row["layer"], row["module"], *figures])
-        table.add_row(*cells, style="red" if fails else None)
+        table.add_row(*cells, style="red" if fails and not verification["ok"] else None)
     return table
 
 

@@ -21,7 +21,7 @@ _SHOWN = 10
 
 def check_pictures(paths: Sequence[Path]) -> None:
     """Reads only the headers, so that bad files are named together and before any long work."""
-    _require_pillow()
+    require_pillow()
     faults = []
     for path in tracked(paths, "Checking photographs"):
         try:
@@ -36,7 +36,7 @@ def check_pictures(paths: Sequence[Path]) -> None:
 
 def read_picture(path: Path, grey: bool) -> Image:
     """Transparency is dropped, as torchvision and OpenCV drop it when a model is trained."""
-    _require_pillow()
+    require_pillow()
     from PIL import ExifTags, ImageOps
 
     with _opened(path) as picture:
@@ -86,7 +86,7 @@ def _unreadable(path: Path, reason: str) -> DataError:
     )
 
 
-def _require_pillow() -> None:
+def require_pillow() -> None:
     try:
         import PIL.Image  # noqa: F401
     except ImportError:

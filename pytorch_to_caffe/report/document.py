@@ -46,6 +46,7 @@ def _verdict(verification: Verification) -> dict[str, Any]:
             ("error", verification.error),
             ("first_divergence", first and _plain(first)),
             ("warnings", verification.warnings),
+            ("links", list(map(_plain, verification.links))),
         ]
     )
 

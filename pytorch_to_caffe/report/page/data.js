@@ -2,7 +2,7 @@
 // The report's data, with the links that the views follow.
 
 // JSON writes the numbers that it lacks as strings.
-const FIGURE = /^(error|tolerance|cosine|snr_db|value|(learnt_)?(low|high))$/;
+const FIGURE = /^(error|tolerance|cosine|snr_db|value|limit|(learnt_)?(low|high))$/;
 const NOT_FINITE = new Map([
   ["inf", Infinity],
   ["-inf", -Infinity],

@@ -25,12 +25,17 @@ function drawFigures() {
 function verdict() {
   if (!verification)
     return ["", [html("b", {}, "Not verified."), " No run was compared with PyTorch."]];
-  const { error, tolerance, samples, runtime } = verification;
+  const { error, tolerance, samples, runtime, links } = verification;
+  const step = ({ name, measure, value, limit, ok }) =>
+    ` ${name}: ${measure} ${format.error(value)}, limit ${format.error(limit)}` +
+    (ok ? "." : ", which fails.");
   const figures =
-    ` Output error ${format.error(error)}, tolerance ${format.error(tolerance)},` +
-    ` over ${plural(samples, "sample")} (${runtime}).`;
+    ` Output error ${format.error(error)},` +
+    (links.length ? "" : ` tolerance ${format.error(tolerance)},`) +
+    ` over ${plural(samples, "sample")} (${runtime}).` +
+    (links.length ? ` The values were changed on purpose.${links.map(step).join("")}` : "");
   if (!divergence) {
-    const inner = layers.filter((layer) => layer.error > tolerance).length;
+    const inner = !links.length && layers.filter((layer) => layer.error > tolerance).length;
     const slack = ` ${plural(inner, "inner layer")} past the tolerance, by too little to count.`;
     return ["passed", [html("b", {}, "Verification passed."), figures, inner && slack]];
   }

@@ -18,7 +18,7 @@ from caffe_proto import Net, write_net
 from ...data.loading import Data, load_samples
 from ...data.paths import PICTURE_ENDINGS
 from ...data.photographs import Photographs
-from ...data.pictures import _require_pillow
+from ...data.pictures import require_pillow
 from ...data.preprocess import Preprocess
 from ...data.samples import Samples
 from ...diagnostics import ExportError, SaveError
@@ -89,7 +89,7 @@ class Calibration:
         return samples.singles()
 
     def _save_with_pictures(self, prototxt: Path, samples: Samples) -> None:
-        _require_pillow()
+        require_pillow()
         import PIL.Image
 
         folder = _pictures_folder(prototxt)
