@@ -1,6 +1,6 @@
 """Every speed and memory figure of the docs, as ratios within one run. Linux only.
 
-python -m benchmarks [export] [imports] [scaling] [inference]
+python -m benchmarks [export] [command] [imports] [scaling] [inference]
 """
 
 from __future__ import annotations
@@ -10,9 +10,15 @@ import sys
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from . import export, imports, inference, scaling
+from . import command, export, imports, inference, scaling
 
-PARTS = {"export": export, "imports": imports, "scaling": scaling, "inference": inference}
+PARTS = {
+    "export": export,
+    "command": command,
+    "imports": imports,
+    "scaling": scaling,
+    "inference": inference,
+}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= PARTS.keys():

@@ -18,7 +18,7 @@ from time import perf_counter
 start = perf_counter()
 import torch
 middle = perf_counter()
-import pytorch_to_caffe
+from pytorch_to_caffe import export, trans_net
 print(middle - start, perf_counter() - middle)
 """
 

@@ -198,6 +198,8 @@ def test_torchscript_says_why_an_input_is_wrong(cli):
         (f"{TINY} --mean nan", 2, "not a number"),
         (f"{TINY} --substitute magic", 2, "Unknown substitution"),
         (f"{TINY} --runtime magic", 2, "invalid choice"),
+        (f"{TINY} -t dpu:size=3", 2, "Its settings are: arch="),
+        (f"{TINY} -t dpu:arch=B7", 2, "B7"),
         ("models.py:Tiny", 2, "--input"),
     ],
 )

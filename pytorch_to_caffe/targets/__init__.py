@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ..diagnostics import ExportError
+from .settings import read_settings
 
 if TYPE_CHECKING:
     from .target import Target
@@ -32,9 +33,14 @@ def __dir__() -> list[str]:
 
 
 def find_target(target: object) -> Target:
-    """Turn a target's name into its object, with the default settings. An object is kept."""
-    if isinstance(target, str) and target in TARGETS:
-        return __getattr__(TARGETS[target])()
+    """Turn a target's name into its object. Settings may follow, as in ``"dpu:arch=B2304"``.
+
+    An object is kept.
+    """
+    if isinstance(target, str) and target.partition(":")[0] in TARGETS:
+        name, _, settings = target.partition(":")
+        kind = __getattr__(TARGETS[name])
+        return kind(**read_settings(kind, settings))
     if isinstance(target, __getattr__("Target")):
         return target
     raise ExportError(
