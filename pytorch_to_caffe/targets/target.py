@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from ..diagnostics import Blocker
 from ..emit import NameRules, usual_in_place
 from ..ir import Graph, Node, Pass
 from ..legalize import Arithmetic, Lowering, Rule
@@ -25,6 +26,7 @@ class Target:
     """The stem of the ``.proto`` in its folder, if it has fields of its own."""
     naming: NameRules = NameRules()
     input_ranks: Sequence[int] = range(33)
+    max_inputs: int | None = None
     max_outputs: int | None = None
     always_copies_batch: bool = False
     """A Reshape's first size must be written as 0."""
@@ -52,6 +54,15 @@ class Target:
 
         return Bundler()
 
+    @property
+    def title(self) -> str:
+        """What a sentence calls it."""
+        return self.name
+
+    def prepare(self, graph: Graph, optimize: bool) -> list[Blocker]:
+        """Rewrite a graph before its rules apply. Its ends may gain or lose axes of size 1."""
+        return []
+
     def rules(self, optimize: bool) -> Sequence[Rule]:
         """Give its own lowering rules, which are tried before the stock ones."""
         return ()
@@ -62,6 +73,10 @@ class Target:
 
     def problems(self, node: Node) -> Iterable[str]:
         """Say why it would refuse or miscompute a node whose layer type it has."""
+        return ()
+
+    def graph_problems(self, graph: Graph) -> Iterable[tuple[Node, str]]:
+        """Give the problems that depend on a node's neighbours."""
         return ()
 
     def cpu_nodes(self, graph: Graph) -> dict[Node, str] | None:
