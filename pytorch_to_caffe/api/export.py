@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from torch import nn
@@ -13,11 +13,8 @@ from caffe_proto import MAX_FILE_BYTES
 from ..capture import Trace
 from ..capture.interpreter import collection_paused
 from ..diagnostics import Code
-from ..ir import Change, snapshot_weights
-from ..legalize import Substitution
-from ..options import Options, as_list, takes_options
-from ..targets import Target, find_target
-from ..targets.substitutions import find_substitutions
+from ..options import Options, takes_options
+from ..targets import Target
 from . import stages
 from .frontend import Frontend
 from .result import Export
@@ -47,33 +44,30 @@ def run(
     options: Options,
     classic: bool = False,
 ) -> Export:
-    target = find_target(options.target)
     frontend = Frontend(model, args, kwargs, options)
-    allowed = find_substitutions(as_list(options.substitute), target)
+    target, substituter = frontend.target, frontend.substituter
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend, target)
     with frontend.converted() as converted:
         graph, trace = converted.graph, converted.trace
-        exact = graph.clone() if allowed else graph
-        fit = stages.fit_to_target(graph, target, options.optimize, allowed)
+        shapes = tuple([blob.shape for blob in ends] for ends in (graph.inputs, graph.outputs))
+        substituter.apply(graph, converted.substitutions)
+        fit = stages.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
         converted.refuse_if_blocked(fit.blockers)
-        changes = []
-        if fit.substitutions:
-            snapshot_weights(exact)
-            changes.append(
-                Change(", ".join(dict.fromkeys(s.name for s in fit.substitutions)), exact)
-            )
+        substituter.finish(fit.substitutions)
         keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
         emitted = stages.emit_graph(graph, target, frontend.name, options, classic, keys)
     result = Export(
         name=frontend.name,
         target=target.name,
         kept_branches=trace.kept_branches,
-        substitutions=fit.substitutions,
-        warnings=list(_warnings(trace, fit.substitutions)),
+        substitutions=substituter.substitutions,
+        smoothing=substituter.smoothing,
+        warnings=[*_warnings(trace), *substituter.warnings],
+        _model_shapes=(shapes[0], shapes[1]),
         _target=target,
         _emitted=emitted,
-        _changes=tuple(changes),
+        _changes=tuple(substituter.changes),
         _program=frontend.program,
         _preprocess=options.preprocess,
     )
@@ -97,9 +91,7 @@ def _refuse_if_too_large(frontend: Frontend, target: Target) -> None:
             raise
 
 
-def _warnings(trace: Trace, substitutions: Sequence[Substitution]) -> Iterator[str]:
+def _warnings(trace: Trace) -> Iterator[str]:
     yield from trace.warnings
     for place in dict.fromkeys(f"{origin} ({origin.location})" for origin in trace.kept_branches):
         yield f"{place} is frozen at the example's value. Other inputs may come out wrong."
-    for name in dict.fromkeys(substitution.name for substitution in substitutions):
-        yield f"The substitution {name} was made, so the net's values differ from the model's."

@@ -11,9 +11,13 @@ from torch import nn
 from ..capture import Program, Trace
 from ..convert.driver import convert
 from ..convert.extend import conversions_with
-from ..diagnostics import Blocker, ExportError
+from ..diagnostics import Blocker, Code, ExportError
 from ..ir import Graph
+from ..legalize import Substitution
 from ..options import Options, as_list
+from ..substitute import DEQUANTIZING, dequantize
+from ..targets import find_target
+from .changes import Substituter
 
 
 class Converted(NamedTuple):
@@ -22,10 +26,13 @@ class Converted(NamedTuple):
     trace: Trace
     graph: Graph
     blockers: list[Blocker]
+    substitutions: list[Substitution]
 
     def refuse_if_blocked(self, later: Iterable[Blocker] = ()) -> None:
         """Raise one error that lists the blockers of every stage, if there are any."""
-        noticed = {blocker.origin for blocker in self.trace.blockers}
+        noticed = {
+            blocker.origin for blocker in self.trace.blockers if blocker.code is not Code.STATE
+        }
         others = [b for b in [*self.blockers, *later] if b.origin not in noticed]
         if blockers := self.trace.blockers + others:
             raise ExportError.listing(blockers)
@@ -41,6 +48,8 @@ class Frontend:
         self._preprocess = options.preprocess
         stops = as_list(options.stop_at)
         self.program = Program(model, args, kwargs, self._conversions, stops, options.keep_branches)
+        self.target = find_target(options.target)
+        self.substituter = Substituter(self.program, self.target, options)
         self.name = type(self.program.model).__name__ if options.name is None else options.name
         if not isinstance(self.name, str):
             raise ExportError(f"The net's name must be a string, not {type(self.name).__name__}.")
@@ -50,4 +59,8 @@ class Frontend:
         """Capture one pass and convert it. Copy the graph's weights before the block ends."""
         with self.program.captured(zero_weights=zero_weights) as trace:
             example = self.program.example.tensors
-            yield Converted(trace, *convert(trace, self._conversions, example, self._preprocess))
+            conversions = self._conversions
+            made: list[Substitution] = []
+            if self.substituter.allowed.dequantize:
+                (trace, made), conversions = dequantize(trace), conversions | DEQUANTIZING
+            yield Converted(trace, *convert(trace, conversions, example, self._preprocess), made)

@@ -20,6 +20,7 @@ from ..legalize import Substitution
 from ..targets import Target
 from ..targets.segments import Segment, segments
 from ..verify import MismatchError, Verification
+from .changes import Smoothing
 
 if TYPE_CHECKING:
     from ..data.loading import Data
@@ -42,6 +43,9 @@ class Export:
     _changes: tuple[Change, ...]
     _program: Program
     _preprocess: Preprocess | None
+    _model_shapes: tuple[list[Shape], list[Shape]] | None = None
+    smoothing: Smoothing | None = None
+    """The cost and the measured effect of ``smooth_as_relus``, if that was made."""
 
     @property
     def _graph(self) -> Graph:
@@ -64,6 +68,21 @@ class Export:
     @property
     def outputs(self) -> dict[str, Shape]:
         return {blob.name: blob.shape for blob in self._graph.outputs}
+
+    @property
+    def model_inputs(self) -> dict[str, Shape]:
+        """Each input blob's shape in PyTorch. On a chip, the blob may have more axes of size 1."""
+        return self._with_model_shapes(self.inputs, 0)
+
+    @property
+    def model_outputs(self) -> dict[str, Shape]:
+        """Each output blob's shape in PyTorch. On a chip, the blob may have more axes of size 1."""
+        return self._with_model_shapes(self.outputs, 1)
+
+    def _with_model_shapes(self, blobs: dict[str, Shape], end: int) -> dict[str, Shape]:
+        return (
+            dict(zip(blobs, self._model_shapes[end], strict=True)) if self._model_shapes else blobs
+        )
 
     @property
     def input_names(self) -> list[str]:

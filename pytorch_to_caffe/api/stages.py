@@ -29,6 +29,7 @@ def fit_to_target(
     graph: Graph, target: Target, optimize: bool = True, substitutions: Sequence[Rule] = ()
 ) -> Fit:
     """Legalize and optimize a graph in place, and check it against the target's limits."""
+    unfit = target.prepare(graph, optimize)
     lowering = target.lowering(optimize, substitutions)
     blockers, made = legalize(graph, lowering, LAYOUT_PASSES if optimize else ())
     too_large = list(_too_large(graph, target))
@@ -43,7 +44,7 @@ def fit_to_target(
     any_batch = graph.batch_fixed_by is None or target.always_copies_batch
     has_flatten = ops.Flatten.layer in target.layer_types
     run_passes(graph, [lambda graph: choose_reshape_forms(graph, any_batch, has_flatten)])
-    return Fit([*blockers, *too_large, *check(graph, target)], made)
+    return Fit([*unfit, *blockers, *too_large, *check(graph, target)], made)
 
 
 def emit_graph(

@@ -17,8 +17,9 @@ from ..data.preprocess import Preprocess
 from ..diagnostics import ExportError, Message, VerificationError
 from ..options import Options
 from ..pytorch_to_caffe import trans_net
+from ..substitute import Allowed
 from ..targets import find_target
-from ..targets.substitutions import find_substitutions
+from ..targets.substitutions import all_substitutions
 from ..verify import MODEST_CHANGE, Verification
 from . import declared
 from .forward import forward_explained
@@ -36,7 +37,7 @@ class Job:
         with _as_misuse():
             self.preprocess = _preprocess(flags)
             self.target = find_target(flags.target or Options.target)
-            find_substitutions(flags.substitute or (), self.target)
+            Allowed.parse(flags.substitute or (), all_substitutions(self.target))
             _check_runtime(getattr(flags, "runtime", None))
         step(f"Loading {flags.model}")
         with long_lived():

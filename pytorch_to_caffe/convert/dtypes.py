@@ -12,14 +12,18 @@ import torch
 from torch import Tensor
 
 from ..capture.trace import Constant, Node, Symbol, find
-from ..diagnostics import Cause, Code, Unsupported, cause_of
+from ..diagnostics import Cause, Code, SetOption, Unsupported, cause_of
 from ..diagnostics.limits import check_integer
 from .value import COMPLEX
 
+DEQUANTIZE = "dequantize"
 QUANTIZED = Cause(
     Code.QUANTIZED,
     "it computes in int8, and Caffe has only float layers",
-    "export the float model, or the fake-quantised one from before torch.ao.quantization.convert",
+    [
+        SetOption("substitute", [DEQUANTIZE], "export its float equivalent"),
+        "export the fake-quantised model from before torch.ao.quantization.convert",
+    ],
 )
 _FLOAT64 = Cause(
     Code.DATA_TYPE,
@@ -27,7 +31,7 @@ _FLOAT64 = Cause(
     "if float32 is precise enough, call .float() first",
 )
 
-_QUANTIZED_TYPES = (torch.quint8, torch.qint8, torch.qint32)
+QUANTIZED_TYPES = (torch.quint8, torch.qint8, torch.qint32)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -69,7 +73,7 @@ def check_types(call: Node) -> None:
     """Raise ``Unsupported`` unless float32 gives what the call's own types give."""
     name = str(call.key).partition("::")[2].partition(".")[0]
     given = {symbol.dtype for symbol in find(Symbol, (call.args, call.kwargs))}
-    if name != "dequantize" and not given.isdisjoint(_QUANTIZED_TYPES):
+    if name != "dequantize" and not given.isdisjoint(QUANTIZED_TYPES):
         raise QUANTIZED.error()
     for symbol in call.results:
         check_integer(symbol.largest_integer)
@@ -118,7 +122,7 @@ def _is_safe_in_float32(name: str, call: Node) -> bool:
 
 def _integer_problem(name: str, call: Node, given: set[torch.dtype]) -> str | None:
     result = call.results[0].dtype
-    if result.is_floating_point or result in _QUANTIZED_TYPES:
+    if result.is_floating_point or result in QUANTIZED_TYPES:
         return None
     if result == torch.bool:
         if name.startswith("scatter") or name in _WRITES:

@@ -11,5 +11,8 @@ class Change(NamedTuple):
     """One link of the chain that verification walks, from the model to the saved files."""
 
     name: str
-    before: Graph
-    """The graph as it was, with weights of its own. It takes the net's inputs."""
+    before: Graph | None
+    """The graph as it was, with weights of its own. It takes the net's inputs.
+
+    None if the change starts from the model itself, because no exact graph exists.
+    """

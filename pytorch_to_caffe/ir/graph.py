@@ -27,6 +27,8 @@ class Graph:
     outputs: list[Blob] = field(default_factory=list)
     batch_fixed_by: Origin | None = None
     """The first call that is known to tie the graph to the example's batch size."""
+    learnt_ranges: dict[int, tuple[float, float]] = field(default_factory=dict)
+    """The lowest and highest value that fake quantisation allowed, by a blob's ``symbol``."""
 
     def add(self, op: Op, *inputs: Blob, origin: Origin = THE_MODEL) -> Blob:
         """Append a node, and return its first output."""
@@ -86,7 +88,7 @@ class Graph:
     @torch.no_grad()
     def run(self, *inputs: Tensor, hook: Hook | None = None) -> list[Tensor]:
         """Compute the outputs in PyTorch, in float32. A blob is freed after its last reader."""
-        values = {blob: x.float() for blob, x in zip(self.inputs, inputs, strict=True)}
+        values = {blob: _fed(x, blob) for blob, x in zip(self.inputs, inputs, strict=True)}
         last_reader = {blob: node for node in self.nodes for blob in node.inputs}
         kept = set(self.outputs)
         for node in self.nodes:
@@ -103,6 +105,7 @@ class Graph:
     ) -> Graph:
         copies = {blob: replace(blob) for blob in inputs}
         graph = Graph([copies[blob] for blob in inputs], batch_fixed_by=self.batch_fixed_by)
+        graph.learnt_ranges = dict(self.learnt_ranges)
         for node in nodes:
             read, written = [copies[blob] for blob in node.inputs], list(map(replace, node.outputs))
             graph.nodes.append(
@@ -129,3 +132,8 @@ class Graph:
                 f"  {declared(node.outputs)} = {node.op}({listed(node.inputs)})  # {calls}"
             )
         return "\n".join([*lines, f"  return {listed(self.outputs)}"])
+
+
+def _fed(x: Tensor, blob: Blob) -> Tensor:
+    """Give a model's input the axes of size 1 that a chip's blob has gained."""
+    return x.float() if x.ndim == len(blob.shape) else x.float().reshape(-1, *blob.shape[1:])

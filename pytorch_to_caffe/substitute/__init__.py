@@ -1,0 +1,21 @@
+"""Changes of a model's values that the user allows by name, and that need more than one rule.
+
+The substitutions that are a single lowering rule are in ``legalize``, and in the targets' folders.
+"""
+
+from .allowed import Allowed, substitution_names
+from .dequantize import DEQUANTIZE, DEQUANTIZING, dequantize
+from .fake_quantization import drop_fake_quantization
+from .smooth import SMOOTH_AS_RELUS, SMOOTH_KINDS, smooth_as_relus
+
+__all__ = [
+    "DEQUANTIZE",
+    "DEQUANTIZING",
+    "SMOOTH_AS_RELUS",
+    "SMOOTH_KINDS",
+    "Allowed",
+    "dequantize",
+    "drop_fake_quantization",
+    "smooth_as_relus",
+    "substitution_names",
+]
