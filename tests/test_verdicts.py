@@ -181,6 +181,12 @@ def test_only_a_chip_may_add_axes_of_size_one(target, ok):
     assert result.verify(check=False).ok == ok
 
 
+def test_the_input_of_a_chip_may_gain_axes_too():
+    result = p2c.export(nn.Sequential(nn.Linear(6, 5)), torch.randn(1, 6), target="nnie")
+    result.net.layer[0].input_param.shape[0].dim[:] = 1, 6, 1, 1
+    assert result.verify("caffe")
+
+
 @pytest.mark.parametrize("samples", [1, 2, [-X]], ids=["one", "two", "own"])
 def test_tries_another_batch_size(samples):
     result = p2c.export(as_module(lambda x: x.view(-1, 6, 32).tanh()), X)

@@ -17,7 +17,7 @@ from ..runtimes.builtin import BuiltIn
 from ..runtimes.runtime import same_order
 from .comparison import as_array, relative_error
 from .reference import Reference
-from .sides import net_inputs
+from .sides import net_inputs, with_rank_of
 
 
 class Pass:
@@ -93,8 +93,10 @@ class SavedNet:
         return Pass((name, got.pop(name)) for name in list(got))
 
     def feed(self, sample: Sequence[Tensor]) -> Blobs:
-        arrays = map(as_array, net_inputs(sample, self._preprocess))
-        return dict(zip(self._input_names(), arrays, strict=True))
+        fed = dict(zip(self._input_names(), net_inputs(sample, self._preprocess), strict=True))
+        if self._free_axes:
+            fed = {name: with_rank_of(x, self._net.inputs[name]) for name, x in fed.items()}
+        return {name: as_array(x) for name, x in fed.items()}
 
     def arranged(self, blob: Blob, got: Array, shape: Shape) -> Array:
         """A blob in the shape of its tensor, if the two differ only in ways that are allowed."""

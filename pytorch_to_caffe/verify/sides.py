@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from ..capture import Program, Symbol
 from ..data.preprocess import Preprocess
-from ..ir import Blob, Graph, Node
+from ..ir import Blob, Graph, Hook, Node, Shape
 from .samples import resized
 
 Observer = Callable[[Blob, Tensor], None]
@@ -54,11 +55,11 @@ class GraphSide:
 
     def run(self, sample: Sequence[Tensor]) -> list[Tensor]:
         if self._fits(sample):
-            return self.graph.run(*net_inputs(sample, self.preprocess))
+            return self._run(sample)
         # A graph has the example's shapes, so another batch goes through it in parts.
         size, rows = self.graph.inputs[0].shape[0], len(sample[0])
         parts = [resized([x[start:] for x in sample], size) for start in range(0, rows, size)]
-        outputs = [self.graph.run(*net_inputs(part, self.preprocess)) for part in parts]
+        outputs = [self._run(part) for part in parts]
         return [torch.cat(pieces)[:rows] for pieces in zip(*outputs, strict=True)]
 
     def watch(self, sample: Sequence[Tensor], blobs: Collection[Blob], observe: Observer) -> None:
@@ -70,12 +71,22 @@ class GraphSide:
             return results
 
         if self._fits(sample):
-            self.graph.run(*net_inputs(sample, self.preprocess), hook=hook)
+            self._run(sample, hook)
+
+    def _run(self, sample: Sequence[Tensor], hook: Hook | None = None) -> list[Tensor]:
+        pairs = zip(net_inputs(sample, self.preprocess), self.graph.inputs, strict=True)
+        return self.graph.run(*(with_rank_of(x, blob.shape) for x, blob in pairs), hook=hook)
 
     def _fits(self, sample: Sequence[Tensor]) -> bool:
-        return sample[0].shape[:1] == self.graph.inputs[0].shape[:1]
+        return sample[0].numel() == math.prod(self.graph.inputs[0].shape)
 
 
 def net_inputs(sample: Sequence[Tensor], preprocess: Preprocess | None) -> list[Tensor]:
     """What to feed the net, so that the model inside it sees this sample."""
     return [preprocess.pixels_for(sample[0]) if preprocess else sample[0], *sample[1:]]
+
+
+def with_rank_of(x: Tensor, shape: Shape) -> Tensor:
+    """Add the axes of size 1 that a chip's input has gained. Any other misfit is left to show."""
+    gained = x.ndim != len(shape) and x.numel() % math.prod(shape[1:]) == 0
+    return x.reshape(-1, *shape[1:]) if gained else x
