@@ -9,6 +9,8 @@ from .lazy import lazy_names
 
 if TYPE_CHECKING:
     from . import pytorch_to_caffe, targets
+    from .api.deploy import deploy
+    from .api.deployment import Deployment
     from .api.export import export
     from .api.result import Export
     from .convert import primitives
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from .data.errors import DataError
     from .data.photographs import Photographs
     from .data.preprocess import Preprocess
+    from .deployment.saved import SavedDeployment
     from .pytorch_to_caffe import (
         Rp,
         layer_names,
@@ -30,6 +33,9 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "deploy": ".api.deploy",
+            "Deployment": ".api.deployment",
+            "SavedDeployment": ".deployment.saved",
             "export": ".api.export",
             "Export": ".api.result",
             "primitives": ".convert",
@@ -53,6 +59,7 @@ else:
 __all__ = [
     "Blocker",
     "DataError",
+    "Deployment",
     "Export",
     "ExportError",
     "MismatchError",
@@ -60,11 +67,13 @@ __all__ = [
     "Preprocess",
     "Rp",
     "SaveError",
+    "SavedDeployment",
     "Unsupported",
     "Verification",
     "VerificationError",
     "converter",
     "custom_layer",
+    "deploy",
     "export",
     "layer_names",
     "log",

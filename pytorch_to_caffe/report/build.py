@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from torch import nn
 
@@ -32,9 +33,33 @@ def build_report(
     timings: str | os.PathLike[str] | Mapping[str, float] | None = None,
     verification: Verification | None = None,
 ) -> Report:
+    layers = placed_rows(emitted, segments)
+    return report_of(name, target, module_types(modules), layers, depth, timings, verification)
+
+
+def placed_rows(emitted: Emitted, segments: Sequence[Segment]) -> list[LayerRow]:
+    """Describe each layer of one net."""
+    return _placed(list(_layer_rows(emitted)), segments)
+
+
+def module_types(modules: Mapping[str, nn.Module]) -> dict[str, str]:
+    # A scripted module's class says only that it is scripted.
+    return {path: getattr(m, "original_name", type(m).__name__) for path, m in modules.items()}
+
+
+def report_of(
+    name: str,
+    target: str,
+    types: Mapping[str, str],
+    layers: list[LayerRow],
+    depth: int | None,
+    timings: str | os.PathLike[str] | Mapping[str, float] | None,
+    verification: Verification | None,
+    **fields: Any,
+) -> Report:
+    """Add the measurements to these rows, and sum them up by module."""
     if depth is not None and (not isinstance(depth, int) or depth < 0):
         raise ExportError(f"The depth must be a whole number from 0 up, not {depth!r}.")
-    layers = _placed(list(_layer_rows(emitted)), segments)
     if verification is not None:
         layers = _verified(layers, verification)
     unmatched: dict[str, float] = {}
@@ -45,8 +70,6 @@ def build_report(
         layers, unmatched = attribute(measured, layers)
         timings_file = measured.path
         notes = measured.notes + _untimed_note(layers)
-    # A scripted module's class says only that it is scripted.
-    types = {path: getattr(m, "original_name", type(m).__name__) for path, m in modules.items()}
     return Report(
         name=name,
         target=target,
@@ -58,13 +81,14 @@ def build_report(
         verification=verification,
         notes=notes,
         timings_file=timings_file,
+        **fields,
     )
 
 
 def _layer_rows(emitted: Emitted) -> Iterator[LayerRow]:
     for blob in emitted.graph.inputs:
         name, size = blob.name, _bytes([blob])
-        yield LayerRow(name, "Input", _call(THE_INPUT), [], [], [name], [blob.shape], 0, 0, size)
+        yield LayerRow(name, "Input", call_of(THE_INPUT), [], [], [name], [blob.shape], 0, 0, size)
     counted: set[Weight] = set()  # a weight that several layers use counts at the first
     for layer in emitted.layers:
         node, owner = layer.node, layer.weights_of
@@ -75,8 +99,8 @@ def _layer_rows(emitted: Emitted) -> Iterator[LayerRow]:
         yield LayerRow(
             name=layer.name,
             type=layer.type,
-            origin=_call(layer.origin),
-            absorbed=[_call(origin) for origin in node.origins[1:] if origin.is_call],
+            origin=call_of(layer.origin),
+            absorbed=[call_of(origin) for origin in node.origins[1:] if origin.is_call],
             bottoms=[blob.name for blob in layer.bottoms],
             tops=[blob.name for blob in layer.tops],
             shapes=[blob.shape for blob in layer.tops],
@@ -91,7 +115,7 @@ def _bytes(blobs: Sequence[Blob]) -> int:
     return sum(4 * math.prod(blob.shape) for blob in blobs)
 
 
-def _call(origin: Origin) -> Call:
+def call_of(origin: Origin) -> Call:
     return Call(
         origin.module, origin.operator, origin.call, origin.file, origin.line, origin.source
     )

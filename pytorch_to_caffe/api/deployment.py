@@ -1,0 +1,195 @@
+"""The result of a deployment."""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from caffe_proto import Array
+
+from .. import runtimes
+from ..capture import Program, float32_defaults
+from ..data.loading import Data
+from ..deployment import summary
+from ..deployment.contents import Contents, forward_in
+from ..deployment.folder import write_folder, write_steps
+from ..deployment.manifest import manifest
+from ..deployment.report import by_row, layer_rows
+from ..deployment.running import SavedNets, tolerance_of
+from ..deployment.verification import Session
+from ..diagnostics import ExportError, Origin
+from ..ir import Shape
+from ..legalize import Substitution
+from ..report import Report, StepRow
+from ..report.build import module_types, placed_rows, report_of
+from ..verify import Comparison, MismatchError, Verification
+from ..verify.chain import MaxChange, Step, check_max_change
+from ..verify.comparison import as_array
+from ..verify.samples import Trials
+from .changes import Smoothing
+from .result import Export, StrPath
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Deployment:
+    """A model as nets for a chip and steps for its host. It is a snapshot, like an ``Export``."""
+
+    name: str
+    target: str
+    nets: list[Export]
+    """In the order that they run. Each one's name is the stem of its files."""
+    kept_branches: list[Origin]
+    substitutions: list[Substitution]
+    smoothing: Smoothing | None
+    """The cost and the effect of ``smooth_as_relus``, if it was made."""
+    warnings: list[str]
+    _contents: Contents
+    _program: Program
+    _chain: Sequence[Step]
+    """What the model became, step by step. Empty if no values were changed."""
+    _check: tuple[Sequence[Tensor], Sequence[Array]]
+    """A sample other than the example, and the model's outputs for it."""
+    _advice: Callable[[], list[str]]
+
+    @property
+    def steps(self) -> list[StepRow]:
+        """Every net and every step of the host, in order, with its cost and its reasons."""
+        return list(self._contents.steps)
+
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        plan = self._contents.plan
+        return {name: plan.shapes[name] for name in plan.inputs}
+
+    @property
+    def outputs(self) -> dict[str, Shape]:
+        plan = self._contents.plan
+        return {name: plan.shapes[name] for name in plan.outputs}
+
+    @property
+    def chip_share(self) -> float:
+        """The share of the multiplies that the nets do, from 0 to 1."""
+        return summary.chip_share(self.steps)
+
+    @property
+    def advice(self) -> list[str]:
+        """The substitutions that would give fewer nets. Its first use splits the model again."""
+        return self._advice()
+
+    def run(self, *inputs: Tensor) -> list[Tensor]:
+        """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels."""
+        tensors = [torch.as_tensor(x).detach().cpu() for x in inputs]
+        if (given := [tuple(x.shape) for x in tensors]) != list(self.inputs.values()):
+            raise ExportError(
+                f"The inputs have the shapes {given}, and the deployment takes "
+                f"{list(self.inputs.values())}. Give one tensor for each, in the example's shape."
+            )
+        if any(emitted.has_custom_layers for emitted in self._contents.nets.values()):
+            raise ExportError("A net has a custom layer, so only your own Caffe can run it.")
+        with float32_defaults():
+            return self._contents.plan.run(forward_in(self._contents.graphs), *tensors)
+
+    def save(self, folder: StrPath) -> list[str]:
+        """Write the folder, whole or not at all. Return what the vendor's tool still lacks.
+
+        An earlier deployment's files in it are replaced. Other files stay, and are never replaced.
+        """
+        if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
+            raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
+        contents, (sample, outputs) = self._contents, self._check
+        inputs = contents.fed(sample)
+        outputs = list(map(as_array, self.run(*inputs))) if self._chain else outputs
+        document = manifest(
+            contents, self.advice, [s.name for s in self._chain if s.changes_values]
+        )
+        reference = list(map(as_array, inputs)), outputs
+        with float32_defaults():
+            warnings = write_folder(Path(folder), contents, document, self.report(), reference)
+        for warning in warnings:
+            logger.warning(warning)
+        return warnings
+
+    def verify(
+        self,
+        runtime: str | None = None,
+        *,
+        samples: int | Data = 2,
+        tolerance: float | None = None,
+        max_change: MaxChange = None,
+        folder: StrPath | None = None,
+        check: bool = True,
+    ) -> Verification:
+        """Run the saved ``host.py`` and nets, and compare them with the model as that is now.
+
+        ``folder`` is a saved deployment to check, in place of this one's own files. The other
+        arguments are those of ``Export.verify``.
+        """
+        check_max_change(max_change)
+        contents, model = self._contents, self._program.run
+        runtime = runtimes.default_runtime(contents.target) if runtime is None else runtime
+        tolerance = tolerance_of(runtime, tolerance)
+        with float32_defaults(), tempfile.TemporaryDirectory() as scratch:
+            trials = Trials(model, self._program.example.tensors, samples, contents.preprocess)
+            place = Path(scratch if folder is None else folder)
+            if folder is None:
+                write_steps(contents, place)
+
+            def blame(name: str, inputs: list[Tensor]) -> Comparison | None:
+                net = next(net for net in self.nets if net.name == name)
+                shapes = (x.shape for x in net._program.example.tensors)
+                sample = tuple(x.reshape(shape) for x, shape in zip(inputs, shapes, strict=True))
+                return net.verify(
+                    runtime,
+                    samples=[sample],
+                    tolerance=tolerance,
+                    max_change=float("inf"),
+                    files=(place / f"{name}.prototxt", place / f"{name}.caffemodel"),
+                    check=False,
+                ).first_divergence
+
+            outputs = {net.name: {b.name: b.shape for b in net._graph.outputs} for net in self.nets}
+            schemas = {name: e.schema for name, e in contents.nets.items() if e.has_custom_layers}
+            nets = SavedNets(place, outputs, runtime, contents.target, schemas)
+            session = Session(contents, place, nets, tolerance, blame)
+            result = session.verification(runtime, model, trials, self._chain, max_change)
+        if check and not result.ok:
+            raise MismatchError(result)
+        return result
+
+    def report(
+        self,
+        path: StrPath | None = None,
+        *,
+        format: str | None = None,
+        by: str | None = None,
+        depth: int | None = None,
+        timings: StrPath | Mapping[str, float] | None = None,
+        verification: Verification | None = None,
+    ) -> Report:
+        """Show each step and each layer, as ``Export.report`` does. ``by`` may be ``"step"``."""
+        nets = {net.name: placed_rows(net._emitted, net.segments) for net in self.nets}
+        rows = layer_rows(self._contents.plan, nets)
+        checked = None if verification is None else by_row(verification, rows)
+        types = module_types(self._program.modules)
+        more = {"steps": self.steps, "advice": self.advice}
+        report = report_of(self.name, self.target, types, rows, depth, timings, checked, **more)
+        if path is not None:
+            report.save(path, format, by=by)
+        return report
+
+    def __repr__(self) -> str:
+        return f"<Deployment {self.name!r} for {self.target}: {summary.headline(self.steps)}>"
+
+    def __str__(self) -> str:
+        lines = [f"{self.name} for {self.target}: {summary.headline(self.steps)}."]
+        lines += [f"  {line}" for line in summary.step_lines(self.steps)]
+        return "\n".join([*lines, *self.advice])

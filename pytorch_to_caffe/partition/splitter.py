@@ -1,0 +1,125 @@
+"""Decides, for each node, between the chip and the host."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..diagnostics import THE_OUTPUT, ExportError
+from ..ir import Graph, Node, ops
+from . import costs
+from .groups import Group, connected_groups, host_groups, packed
+from .probe import Probe, Verdict
+from .wiring import Wiring
+
+TRIFLE = "it is too little work for a net of its own"
+COPY = "the model returns an input, a constant, or one tensor twice"
+BESIDE = "it is light work next to the host's"
+
+
+class Part(NamedTuple):
+    """One step's share of the graph. It holds the whole graph's own nodes and blobs."""
+
+    graph: Graph
+    verdict: Verdict | None = None
+    """The fit that confirmed a net. None for the host."""
+
+
+class Split(NamedTuple):
+    graph: Graph
+    parts: list[Part]
+    """In the order that they run."""
+    on_host: dict[Node, str]
+    """The host's nodes, each with its reason."""
+
+    @property
+    def nets(self) -> list[Part]:
+        return [part for part in self.parts if part.verdict]
+
+    @property
+    def host_multiplies(self) -> int:
+        return costs.multiplies(self.on_host)
+
+
+class Splitter:
+    """Moves nodes to the host until the target takes every net.
+
+    No node ever moves back, and only a net that changed is fitted again.
+    """
+
+    def __init__(self, graph: Graph, probe: Probe) -> None:
+        self._wiring, self._probe = Wiring(graph), probe
+        self._on_host: dict[Node, str] = {}
+        self._sides: dict[Node, int] = {}
+        self._new_sides = itertools.count(1)
+        self._confirmed: dict[tuple[Node, ...], Part] = {}
+        self._trifling = 0
+
+    def split(self) -> Split:
+        graph = self._wiring.graph
+        self._move((node, COPY) for node in self._wiring.nodes if node.origin is THE_OUTPUT)
+        if nodes := [node for node in self._wiring.nodes if node not in self._on_host]:
+            verdict = self._probe.verdict(whole := self._wiring.part(nodes))
+            if verdict.ok and whole.inputs:
+                self._confirmed[tuple(nodes)] = Part(whole, verdict)
+                return Split(graph, self._parts([Group(0, nodes, set(), 0)]), self._on_host)
+            self._move(verdict.refused.items())
+        while True:
+            groups = connected_groups(self._wiring, self._probe, self._on_host, self._sides)
+            if self._trim(groups) or self._drop_trifles(groups):
+                continue
+            nets = packed(self._wiring, self._probe, groups)
+            if all([self._confirm(net) for net in nets]):  # noqa: C419, each must have its turn
+                return Split(graph, self._parts(nets), self._on_host)
+
+    def _move(self, reasons: Iterable[tuple[Node, str]]) -> bool:
+        """Give nodes to the host, and tell whether there were any. It cannot run a custom layer."""
+        movable = {n: why for n, why in reasons if not isinstance(n.op, (ops.Opaque, ops.Constant))}
+        self._on_host.update(movable)
+        return bool(movable)
+
+    def _trim(self, groups: list[Group]) -> bool:
+        wiring, light = self._wiring, list[Node]()
+        for nodes in (group.nodes for group in groups if any(map(costs.is_heavy, group.nodes))):
+            light += costs.light_start(wiring, nodes)
+            light += costs.light_end(wiring, self._probe, nodes, self._on_host)
+        return self._move((node, BESIDE) for node in light)
+
+    def _drop_trifles(self, groups: list[Group]) -> bool:
+        sizes = {group: costs.multiplies(group.nodes) for group in groups}
+        allowed, dropped = costs.TRIFLES * (sum(sizes.values()) + self._trifling), list[Node]()
+        for group in sorted(groups, key=sizes.__getitem__):
+            affordable = not sizes[group] or self._trifling + sizes[group] <= allowed
+            if affordable and costs.is_trifle(self._wiring, group.nodes):
+                self._trifling += sizes[group]
+                dropped += group.nodes
+        return self._move((node, TRIFLE) for node in dropped)
+
+    def _confirm(self, net: Group) -> bool:
+        """Fit a net. If the target refuses it, change something for the next round."""
+        if tuple(net.nodes) in self._confirmed:
+            return True
+        graph = self._wiring.part(net.nodes)
+        verdict = self._probe.verdict(graph)
+        if self._move(verdict.refused.items()):
+            return False
+        if not verdict.blockers and not verdict.unplaced:
+            self._confirmed[tuple(net.nodes)] = Part(graph, verdict)
+            return True
+        reason = next(iter([*verdict.unplaced, *verdict.refused.values()]))
+        end = costs.rearranging_end(self._wiring, net.nodes)
+        if self._probe.takes_outputs(len(graph.outputs)) and self._move((n, reason) for n in end):
+            return False
+        if len(net.nodes) > 1:
+            later = net.nodes[len(net.nodes) // 2 :]
+            self._sides.update(dict.fromkeys(later, next(self._new_sides)))
+        elif not self._move([(net.nodes[0], reason)]):
+            raise ExportError.listing(verdict.blockers) if verdict.blockers else ExportError(reason)
+        return False
+
+    def _parts(self, nets: list[Group]) -> list[Part]:
+        parts = {net: self._confirmed[tuple(net.nodes)] for net in nets}
+        for group in host_groups(self._wiring, nets, self._on_host):
+            parts[group] = Part(self._wiring.part(group.nodes))
+        return [parts[group] for group in sorted(parts, key=lambda group: group.stage)]
