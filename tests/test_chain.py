@@ -7,7 +7,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from caffe_proto import read_net, write_net
 
-from .support import saved
+from .support import Net, saved
 
 X = 10 * torch.randn(1, 4, 6, 6, generator=torch.Generator().manual_seed(1))
 
@@ -60,3 +60,13 @@ def test_an_allowed_change_hides_no_fault_before_it():
 
 def test_a_change_that_moves_nothing_needs_no_allowance():
     assert substituted()[1].verify(samples=[X / 100]).links == []
+
+
+@pytest.mark.parametrize(("step", "ok"), [(0.25, True), (40.0, False)])
+def test_a_chip_drops_fake_quantization_unasked_if_the_change_is_modest(step, ok):
+    def rounded(m, x):
+        return torch.fake_quantize_per_tensor_affine(m.conv(x), step, 0, -128, 127)
+
+    result = p2c.export(Net(rounded, conv=nn.Conv2d(4, 4, 1)), X, target="dpu")
+    verification = result.verify(check=False)
+    assert (verification.ok, verification.links[1].name) == (ok, "drop_fake_quantization")

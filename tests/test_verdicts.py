@@ -72,6 +72,13 @@ def test_values_near_zero_and_dead_channels_raise_no_alarm(shape, last, noise, t
     assert reference.judge({0: last(logits).numpy()}, tolerance)[0].error <= tolerance
 
 
+def test_a_device_rounds_small_values_to_the_step_of_the_large_ones(tmp_path):
+    gains = torch.tensor([100.0, 1, 0.01]).view(3, 1, 1)
+    result = p2c.export(as_module(lambda x: x * gains), X, output_names=["y"])
+    np.save(tmp_path / "y.npy", (X * gains / 4).round() * 4)
+    assert result.verify(samples=[X], dumps=tmp_path, tolerance=0.03)
+
+
 def near_twins():
     """Two channels with the same values but for rounding, so that every pixel is a near tie."""
     conv, norm = nn.Conv2d(3, 3, 3, bias=False), nn.BatchNorm2d(3)

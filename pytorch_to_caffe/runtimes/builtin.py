@@ -49,6 +49,7 @@ class BuiltIn(Runtime):
         owners: dict[str, Any] = {}
         last_write = {name: n for n, layer in enumerate(self._layers) for name in layer.top}
         shared = {layer.top[0] for layer in self._layers if _is_shared_parameter(layer)}
+        last_use = {layer.param[0].name: layer for layer in self._layers if _shares(layer)}
         early = set(wanted) & last_write.keys() - shared
         kept = shared | set(wanted) - early
         for position, layer in enumerate(self._layers):
@@ -56,6 +57,9 @@ class BuiltIn(Runtime):
             weights = self._weights.get(owner.name, [])
             if _is_shared_parameter(owner):  # its top is its weights
                 weights = [blobs.get(owner.top[0], _initial(owner, weights))]
+                unread = last_read.get(owner.top[0], 0) < position and owner.top[0] not in wanted
+                if layer is last_use[layer.param[0].name] and unread:
+                    blobs.pop(owner.top[0], None)
             blobs.update(self._forward(layer, weights, [blobs[name] for name in layer.bottom]))
             for name in early.intersection(layer.top):
                 if last_write[name] == position:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..diagnostics import Message, Setting, VerificationError
-from .outcome import Link
+from .outcome import MODEST_CHANGE, Link
 from .reference import Function, Reference
 from .scales import relative_change
 
 MaxChange = float | Mapping[str, float] | None
-"""The largest change allowed: one number for all, or one for each by its name. None allows none."""
+"""The largest change allowed: one number for all, or one for each by its name."""
+
+# These only fit weights and ranges to a chip. The user need not accept them, as a substitution.
+_ROUTINE = frozenset({"tune_int8", "drop_fake_quantization"})
 
 
 class Step(NamedTuple):
@@ -28,7 +31,7 @@ class Chain:
     def __init__(self, steps: Sequence[Step], tolerance: float, max_change: MaxChange) -> None:
         self._steps, self._tolerance = steps, tolerance
         self.links = [
-            Link(step.name, "change", 0.0, _limit(step.name, max_change), True)
+            Link(step.name, "change", 0.0, _limit(step.name, max_change, tolerance), True)
             if step.changes_values
             else Link(step.name, "error", 0.0, tolerance, True)
             for step in steps
@@ -56,8 +59,19 @@ def check_max_change(max_change: MaxChange) -> None:
         raise VerificationError(Message(Setting("max_change"), problem))
 
 
-def _limit(name: str, max_change: MaxChange) -> float:
-    if not isinstance(max_change, Mapping):
-        return max_change or 0.0
-    # Substitutions that were made together are one link, whose name lists them.
-    return min(max_change.get(part, 0.0) for part in name.split(", "))
+def with_defaults(max_change: MaxChange, names: Iterable[str]) -> MaxChange:
+    """Allow changes with these names by default, if every one of them is a routine one."""
+    routine = all(_ROUTINE.issuperset(_parts(name)) for name in names)
+    return MODEST_CHANGE if max_change is None and routine else max_change
+
+
+def _limit(name: str, max_change: MaxChange, tolerance: float) -> float:
+    if max_change is not None and not isinstance(max_change, Mapping):
+        return max_change
+    limits = {**dict.fromkeys(_ROUTINE, MODEST_CHANGE), **(max_change or {})}
+    return min(limits.get(part, tolerance) for part in _parts(name))
+
+
+def _parts(name: str) -> list[str]:
+    """Substitutions that were made together are one link, whose name lists them."""
+    return name.split(", ")

@@ -10,7 +10,7 @@ from torch import Tensor
 from caffe_proto import Array
 
 from ..ir import Blob
-from ..runtimes import Blobs
+from ..runtimes import Blobs, Dumps
 from .comparison import Comparison, as_array, compare
 from .reference import Reference
 from .saved import SavedNet
@@ -86,7 +86,8 @@ class Check:
             if names[blob] in got
         }
         rows = {blobs[n]: self.row(blobs[n], values[n], expected[n]) for n in values}
-        for n, verdict in reference.judge(values if self._judging else {}, self.tolerance).items():
+        judged, from_device = values if self._judging else {}, isinstance(self.saved.runtime, Dumps)
+        for n, verdict in reference.judge(judged, self.tolerance, fixed_point=from_device).items():
             note = verdict.note if verdict.error < float("inf") else rows[blobs[n]].note
             rows[blobs[n]] = replace(rows[blobs[n]], error=verdict.error, note=note)
             self.ties += verdict.ties

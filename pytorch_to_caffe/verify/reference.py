@@ -42,12 +42,17 @@ class Reference:
         shape = self.outputs[position].shape
         return got.reshape(shape) if same_order(got, shape) else got
 
-    def judge(self, got: Mapping[int, Array], tolerance: float) -> dict[int, Verdict]:
-        """Hold some of the outputs, given by position, to the tolerance."""
+    def judge(
+        self, got: Mapping[int, Array], tolerance: float, fixed_point: bool = False
+    ) -> dict[int, Verdict]:
+        """Hold some of the outputs, given by position, to the tolerance.
+
+        In ``fixed_point`` all values share one step, so small ones are not held to their own size.
+        """
         settled, ties = self.settle(got, tolerance, only_ties=True)
         errors = {n: relative_error(settled[n], self.outputs[n]) for n in got}
         verdicts = {n: Verdict(errors[n], ties=ties[n]) for n in got}
-        passing = {n: settled[n] for n in got if errors[n] <= tolerance}
+        passing = {n: settled[n] for n in got if errors[n] <= tolerance and not fixed_point}
         for n, error in self._small_value_errors(passing, tolerance).items():
             note = f"its small values are off by {error:.2g} of their own size"
             verdicts[n] = Verdict(error, note, ties[n])

@@ -16,7 +16,7 @@ from ..data.loading import Data
 from ..diagnostics import Message, Setting, VerificationError
 from ..runtimes import Dumps, Files, RunError, Runtime
 from ..runtimes.builtin import BuiltIn
-from .chain import MaxChange, check_max_change
+from .chain import MaxChange, check_max_change, with_defaults
 from .outcome import Verification
 from .samples import Trials
 from .saved import SavedNet
@@ -44,6 +44,7 @@ def verify(
     if subject.changes and subject.emitted.has_custom_layers:
         warning = "A graph with custom layers cannot be run, so the files are held to the model."
         subject = replace(subject, changes=(), warnings=[*subject.warnings, warning])
+    max_change = with_defaults(max_change, (change.name for change in subject.changes))
     program = subject.program
     with float32_defaults(), _loaded(subject, runtime, files, dumps) as loaded:
         trials = Trials(program.run, program.example.tensors, samples, subject.preprocess)
@@ -66,7 +67,8 @@ def _loaded(
             Path(folder, "net.prototxt"),
             Path(folder, "net.caffemodel"),
         )
-        schema = subject.emitted.schema if subject.emitted.has_custom_layers else None
+        own = subject.emitted.has_custom_layers or not isinstance(subject.target.schema, str)
+        schema = subject.emitted.schema if own else None
         files = Files(Path(prototxt), Path(caffemodel), schema, subject.target)
         if paths is None:
             subject.save(files.prototxt, files.caffemodel)
