@@ -18,7 +18,7 @@ from .memory import Memory
 from .model_state import ModelState
 from .scope import Scope
 from .shape_prediction import foreseen_shape
-from .torch_private import DispatchMode, OperatorInfo, has_own_kernels
+from .torch_private import DispatchMode, OperatorInfo, has_own_kernels, pointwise_twin
 from .trace import Constant, Layout, Node, Symbol, Trace, find, substitute
 
 Args = tuple[Any, ...]
@@ -180,7 +180,7 @@ class Recorder(DispatchMode):
         raise ExportError.listing(self.trace.blockers) from None
 
     def _trace(self, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
-        key = op.overload if op.overload in self.rules else op.name
+        key = self._key(op)
         if torch.Tag.inplace_view in op.tags:  # changes the layout only, which Memory follows
             return op.run(*args, **kwargs)
         if op.name == "aten::copy_":
@@ -188,6 +188,8 @@ class Recorder(DispatchMode):
         if not op.is_view:
             self._check_size(foreseen_shape(op, args, kwargs))
         if op.functional is not None and not traits.is_random(op, args, kwargs):
+            if (twin := pointwise_twin(op)) and self._can_overwrite(twin, args):
+                return self._overwrite(op, twin, args, kwargs)
             return self._compute_then_copy(op, args, kwargs)
         if key in self.rules:
             return self._keep_whole(key, op, args, kwargs)
@@ -201,6 +203,9 @@ class Recorder(DispatchMode):
         if op.decomposition is not None and not op.written and op not in self._decomposing:
             return self._decompose(op, args, kwargs)
         return self._keep_whole(key, op, args, kwargs)
+
+    def _key(self, op: OperatorInfo) -> str:
+        return op.overload if op.overload in self.rules else op.name
 
     def _keep_whole(self, key: Hashable, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
         if traits.shape_depends_on_data(op, args, kwargs, self.memory.is_activation, self.rules):
@@ -236,6 +241,20 @@ class Recorder(DispatchMode):
                 self.memory.define(tensor, value)
             else:
                 self.memory.define_constant(tensor, blank=False)
+        return result
+
+    def _can_overwrite(self, twin: OperatorInfo, args: Args) -> bool:
+        plain = all(type(x) is Tensor and x.dtype == torch.float32 for x in find(Tensor, args))
+        whole = plain and self.memory.is_activation(args[0]) and args[0].is_contiguous()
+        return whole and self._key(twin) in self.rules
+
+    def _overwrite(self, op: OperatorInfo, twin: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
+        """Run ``x.relu_()`` as it is, and record ``relu(x)``. That spares a tensor and a copy."""
+        arguments = self.read((args, kwargs))
+        self.memory.before_write(args[0])
+        result = op.run(*args, **kwargs)
+        self.add_node(self._key(twin), arguments, result, twin)
+        self.memory.write(result, self.trace.nodes[-1].results[0])
         return result
 
     def _compute_then_copy(self, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:

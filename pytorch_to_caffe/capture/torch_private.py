@@ -215,6 +215,15 @@ def describe(op: Operator) -> OperatorInfo:
     )
 
 
+@functools.cache
+def pointwise_twin(op: OperatorInfo) -> OperatorInfo | None:
+    """Find the overload that returns what an in-place pointwise operator writes."""
+    if torch.Tag.pointwise not in op.tags or op.written != op.parameters[:1]:
+        return None
+    twin = getattr(op.functional, op.run._overloadname, None)
+    return describe(twin) if twin and describe(twin).parameters == op.parameters else None
+
+
 def _composite(op: Operator) -> Callable[..., Any] | None:
     if op.namespace == "prims":  # decompositions end in these, and each is written in ATen
         return getattr(op, "impl_aten", None)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import functools
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +13,10 @@ from ..diagnostics import Blocker, Origin
 from .torch_private import OperatorInfo
 
 T = TypeVar("T")
+
+_PLAIN: frozenset[type] = frozenset(
+    {int, float, bool, str, type(None)}
+)  # most arguments, so they are skipped first
 
 READ_VIEW = "p2c::read_view"
 WRITE_VIEW = "p2c::write_view"
@@ -61,6 +66,10 @@ class Node:
     origin: Origin
     operator: OperatorInfo | None = None
 
+    @functools.cached_property
+    def operands(self) -> list[Symbol]:
+        return list(find(Symbol, (self.args, self.kwargs)))
+
 
 @dataclass
 class Trace:
@@ -82,29 +91,38 @@ class Trace:
         live = []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.results):
-                needed.update(find(Symbol, (node.args, node.kwargs)))
+                needed.update(node.operands)
                 live.append(node)
         return live[::-1]
 
 
 def find(kind: type[T], nested: Any) -> Iterator[T]:
-    """Yield every instance of ``kind`` in nested lists, tuples and dicts."""
-    if isinstance(nested, kind):
-        yield nested
-    elif isinstance(nested, (list, tuple, dict)):
-        for item in nested.values() if isinstance(nested, dict) else nested:
-            if isinstance(item, kind):
-                yield item
-            elif isinstance(item, (list, tuple, dict)) and item:
-                yield from find(kind, item)
+    """Iterate over every instance of ``kind`` in nested lists, tuples and dicts."""
+    found: list[T] = []
+    is_plain = isinstance(kind, tuple) or kind in _PLAIN
+    _collect(kind, (nested,), found, frozenset() if is_plain else _PLAIN)
+    return iter(found)
+
+
+def _collect(kind: type[T], items: Iterable[Any], found: list[T], skip: Container[type]) -> None:
+    for item in items:
+        if type(item) in skip:
+            continue
+        if type(item) is tuple or type(item) is list:
+            _collect(kind, item, found, skip)
+        elif isinstance(item, kind):
+            found.append(item)
+        elif isinstance(item, (list, tuple, dict)):
+            _collect(kind, item.values() if isinstance(item, dict) else item, found, skip)
 
 
 def substitute(kind: Any, function: Any, nested: Any) -> Any:
     """Copy nested lists, tuples and dicts with ``function`` applied to each ``kind``."""
-    if isinstance(nested, kind):
-        return function(nested)
-    if type(nested) in (list, tuple):
-        return type(nested)([substitute(kind, function, item) for item in nested])
-    if type(nested) is dict:
+    container = type(nested)
+    if container is tuple or container is list:
+        return container(
+            [x if type(x) in _PLAIN else substitute(kind, function, x) for x in nested]
+        )
+    if container is dict:
         return {key: substitute(kind, function, item) for key, item in nested.items()}
-    return nested
+    return function(nested) if isinstance(nested, kind) else nested

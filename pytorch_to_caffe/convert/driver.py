@@ -47,7 +47,7 @@ def _convert_calls(
 ) -> list[Blocker]:
     values = dict(zip(trace.inputs, inputs, strict=True))
     calls = trace.live_nodes()
-    used = {*find(Symbol, trace.outputs), *find(Symbol, [(c.args, c.kwargs) for c in calls])}
+    used = {*find(Symbol, trace.outputs), *(symbol for call in calls for symbol in call.operands)}
     blockers = []
 
     def value_of(item: Symbol | Constant) -> Value:
@@ -64,7 +64,7 @@ def _convert_calls(
             logger.debug("%s was refused", call.origin, exc_info=True)
             is_users = call.key in conversions and conversions[call.key].is_users
             blockers.append(cause_of(error, is_users).at(call.origin))
-            given = [values[symbol] for symbol in find(Symbol, (call.args, call.kwargs))]
+            given = [values[symbol] for symbol in call.operands]
             made = builder.refuse(node_count, given, [symbol.shape for symbol in call.results])
             values.update({s: v.typed(s.dtype) for s, v in zip(call.results, made, strict=True)})
     builder.start(THE_OUTPUT)

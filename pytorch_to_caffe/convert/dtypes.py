@@ -72,7 +72,7 @@ def check_input(symbol: Symbol) -> Cause | None:
 def check_types(call: Node) -> None:
     """Raise ``Unsupported`` unless float32 gives what the call's own types give."""
     name = str(call.key).partition("::")[2].partition(".")[0]
-    given = {symbol.dtype for symbol in find(Symbol, (call.args, call.kwargs))}
+    given = {symbol.dtype for symbol in call.operands}
     if name != "dequantize" and not given.isdisjoint(QUANTIZED_TYPES):
         raise QUANTIZED.error()
     for symbol in call.results:
@@ -110,7 +110,7 @@ def _is_safe_in_float32(name: str, call: Node) -> bool:
         smallest, largest = torch.finfo(torch.float32).tiny, math.inf
     elif name in _ADDS | {"mul", "div"} and not call.kwargs.get("rounding_mode"):
         smallest, largest = 1e-6, 2.0**8
-        if len(list(find(Symbol, call.args))) > 1:
+        if len(call.operands) > 1:
             return False
     else:
         return False

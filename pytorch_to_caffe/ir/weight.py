@@ -11,6 +11,8 @@ from torch import Tensor
 
 from caffe_proto import Array
 
+_SMALL = 2**14
+
 
 class Weight:
     """A float32 tensor that never changes. Ops that share a weight hold the same object.
@@ -19,23 +21,32 @@ class Weight:
     """
 
     def __init__(self, values: Tensor | Array) -> None:
-        tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
-        self._tensor = _as_float32(tensor.detach().cpu().resolve_neg())
-        self.shape = tuple(tensor.shape)
-        self.ndim = tensor.ndim
+        self._tensor: Tensor | None = None
+        self._array: Array | None = None
+        if isinstance(values, Tensor):
+            self._tensor = _as_float32(values)
+        else:
+            self._array = values.astype(np.float32, copy=False)
+        self.shape, self.ndim = tuple(values.shape), values.ndim
         self.size = math.prod(self.shape)
 
     @property
     def tensor(self) -> Tensor:
+        if self._tensor is None:
+            self._tensor = torch.from_numpy(np.require(self.array, requirements="W"))
         return self._tensor
 
     @property
     def array(self) -> Array:
-        return as_array(self.tensor)
+        if self._array is None:
+            self._array = as_array(self.tensor)
+        return self._array
 
     @functools.cached_property
     def is_finite(self) -> bool:
-        return is_finite(self.tensor)
+        if self.size > _SMALL:
+            return is_finite(self.tensor)
+        return bool(np.isfinite(self.array).all())  # NumPy starts sooner
 
     def scaled(self, factors: Array) -> Weight:
         """Multiply by float32 factors that broadcast to this shape."""
@@ -57,7 +68,11 @@ class _ScaledWeight(Weight):
 
     @property
     def tensor(self) -> Tensor:
-        return torch.from_numpy(np.multiply(self._base.array, self._factors, order="C"))
+        return torch.from_numpy(self.array)
+
+    @property
+    def array(self) -> Array:
+        return np.multiply(self._base.array, self._factors, order="C")
 
     def copy_into(self, out: Array) -> None:
         if isinstance(self._base, _ScaledWeight):
@@ -69,7 +84,7 @@ class _ScaledWeight(Weight):
 
 def as_array(tensor: Tensor) -> Array:
     """View a tensor as a read-only array. ``Tensor.numpy`` would stop it from being resized."""
-    array = np.from_dlpack(tensor.detach().cpu().resolve_neg())
+    array = np.from_dlpack(_plain(tensor))
     array.flags.writeable = False
     return array
 
@@ -83,7 +98,13 @@ def without_repeats(tensor: Tensor) -> Tensor:
     return tensor[tuple(slice(None if step else 1) for step in tensor.stride())]
 
 
+def _plain(tensor: Tensor) -> Tensor:
+    is_plain = type(tensor) is Tensor and tensor.is_cpu and not tensor.requires_grad
+    return tensor if is_plain and not tensor.is_neg() else tensor.detach().cpu().resolve_neg()
+
+
 def _as_float32(tensor: Tensor) -> Tensor:
+    tensor = _plain(tensor)
     if tensor.dtype == torch.float32:
         return tensor
     return without_repeats(tensor).float().expand(tensor.shape)

@@ -12,6 +12,8 @@ from caffe_proto import Array
 from ..ir import Editor, Graph, Node, Op, Shape, Weight, ops
 from .regrouping import delicate_blobs, scales_exactly
 
+_AFFINE = (ops.Affine, ops.BatchNorm, ops.Scale, ops.Bias)
+
 
 class ScaleShift(NamedTuple):
     """``x * scale + shift``, both in float64 and of one shape, with as many axes as ``x``."""
@@ -23,15 +25,19 @@ class ScaleShift(NamedTuple):
         """Give one number per position on this axis, if they vary along no other."""
         if self.scale.size != self.scale.shape[axis]:
             return None
-        return ScaleShift(*(np.broadcast_to(part.reshape(-1), size) for part in self))
+        return ScaleShift(*(_filled(part.reshape(-1), (size,)) for part in self))
 
     def as_op(self, shape: Shape, is_norm: bool = False) -> ops.Scale:
         """Make the Scale that computes this for an input of this shape."""
         varying = [axis for axis, size in enumerate(self.scale.shape) if size > 1] or [1]
         span = slice(varying[0], varying[-1] + 1)
-        parts = (np.broadcast_to(part.reshape(part.shape[span]), shape[span]) for part in self)
+        parts = (_filled(part.reshape(part.shape[span]), shape[span]) for part in self)
         scale, shift = (Weight(part.astype(np.float32)) for part in parts)
         return ops.Scale(span.start, scale, shift, is_norm=is_norm)
+
+
+def _filled(numbers: Array, shape: Shape) -> Array:
+    return numbers if numbers.shape == shape else np.broadcast_to(numbers, shape)
 
 
 def scale_shift_of(node: Node) -> ScaleShift | None:
@@ -50,7 +56,8 @@ def scale_shift_of(node: Node) -> ScaleShift | None:
             axis, scale, shift = op.axis, 1, op.shift.array
         case _:
             return None
-    parts = np.array(np.broadcast_arrays(scale, shift), np.float64)
+    parts = np.empty((2, *(np.shape(scale) or np.shape(shift))))
+    parts[0], parts[1] = scale, shift
     if not _fits_float32(parts):
         return None
     after = len(node.output.shape) - axis - (parts.ndim - 1)
@@ -62,7 +69,9 @@ def merge_affines(graph: Graph) -> None:
     editor, delicate = Editor(graph), delicate_blobs(graph)
     for node in editor:
         writer = editor.private_writer(node)
-        if not (writer and (second := scale_shift_of(node)) and (first := scale_shift_of(writer))):
+        if not (writer and isinstance(writer.op, _AFFINE) and isinstance(node.op, _AFFINE)):
+            continue
+        if not ((first := scale_shift_of(writer)) and (second := scale_shift_of(node))):
             continue
         if np.broadcast(first.scale, second.scale).size > max(first.scale.size, second.scale.size):
             continue
