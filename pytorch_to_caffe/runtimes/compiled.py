@@ -11,7 +11,7 @@ from pathlib import Path
 from caffe_proto import Net, write_net
 
 from .external import External
-from .runtime import Blobs, Files
+from .runtime import Blobs, Files, RunError
 
 _TAP = "_tapped"
 
@@ -27,8 +27,10 @@ class Compiled(External):
         blobs = self._run_with_taps(inputs, []) if len(inner) < len(wanted) else {}
         if inner:
             tapped = self._run_with_taps(inputs, inner)
-            blobs.update({name: tapped[name + _TAP] for name in inner})
-        return {name: blobs[name] for name in wanted}
+            blobs.update({name: tapped[name + _TAP] for name in inner if name + _TAP in tapped})
+        if lost := [name for name in wanted if name in net.outputs and name not in blobs]:
+            raise RunError(self.name, f"its converter removed the output {lost[0]!r}")
+        return {name: blobs[name] for name in wanted if name in blobs}
 
     def _run_with_taps(self, inputs: Blobs, taps: Sequence[str]) -> Blobs:
         shapes = self.files.structure.inputs | {name: x.shape for name, x in inputs.items()}

@@ -42,6 +42,10 @@ class External(Runtime):
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         return self.ask(inputs, wanted)
 
+    def fed(self, net: Net, inputs: Blobs) -> Blobs:
+        """The inputs that the worker gets, in the net's order."""
+        return {name: inputs[name] for name in net.inputs if name in inputs} | inputs
+
     def ask(
         self,
         inputs: Blobs,
@@ -72,8 +76,7 @@ class External(Runtime):
             "files": [str(Path(path).resolve()) for path in (files.prototxt, files.caffemodel)],
             "wanted": [(name, *writers.get(name, ("", 0))) for name in wanted],
         }
-        ordered = {name: inputs[name] for name in net.inputs if name in inputs} | inputs
-        return _worker(self._python, self.script, os.getpid()).ask(request, ordered)
+        return _worker(self._python, self.script, os.getpid()).ask(request, self.fed(net, inputs))
 
     def _layer_to_blame(
         self, whole: Files, load: dict[str, Any], inputs: Blobs, error: str

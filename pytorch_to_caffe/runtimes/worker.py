@@ -64,7 +64,9 @@ def main() -> None:
             send(replies, {"seconds": time.perf_counter() - start}, blobs)
         except Exception as error:
             net = None
-            send(replies, {"error": f"{type(error).__name__}: {error}"}, {})
+            text = f"{type(error).__name__}: {error}".strip()
+            # A tool may put a whole traceback into the message. Its last line has the cause.
+            send(replies, {"error": text.splitlines()[-1] if "Traceback" in text else text}, {})
 
 
 if __name__ == "__main__":

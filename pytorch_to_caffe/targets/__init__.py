@@ -14,7 +14,15 @@ from .settings import read_settings
 if TYPE_CHECKING:
     from .target import Target
 
-TARGETS = {"caffe": "Caffe", "opencv": "OpenCV", "dpu": "Dpu", "nnie": "Nnie"}
+TARGETS = {
+    "caffe": "Caffe",
+    "opencv": "OpenCV",
+    "dpu": "Dpu",
+    "nnie": "Nnie",
+    "rknn": "Rknn",
+    "sophgo": "Sophgo",
+    "mnn": "Mnn",
+}
 """The one list: each target's name, which is also its folder, and its class."""
 
 __all__ = ["TARGETS", "Target", "find_target"]

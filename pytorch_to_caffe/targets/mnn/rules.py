@@ -8,7 +8,7 @@ from ...convert.builder import apply
 from ...convert.value import Value
 from ...ir import Shape, ops
 from ...ir.op import Fields
-from ...legalize import RuleSet
+from ...legalize import RuleSet, keep
 from .. import plain_forms, plain_pooling
 from ..fork_layers import Interp
 
@@ -48,3 +48,15 @@ def repeat_one_line(op: ops.Tile, x: Value) -> Value | None:
     if x.ndim != 4 or op.axis < 2 or x.shape[op.axis] > 1 or x.infinite:
         return None
     return apply(Interp.to(op.infer(x.shape)[2:]), x)
+
+
+@RULES.exact(ops.Abs)
+def absolute(op: ops.Abs, x: Value) -> Value:
+    """Avoid its AbsVal, which turns NaN into zero. Comparisons rely on NaN passing through."""
+    return apply(ops.EltwiseMax(), x, -x)
+
+
+@RULES.exact(ops.Affine)
+def fill(op: ops.Affine, x: Value) -> Value | None:
+    """With scale 0 its Power still multiplies, so an infinity must not reach it."""
+    return keep(op, apply(ops.Threshold(0.0), x)) if op.scale == 0 and x.infinite else None

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING
 from ...emit import NameRules
 from ...ir import Node, Pass
 from ...legalize import Arithmetic, Rule
+from ...optimize import merge_reshapes
 from .. import plain_forms
 from ..target import Target
+from ..twin_outputs import tell_twin_outputs_apart
+from .passes import keep_rows_apart
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -28,7 +31,7 @@ class Mnn(Target):
     layer_types = frozenset(
         {
             *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Interp"),
-            *("BatchNorm", "Scale", "LRN", "Softmax", "Eltwise", "Power", "Exp", "Log", "AbsVal"),
+            *("BatchNorm", "Scale", "LRN", "Softmax", "Eltwise", "Power", "Exp", "Log"),
             *("ReLU", "ReLU6", "PReLU", "ELU", "Sigmoid", "TanH", "BNLL", "Threshold"),
             *("Reshape", "Concat", "Slice", "Permute", "Silence"),  # its Flatten adds two axes
         }
@@ -45,7 +48,8 @@ class Mnn(Target):
         return [*RULES, *plain_forms.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [functools.partial(plain_forms.restore_usual_forms, self.lowering())]
+        steps = plain_forms.restore_usual_forms, keep_rows_apart, tell_twin_outputs_apart
+        return [*(functools.partial(step, self.lowering()) for step in steps), merge_reshapes]
 
     def problems(self, node: Node) -> Iterator[str]:
         return plain_forms.problems(node, max_rank=5)

@@ -29,15 +29,15 @@ def load(prototxt: str, caffemodel: str) -> Any:
 
     def run(inputs: Any, wanted: Any) -> Any:
         file = str(Path(folder.name, "net.mnn"))
-        # An output has the name of its blob, unless the converter replaced its layer.
+        # An output has the name of its blob, or of its layer if the converter replaced that.
         known = expr.load_as_dict(file)
-        names = [blob if blob in known else layer for blob, layer, _ in wanted]
-        module = MNN.nn.load_module_from_file(file, list(inputs), names)
+        names = {blob: name for blob, layer, _ in wanted for name in (layer, blob) if name in known}
+        module = MNN.nn.load_module_from_file(file, list(inputs), list(names.values()))
         fed = [expr.const(x, list(x.shape), expr.NCHW) for x in inputs.values()]
         outputs = module.forward([expr.convert(x, expr.NC4HW4) for x in fed])
-        if len(outputs) != len(wanted):
+        if len(outputs) != len(names):
             raise RuntimeError("the converted net gave no result")
         plain = [expr.convert(output, expr.NCHW) for output in outputs]
-        return {blob: np.array(plain[n].read()) for n, (blob, _, _) in enumerate(wanted)}
+        return {blob: np.array(plain[n].read()) for n, blob in enumerate(names)}
 
     return run

@@ -14,6 +14,7 @@ from ...ir import Node, Pass, ops
 from ...legalize import Arithmetic, Rule
 from .. import plain_forms
 from ..target import Target
+from ..twin_outputs import tell_twin_outputs_apart
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ class Rknn(Target):
         return [*RULES, *plain_forms.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [functools.partial(plain_forms.restore_usual_forms, self.lowering())]
+        steps = plain_forms.restore_usual_forms, tell_twin_outputs_apart
+        return [functools.partial(step, self.lowering()) for step in steps]
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from plain_forms.problems(node, max_rank=4)

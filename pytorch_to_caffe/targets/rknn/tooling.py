@@ -8,10 +8,12 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from caffe_proto import Net
+
 from ...runtimes.builtin_layers import Weights
 from ...runtimes.compiled import Compiled
 from ...runtimes.environment import Environment
-from ...runtimes.runtime import Files
+from ...runtimes.runtime import Blobs, Files
 from ...runtimes.tooling import Tooling
 from .target import Rknn
 
@@ -39,6 +41,12 @@ class RknnRuntime(Compiled):
     def __init__(self, files: Files, **settings: Any) -> None:
         target = files.target if isinstance(files.target, Rknn) else Rknn()
         super().__init__(files, chip=target.chip, **settings)
+
+    def fed(self, net: Net, inputs: Blobs) -> Blobs:
+        """It takes inputs by position, and drops those that no layer reads."""
+        layers = (layer for layer in net.message.layer if layer.type != "Silence")
+        read = {blob for layer in layers for blob in layer.bottom}
+        return {name: x for name, x in super().fed(net, inputs).items() if name in read}
 
 
 def resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:

@@ -1,0 +1,145 @@
+"""Runs models, operator samples and random programs in the vendors' own toolchains.
+
+python -m sweeps.toolchains mnn rknn sophgo      # everything; installs what is missing
+python -m sweeps.toolchains rknn --models resnet # the models whose names hold this
+python -m sweeps.toolchains mnn --programs 200 --first-seed 1000
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import logging
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+import pytorch_to_caffe as p2c
+from pytorch_to_caffe import runtimes
+from pytorch_to_caffe.catalog.sample import Sample
+from pytorch_to_caffe.catalog.samples import SAMPLES
+from pytorch_to_caffe.diagnostics import Code
+from pytorch_to_caffe.verify import relative_error
+
+from . import zoo
+from .programs import Program
+
+TOOLCHAINS = ("mnn", "rknn", "sophgo")
+MODELS = (
+    *zoo.CLASSIC,
+    *("mobilenet_v3_small", "shufflenet_v2_x0_5", "efficientnet_b0", "lraspp_mobilenet_v3_large"),
+)
+_ROUNDING = {"rknn": 2**-11}  # float16's; the others compute in float32
+_OUR_FAULTS = (Code.INTERNAL, Code.CONVERTER_FAILED)
+_STUCK = 20  # seconds of processor time for one small net
+
+
+class Outcome(NamedTuple):
+    case: str
+    verdict: str  # right, refused, ill-conditioned or WRONG
+    detail: str = ""
+
+
+def judge(
+    case: str, toolchain: str, model: nn.Module, example: object, other: object, **options: object
+) -> Outcome:
+    """A net that we accept and the toolchain refuses counts as wrong."""
+    try:
+        result = p2c.export(model, example, target=toolchain, **options)
+        checked = result.verify(toolchain, samples=[other], layers=False)
+    except p2c.VerificationError as error:
+        return Outcome(case, "WRONG", str(error))
+    except p2c.ExportError as error:
+        ours = any(blocker.code in _OUR_FAULTS for blocker in error.blockers)
+        return Outcome(case, "WRONG" if ours else "refused", str(error))
+    return Outcome(case, "right", f"{checked.error:.1e}")
+
+
+def models(toolchain: str, parts: Sequence[str]) -> Iterator[Outcome]:
+    for name in MODELS:
+        if any(part in name for part in parts or [""]):
+            torch.manual_seed(0)
+            model, draw = zoo.GROUPS["torchvision"][name]()
+            yield judge(name, toolchain, model, draw(1), draw(1))
+
+
+def samples(toolchain: str, names: Sequence[str]) -> Iterator[Outcome]:
+    for name in names or SAMPLES:
+        sample = Sample(SAMPLES[name])
+        yield judge(name, toolchain, sample, sample.inputs(0), sample.inputs(1))
+
+
+def programs(toolchain: str, count: int, first_seed: int) -> Iterator[Outcome]:
+    """Every other pair of programs is exported without the passes."""
+    for seed in itertools.count(first_seed):
+        if not count:
+            return
+        program, optimize = Program(seed), seed % 8 < 4
+        example, other = program.inputs(), program.inputs()
+        case = f"seed {seed}, optimize={optimize}\n{program}"
+        if is_stable(program, other, toolchain):
+            count -= 1
+            yield judge(case, toolchain, program, example, other, optimize=optimize)
+        else:
+            yield Outcome(case, "ill-conditioned")
+
+
+@torch.no_grad()
+def is_stable(program: Program, inputs: tuple[Tensor, ...], toolchain: str) -> bool:
+    """Whether PyTorch agrees with itself under noise of the size of the toolchain's rounding."""
+    exact, tolerance = program(*inputs), runtimes.RUNTIMES[toolchain].tolerance
+    noisy = [program(*inputs, noise=_ROUNDING.get(toolchain, 3e-7)) for _ in range(4)]
+    pairs = [pair for other in noisy for pair in zip(other, exact, strict=True)]
+    return all(relative_error(a.numpy(), b.numpy()) < tolerance / 5 for a, b in pairs)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("toolchains", nargs="+", choices=TOOLCHAINS)
+    parser.add_argument("--models", nargs="*", metavar="PART")
+    parser.add_argument("--samples", nargs="*", metavar="OPERATOR")
+    parser.add_argument("--programs", type=int, metavar="COUNT")
+    parser.add_argument("--first-seed", type=int, default=0)
+    options = parser.parse_args()
+    if options.models is options.samples is options.programs is None:
+        options.models, options.samples, options.programs = [], [], 1000
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    failed = False
+    for toolchain in options.toolchains:
+        runtimes.install_runtime(toolchain, show_progress=sys.stderr.isatty())
+        parts = {
+            "models": models(toolchain, options.models),
+            "samples": samples(toolchain, options.samples),
+            "programs": programs(toolchain, options.programs, options.first_seed),
+        }
+        for part, outcomes in parts.items():
+            if getattr(options, part) is not None:
+                failed |= show(toolchain, part, outcomes)
+    return int(failed)
+
+
+def show(toolchain: str, part: str, outcomes: Iterator[Outcome]) -> bool:
+    """Print the outcomes, and tell whether any is a failure. A model must not be refused."""
+    failures = {"WRONG", "refused"} if part == "models" else {"WRONG"}
+    if part != "models":
+        runtimes.RUNTIMES[toolchain].cpu_seconds = _STUCK
+    counts: Counter[str] = Counter()
+    for case, verdict, detail in outcomes:
+        counts[verdict] += 1
+        if verdict in failures or part == "models":
+            print(f"{toolchain} {verdict}: {case}: {detail}", flush=True)
+    print(f"{toolchain} {part}:", ", ".join(f"{n} {v}" for v, n in counts.items()), flush=True)
+    return not failures.isdisjoint(counts)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
