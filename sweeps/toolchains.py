@@ -8,6 +8,7 @@ python -m sweeps.toolchains mnn --programs 200 --first-seed 1000
 from __future__ import annotations
 
 import argparse
+import functools
 import itertools
 import logging
 import sys
@@ -28,6 +29,7 @@ from pytorch_to_caffe.verify import relative_error
 
 from . import zoo
 from .programs import Program
+from .toolchain_cases import CASES
 
 TOOLCHAINS = ("mnn", "rknn", "sophgo")
 MODELS = (
@@ -60,18 +62,29 @@ def judge(
     return Outcome(case, "right", f"{checked.error:.1e}")
 
 
-def models(toolchain: str, parts: Sequence[str]) -> Iterator[Outcome]:
+def models(toolchain: str, parts: Sequence[str], size: int | None) -> Iterator[Outcome]:
     for name in MODELS:
         if any(part in name for part in parts or [""]):
-            torch.manual_seed(0)
-            model, draw = zoo.GROUPS["torchvision"][name]()
+            model, draw = _built(name)
+            draw = zoo.images(3, size, size) if size else draw
             yield judge(name, toolchain, model, draw(1), draw(1))
 
 
+@functools.cache
+def _built(name: str) -> zoo.Built:
+    torch.manual_seed(0)
+    return zoo.GROUPS["torchvision"][name]()
+
+
 def samples(toolchain: str, names: Sequence[str]) -> Iterator[Outcome]:
-    for name in names or SAMPLES:
-        sample = Sample(SAMPLES[name])
-        yield judge(name, toolchain, sample, sample.inputs(0), sample.inputs(1))
+    """The operators' samples, and the cases that a toolchain is known to get wrong."""
+    for name in names or [*SAMPLES, *CASES]:
+        if name in CASES:
+            model, draw = CASES[name]()
+            yield judge(name, toolchain, model, draw(), draw())
+        else:
+            sample = Sample(SAMPLES[name])
+            yield judge(name, toolchain, sample, sample.inputs(0), sample.inputs(1))
 
 
 def programs(toolchain: str, count: int, first_seed: int) -> Iterator[Outcome]:
@@ -104,6 +117,7 @@ def main() -> int:
     )
     parser.add_argument("toolchains", nargs="+", choices=TOOLCHAINS)
     parser.add_argument("--models", nargs="*", metavar="PART")
+    parser.add_argument("--size", type=int, help="the side of the models' input images")
     parser.add_argument("--samples", nargs="*", metavar="OPERATOR")
     parser.add_argument("--programs", type=int, metavar="COUNT")
     parser.add_argument("--first-seed", type=int, default=0)
@@ -117,7 +131,7 @@ def main() -> int:
     for toolchain in options.toolchains:
         runtimes.install_runtime(toolchain, show_progress=sys.stderr.isatty())
         parts = {
-            "models": models(toolchain, options.models),
+            "models": models(toolchain, options.models, options.size),
             "samples": samples(toolchain, options.samples),
             "programs": programs(toolchain, options.programs, options.first_seed),
         }

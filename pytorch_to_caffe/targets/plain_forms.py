@@ -122,7 +122,7 @@ def _is_unusual(node: Node) -> bool:
 
 def problems(node: Node, max_rank: int) -> Iterator[str]:
     """Say what no rule here can mend. Layers that only move data may have one axis more."""
-    limit = max_rank + isinstance(node.op, (ops.Reshape, ops.Transpose))
+    limit = max_rank + isinstance(node.op, (ops.Reshape, ops.Flatten, ops.Transpose))
     ranks = [len(blob.shape) for blob in (*node.inputs, *node.outputs)]
     if isinstance(node.op, ops.Sliding) and len(node.op.kernel) > 2:
         yield "its convolutions are 2-D only"

@@ -5,43 +5,52 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 
-from ..convert.primitives.arithmetic import affine
+import torch
+from torch import Tensor
+
+from ..convert.primitives import leaky_relu
 from ..convert.value import Value
 from ..diagnostics import THE_OUTPUT
-from ..ir import Blob, Graph
+from ..ir import Blob, Graph, Node, ops
 from ..legalize import Legalizer, Lowering
 
 
 def tell_twin_outputs_apart(lowering: Lowering, graph: Graph) -> None:
-    """Give each output that has a twin two more layers, which no other output has.
+    """End each output that equals another blob with two layers that no other output has.
 
-    They scale it down and up again by a power of two, which is exact.
+    They scale its negative values down and up again by a power of two, which is exact.
     """
-    if len(graph.outputs) < 2:
+    if len(graph.outputs) < 2 or any(isinstance(node.op, ops.Opaque) for node in graph.nodes):
         return
-    numbers = _value_numbers(graph)
-    twins = Counter(numbers.values())
-    uses: Counter[int] = Counter()
-    repeated = {blob for blob, count in Counter(graph.outputs).items() if count > 1}
+    values = _fingerprints(graph)
+    twins = Counter(values[blob] for blob in values if blob not in graph.outputs)
+    twins.update(values[blob] for blob in graph.outputs)
+    uses: Counter[Hashable] = Counter()
     with Legalizer(graph, lowering).active() as legalizer:
         legalizer.start(THE_OUTPUT)
         for position, blob in enumerate(graph.outputs):
-            if twins[numbers[blob]] > 1 or blob in repeated:
-                uses[numbers[blob]] += 1
-                factor = 2.0 ** uses[numbers[blob]]
-                smaller = affine(Value(blob.shape, blob=blob), 1 / factor, 0, no_fold=True)
-                copy = legalizer.blob(affine(smaller, factor, 0, no_fold=True))
+            if twins[values[blob]] > 1:
+                uses[values[blob]] += 1
+                factor = 2.0 ** uses[values[blob]]
+                smaller = leaky_relu(Value(blob.shape, blob=blob), 1 / factor)
+                copy = legalizer.blob(leaky_relu(smaller, factor))
                 graph.outputs[position], copy.symbol = copy, blob.symbol
 
 
-def _value_numbers(graph: Graph) -> dict[Blob, int]:
-    """Give the same number to blobs that equal layers compute from equal blobs."""
-    numbers = {blob: -1 - place for place, blob in enumerate(graph.inputs)}
-    seen: dict[Hashable, int] = {}
-    for node in graph.nodes:
-        op, read = node.op, tuple(numbers[blob] for blob in node.inputs)
-        weights = tuple(hash(weight.array.tobytes()) for weight in op.weights)
-        layer = op.type, repr(op.fields(*node.input_shapes)), weights, read
-        for place, blob in enumerate(node.outputs):
-            numbers[blob] = seen.setdefault((layer, place), len(seen))
-    return numbers
+def _fingerprints(graph: Graph) -> dict[Blob, Hashable]:
+    """Run the graph once on noise. Unlike comparing layers, that finds every twin a tool can."""
+    shapes, found = {blob.shape for blob in graph.outputs}, dict[Blob, Hashable]()
+
+    def noted(blobs: list[Blob], tensors: list[Tensor]) -> list[Tensor]:
+        for blob, tensor in zip(blobs, tensors, strict=True):
+            if blob.shape in shapes:
+                found[blob] = blob.shape, hash(tensor.numpy().tobytes())
+        return tensors
+
+    def hook(node: Node, inputs: list[Tensor]) -> list[Tensor]:
+        return noted(node.outputs, node.op.outputs(*inputs))
+
+    generator = torch.Generator().manual_seed(0)
+    noise = [torch.randn(blob.shape, generator=generator, device="cpu") for blob in graph.inputs]
+    graph.run(*noted(graph.inputs, noise), hook=hook)
+    return found

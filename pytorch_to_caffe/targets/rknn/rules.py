@@ -63,3 +63,9 @@ def elu(op: ops.ELU, x: Value) -> Value:
     """Use exp(m) - 1 = 2t / (1 - t), where t = tanh(m / 2). For m up to 0 it loses no digits."""
     t = p.tanh(p.relu(x * -0.5) * -1)
     return p.relu(x) + t * (2 * op.alpha) * (1 - t) ** -1
+
+
+@RULES.exact(ops.EltwiseProduct)
+def square(op: ops.EltwiseProduct, a: Value, b: Value) -> Value | None:
+    """Use a Power, because its optimiser can loop for ever on a product of a blob with itself."""
+    return apply(ops.Power(2.0), a) if a.blob is b.blob else None

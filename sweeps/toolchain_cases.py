@@ -1,0 +1,55 @@
+"""Small models whose plain Caffe form at least one of the vendors' toolchains gets wrong."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pytorch_to_caffe.catalog.sample import Sample, weight
+
+
+def _case(function: Callable[..., Any], shape: tuple[int, ...] = (2, 4, 6, 7)) -> Any:
+    def build() -> tuple[nn.Module, Callable[[], Tensor]]:
+        return Sample(function), functools.partial(torch.randn, shape)
+
+    return build
+
+
+def _squared(x: Tensor) -> Tensor:
+    return x * x
+
+
+CASES = {
+    "gate": _case(lambda x: x * x.mean((2, 3), keepdim=True).sigmoid()),
+    "gate over the map": _case(lambda x: x * x.mean(1, keepdim=True)),
+    "weighted sum": _case(lambda x: torch.add(x.relu(), x.tanh(), alpha=-0.5)),
+    "difference": _case(lambda x: x.relu() - x.tanh()),
+    "bias after relu": _case(lambda x: x.relu() + weight(4, 1, 1)),
+    "scale on the width": _case(lambda x: F.conv2d(x, weight(7, 4, 1, 1)) * weight(7)),
+    "scale of a sequence": _case(lambda x: x.tanh() * weight(4, 1), (2, 4, 5)),
+    "prelu of a sequence": _case(lambda x: F.prelu(x, weight(4)), (2, 4, 5)),
+    "softmax of a vector": _case(lambda x: x.softmax(0), (6,)),
+    "linear on the width": _case(lambda x: F.linear(x.tanh(), weight(3, 7))),
+    "linear after five axes": _case(
+        lambda x: F.linear(x.unflatten(1, (2, 2)).transpose(1, 2).flatten(1), weight(3, 168))
+    ),
+    "square after linear": _case(lambda x: _squared(F.linear(x, weight(1, 7))), (1, 5, 7)),
+    "flatten, then transpose": _case(lambda x: x.flatten(1).T),
+    "overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True)),
+    "padded overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
+    "dropped window": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1)),
+    "dropped window, rounded up": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1, ceil_mode=True)),
+    "padded kernel as large as the map": _case(lambda x: F.max_pool2d(x, (6, 7), 1, 1)),
+    "unequal dilations": _case(lambda x: F.conv2d(x, weight(2, 4, 2, 2), dilation=(2, 1))),
+    "grouped deconvolution": _case(lambda x: F.conv_transpose2d(x, weight(4, 3, 2, 2), groups=2)),
+    "three times nearest": _case(lambda x: F.interpolate(x, scale_factor=3)),
+    "uneven nearest": _case(lambda x: F.interpolate(x, (7, 9))),
+    "absolute value": _case(lambda x: x.tanh().abs()),
+    "twin outputs": _case(lambda x: (x.relu(), x.relu(), F.interpolate(x.relu(), (6, 7)), x, x)),
+    "one part of a split": _case(lambda x: (x.chunk(2, 1)[0], x.chunk(2, 1)[1].tanh())),
+}

@@ -1,0 +1,147 @@
+"""The targets mnn, rknn and sophgo.
+
+MNN judges its own nets. The other two toolchains are too large for CI, so here their nets are held
+to the built-in runner and to the forms that the toolchains take. sweeps/toolchains.py runs them.
+"""
+
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import pytorch_to_caffe as p2c
+from pytorch_to_caffe import runtimes
+from pytorch_to_caffe.targets import Rknn, Sophgo
+from sweeps import toolchains
+from sweeps.toolchain_cases import CASES
+
+from .support import as_module, layer_types, refusal, saved
+
+JUDGES = {"mnn": "mnn", "rknn": "builtin", "sophgo": "builtin"}
+MAP = (1, 4, 6, 6)
+
+
+def exported(function, target, shape=MAP, **options):
+    return p2c.export(as_module(function), torch.randn(shape), target=target, **options)
+
+
+@pytest.mark.parametrize("target", JUDGES)
+@pytest.mark.parametrize("case", CASES)
+def test_what_a_toolchain_once_got_wrong(case, target):
+    model, draw = CASES[case]()
+    result = p2c.export(model, draw(), target=target)
+    assert result.verify(JUDGES[target], samples=[draw()], tolerance=1e-4, layers=False)
+
+
+def test_random_programs_in_mnn():
+    outcomes = list(toolchains.programs("mnn", 24, first_seed=0))
+    assert [outcome for outcome in outcomes if outcome.verdict == "WRONG"] == []
+    assert sum(outcome.verdict == "right" for outcome in outcomes) >= 12
+
+
+@pytest.mark.parametrize(
+    ("target", "function", "types"),
+    [
+        *[(target, F.relu6, ["ReLU6"]) for target in JUDGES],
+        ("rknn", F.hardsigmoid, ["HardSigmoid"]),
+        ("rknn", lambda x: F.interpolate(x, scale_factor=3), ["Resize"]),
+        ("rknn", lambda x: F.interpolate(x, (7, 9), mode="bilinear"), ["Resize"]),
+        ("rknn", lambda x: x * x, ["Power"]),
+        ("rknn", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
+        ("sophgo", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
+        ("sophgo", lambda x: F.interpolate(x, scale_factor=3), ["Upsample"]),
+        ("sophgo", F.mish, ["Mish"]),
+        ("sophgo", lambda x: x - x.relu(), ["ReLU", "Scale", "Eltwise"]),
+        ("sophgo", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
+        ("mnn", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
+    ],
+)
+def test_own_layers(target, function, types):
+    result = exported(function, target)
+    assert layer_types(result) == types
+    assert result.verify(JUDGES[target])
+
+
+@pytest.mark.parametrize("target", ["rknn", "sophgo"])
+def test_no_average_overhangs(target):
+    result = exported(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True), target)
+    (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
+    assert pooling.inputs[0].shape[2:] == (7, 7)
+
+
+@pytest.mark.parametrize(
+    ("target", "function", "reason"),
+    [
+        ("rknn", torch.exp, "no Exp layer"),
+        ("rknn", torch.round, "needs float32"),
+        ("rknn", lambda x: x * 1e5, "float16 ends at 65504"),
+        ("sophgo", lambda x: x.abs().sqrt(), "no Power layer"),
+        ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "2-D only"),
+    ],
+)
+def test_refusals(target, function, reason):
+    assert reason in str(refusal(function, torch.randn(MAP), target=target))
+
+
+@pytest.mark.parametrize("function", [F.gelu, F.elu])
+def test_rknn_activations_survive_float16(function):
+    x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-6e4, -700, 700, 6e4])])[None]
+    graph = p2c.export(as_module(function), x, target="rknn")._emitted.graph
+
+    def rounded(node, inputs):
+        return [y.half().float() for y in node.op.outputs(*inputs)]
+
+    x = x.half().float()
+    torch.testing.assert_close(graph.run(x, hook=rounded)[0], function(x), rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", [Rknn, Sophgo])
+def test_an_unknown_chip_is_refused(kind):
+    with pytest.raises(p2c.ExportError, match="Unknown chip 'z80'"):
+        kind(chip="z80")
+
+
+def test_mnn_is_the_default_and_gives_inner_blobs():
+    model = nn.Sequential(nn.Conv2d(4, 3, 3), nn.ReLU(), nn.Conv2d(3, 2, 1), nn.Tanh())
+    checked = exported(model, "mnn").verify()
+    assert checked.runtime == "mnn"
+    assert [layer.module for layer in checked.layers] == ["1", "2", "3"]
+
+
+def test_mnn_runs_another_batch_size(tmp_path):
+    files = runtimes.Files(*saved(exported(torch.tanh, "mnn", (1, 3)), tmp_path))
+    x = np.linspace(-1, 1, 12).reshape(4, 3)
+    (y,) = runtimes.load("mnn", files).run({"data": x}, files.structure.outputs).values()
+    np.testing.assert_allclose(y, np.tanh(x), atol=1e-5)
+
+
+def test_a_crash_of_mnn_names_the_module():
+    class Gate(nn.Module):
+        def forward(self, x):
+            return x * x.mean((2, 3), keepdim=True)
+
+    stock = exported(nn.Sequential(nn.Tanh(), Gate(), nn.Sigmoid()), "caffe")
+    with pytest.raises(runtimes.RunError, match="__mul__ in '1'") as caught:
+        stock.verify("mnn", layers=False)
+    assert caught.value.layer == "1.mul"
+
+
+def test_the_mnn_worker_never_imports_the_package_with_telemetry(tmp_path):
+    runtime = runtimes.RUNTIMES["mnn"]
+    files = saved(exported(torch.tanh, "mnn", (1, 3)), tmp_path)
+    script = (
+        "import runpy, sys; sys.modules['MNN.tools'] = None;"  # so that importing it fails
+        "runpy.run_path(sys.argv[1])['load'](*sys.argv[2:])"
+    )
+    subprocess.run([runtime.environment.python, "-c", script, runtime.script, *files], check=True)
+
+
+@pytest.mark.parametrize("target", ["rknn", "opencv"])
+def test_the_built_in_runner_tells_two_meanings_of_resize_apart(target, tmp_path):
+    x = torch.randn(MAP)
+    files = runtimes.Files(*saved(exported(nn.Upsample(scale_factor=2), target), tmp_path))
+    (y,) = runtimes.load("builtin", files).run({"data": x}, files.structure.outputs).values()
+    np.testing.assert_array_equal(y, F.interpolate(x, scale_factor=2))
