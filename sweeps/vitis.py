@@ -25,7 +25,7 @@ import torch
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.runtimes import Files
 from pytorch_to_caffe.runtimes.process import WorkerProcess
-from pytorch_to_caffe.targets.dpu.dumps import downstream_of
+from pytorch_to_caffe.targets.dpu.dumps import in_caffes_order
 from pytorch_to_caffe.targets.dpu.programs import QUANTIZER, ProgramFailed
 from pytorch_to_caffe.targets.dpu.quantizer import Quantized, quantize
 from pytorch_to_caffe.targets.dpu.runtime import float_net
@@ -91,13 +91,12 @@ def _check_front_end(
 ) -> None:
     paths = list(map(str, rounded.deploy_files))
     request = {"net": uuid.uuid4().hex, "variant": None, "files": paths, "settings": {}}
-    first = result.input_names[0]
     # The deploy files always have a batch of one.
-    data = np.moveaxis(rounded.blob(first)[:1], 1, -1)
-    reply, tensors = front_end.ask({**request, "wanted": []}, {first: data})
+    inputs = {name: np.moveaxis(rounded.blob(name)[:1], 1, -1) for name in result.input_names}
+    reply, tensors = front_end.ask({**request, "wanted": [], "cpu_seconds": 0}, inputs)
     if "error" in reply:
         raise Wrong(f"the front end stops with {reply['error']}")
-    laid_out = downstream_of("Permute", files)
+    laid_out = in_caffes_order(files)
     for blob in result.output_names:
         if (name := rounded.writers[blob]) not in tensors:
             raise Wrong(f"the front end has no output {blob!r}, only {list(tensors)}")

@@ -21,8 +21,7 @@ def load(prototxt, caffemodel):
 
     def run(inputs, wanted):
         """The tensors that no operator reads, which are what a board hands back."""
-        (data,) = inputs.values()
-        found = {name: data for name, node in nodes.items() if node.op_type == "data"}
+        found = dict(inputs)
 
         def value(name):
             if name not in found:

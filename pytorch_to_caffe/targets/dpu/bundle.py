@@ -1,12 +1,141 @@
-"""The files that Xilinx's tools need beside a net."""
+"""The files with which Xilinx's tools quantize and compile a deployment's nets."""
 
 from __future__ import annotations
 
+import importlib.util
 import json
+import math
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+from caffe_proto import Array, Net, write_net
+
+from ...data.samples import Samples
+from ...diagnostics.message import Message, Setting
+from ..bundle import BundledNet, Bundler, Normalization, Notes
+from ..pictures import write_pictures
+from .data_layers import Layer, main_input, with_data_layers, with_image_source
 from .target import Dpu
+
+_SCRIPT = """\
+#!/bin/sh
+# Quantizes and compiles each net. Run it in the Caffe environment of Vitis AI 2.0 or earlier.
+#
+#     ./compile.sh [ARCH_JSON]
+set -eu
+arch=$(realpath "${1:-$(dirname "$0")/arch.json}")
+cd "$(dirname "$0")"
+mkdir -p quantized compiled
+"""
+
+_COMMANDS = """
+vai_q_caffe quantize -model {stem}.calibration.prototxt -weights {stem}.caffemodel \\
+    -input_blob {blob} -calib_iter {batches} -output_dir quantized/{stem}
+vai_c_caffe --prototxt quantized/{stem}/deploy.prototxt \\
+    --caffemodel quantized/{stem}/deploy.caffemodel \\
+    --arch "$arch" --output_dir compiled --net_name {stem}
+"""
+
+_README = [
+    "In the Caffe environment of Vitis AI 2.0 or earlier, this quantizes and compiles each net:",
+    "",
+    "    ./compile.sh /opt/vitis_ai/compiler/arch/DPUCZDX8G/YOUR_BOARD/arch.json",
+    "",
+    "The results are `compiled/*.xmodel`. Without an argument it takes this folder's `arch.json`,",
+    "and the board runs only what was compiled for its own DPU.",
+]
 
 
 def arch_json(target: Dpu) -> str:
     """The file that tells the compiler which DPU to compile for."""
     return json.dumps({"target": f"DPUCZDX8G_ISA0_{target.arch}_MAX"}) + "\n"
+
+
+@dataclass(frozen=True)
+class DpuBundler(Bundler):
+    target: Dpu
+
+    layout = "NHWC"
+    most_tensors = 100
+
+    def normalization(self, wanted: Normalization) -> Normalization:
+        """Take the means, and a scale that makes the pixels fill the input's 256 steps.
+
+        A step is a power of two, so the model's own scale may leave half of them unused.
+        """
+        means = wanted.in_order("BGR").mean
+        reach = max(max(mean / 128, (255 - mean) / 127) for mean in means)  # levels in a step
+        step = 2.0 ** round(math.log2(reach * max(map(abs, wanted.scale))))
+        return Normalization(means, (float(f"{step / reach:.6g}"),) * len(means), "BGR")
+
+    def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
+        if not nets:
+            return Notes()
+        script, lacking = _SCRIPT, []
+        for net in nets:
+            fed, batches = _calibration(net, folder)
+            write_net(fed, folder / f"{net.stem}.calibration.prototxt")
+            blob = shlex.quote(main_input(net.inputs))
+            script += _COMMANDS.format(stem=net.stem, blob=blob, batches=batches or 100)
+            lacking += [] if batches else [net]
+        (folder / "arch.json").write_text(arch_json(self.target), "utf-8")
+        (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
+        (folder / "compile.sh").chmod(0o755)
+        return Notes(_README, _warnings(lacking))
+
+
+def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
+    """Write a net's calibration data. Returns the net that reads it, and the number of batches."""
+    data = Path("calibration", net.stem)
+    listing = (data / "list.txt").as_posix()
+    batch_size = next(iter(net.inputs.values()))[0]
+    if (stated := net.normalization) and (net.photographs or not net.tensors):
+        fed = with_image_source(net.net, listing, "", batch_size, stated.mean, stated.scale[0])
+        count = _write_photographs(net.photographs, folder, data) if net.photographs else 0
+        return fed, math.ceil(count / batch_size)
+
+    def source(name: str, top: str) -> list[Layer]:
+        dataset = f"input{list(net.inputs).index(name)}"  # a blob's name may not suit HDF5
+        reading = {"source": listing, "batch_size": net.inputs[name][0]}
+        # The quantizer copies a transform to the deploy files, where a program looks it up.
+        transform = {"mean_value": stated.mean, "scale": stated.scale[0]} if stated else None
+        return [
+            {"name": dataset, "type": "HDF5Data", "top": [dataset], "hdf5_data_param": reading},
+            {"name": top, "type": "Power", "bottom": [dataset], "top": [top]}
+            | {"transform_param": transform},
+        ]
+
+    fed = Net(with_data_layers(net.net.message, net.inputs, source), net.net.weights)
+    can_write = net.tensors and importlib.util.find_spec("h5py")
+    return fed, _write_tensors(net.tensors(), folder, data) if net.tensors and can_write else 0
+
+
+def _write_photographs(photographs: Samples, folder: Path, data: Path) -> int:
+    paths = write_pictures(photographs, folder, data)
+    (folder / data / "list.txt").write_bytes("".join(f"{path} 0\n" for path in paths).encode())
+    return len(paths)
+
+
+def _write_tensors(inputs: list[Array], folder: Path, data: Path) -> int:
+    """One file for each batch, as the quantizer holds a whole file in memory."""
+    import h5py  # type: ignore[import-untyped]
+
+    (folder / data).mkdir(parents=True)
+    paths = [(data / f"{number:05}.h5").as_posix() for number in range(len(inputs[0]))]
+    for path, *batch in zip(paths, *inputs, strict=True):
+        with h5py.File(folder / path, "w") as file:
+            for number, tensor in enumerate(batch):
+                file.create_dataset(f"input{number}", data=tensor, dtype="<f4", track_times=False)
+    (folder / data / "list.txt").write_bytes("".join(f"{path}\n" for path in paths).encode())
+    return len(paths)
+
+
+def _warnings(lacking: Sequence[BundledNet]) -> list[str]:
+    if not lacking:
+        return []
+    start = f"The quantizer has no calibration data for {', '.join(net.stem for net in lacking)}. "
+    if lacking[0].tensors:
+        return [start + "It reads tensors from HDF5 files: pip install h5py, and save again."]
+    return [Message(start, "Deploy again with ", Setting("calibration", ...), ".")]

@@ -18,11 +18,11 @@ from caffe_proto import Net, write_net
 from ...data.loading import Data, load_samples
 from ...data.paths import PICTURE_ENDINGS
 from ...data.photographs import Photographs
-from ...data.pictures import require_pillow
 from ...data.preprocess import Preprocess
 from ...data.samples import Samples
 from ...diagnostics import ExportError, SaveError
 from ...diagnostics.progress import tracked
+from ..pictures import write_as_pictures
 from .data_layers import image_shape, with_image_source
 from .image_list import check_image_list
 
@@ -89,9 +89,6 @@ class Calibration:
         return samples.singles()
 
     def _save_with_pictures(self, prototxt: Path, samples: Samples) -> None:
-        require_pillow()
-        import PIL.Image
-
         folder = _pictures_folder(prototxt)
         if folder.exists() and not (folder / _LIST).is_file():
             raise ExportError(
@@ -101,16 +98,10 @@ class Calibration:
         fed = with_image_source(
             self.net, str(folder / _LIST), str(folder), self.batch_size, mean, scale
         )
-        names = [f"{number:05}.png" for number in range(len(samples))]
+        fed_values = self._as_fed(samples, "Writing calibration pictures")
+        levels = (values.numpy() / scale + np.reshape(mean, (-1, 1, 1)) for values in fed_values)
         with tempfile.TemporaryDirectory(dir=prototxt.parent, prefix=".") as drafts:
-            (draft := Path(drafts, "new")).mkdir()
-            fed_values = self._as_fed(samples, "Writing calibration pictures")
-            for name, values in zip(names, fed_values, strict=True):
-                levels = values / scale + torch.tensor(mean)[:, None, None]
-                planes = levels.round().clamp(0, 255).byte().numpy()
-                # The quantizer reads blue first, so the net's first channel is stored as blue.
-                picture = np.moveaxis(planes[::-1], 0, 2) if len(planes) == 3 else planes[0]
-                PIL.Image.fromarray(picture).save(draft / name)
+            names = write_as_pictures(levels, draft := Path(drafts, "new"), Path())
             (draft / _LIST).write_bytes("".join(f"{name} 0\n" for name in names).encode())
             write_net(fed, prototxt)
             if folder.exists():

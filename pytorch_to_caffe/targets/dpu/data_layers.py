@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from caffe_proto import Net
@@ -12,6 +13,10 @@ from caffe_proto import Net
 from ...diagnostics import ExportError
 
 PHASES = ("TRAIN", "TEST")  # the quantizer calibrates in the first, and tests in the second
+
+Layer = dict[str, Any]  # the fields of a LayerParameter
+Source = Callable[[str, str], list[Layer]]
+"""Gives the layers that write an input's values, from the input's name and a name for their top."""
 
 
 def image_shape(net: Net) -> tuple[int, ...]:
@@ -53,23 +58,52 @@ def with_image_source(
             "is_color": channels == 3,
         },
     }
-    return Net(with_data_layers(net.message, [layer]), net.weights)
+    return Net(with_data_layers(net.message, net.inputs, lambda *_: [layer]), net.weights)
 
 
-def with_data_layers(message: Any, layers: Sequence[dict[str, Any]]) -> Any:
-    """A copy of a ``NetParameter``, with these layers in place of its inputs in each phase.
+def main_input(names: Collection[str]) -> str:
+    """The input for the quantizer's flag ``-input_blob``. A blob named ``data`` must be the one."""
+    return "data" if "data" in names else next(iter(names))
 
-    The quantizer leaves a layer out of the deploy files only if it is included in one phase.
+
+def with_data_layers(
+    message: Any, shapes: Mapping[str, Sequence[int]], source: Source, rounded: bool = True
+) -> Any:
+    """A copy of a ``NetParameter``, in which data layers write the inputs in each phase.
+
+    The quantizer leaves a layer out of the deploy files if it is included in one phase. It gives
+    only the main input an Input layer and a rounding node, so the others bring their own.
     """
     fed = copy.deepcopy(message)
     for field in ("input", "input_dim", "input_shape", "layer"):
         fed.ClearField(field)
-    for phase in PHASES:
-        for layer in layers:
+
+    def add_twins(layers: list[Layer]) -> None:
+        for phase, layer in itertools.product(PHASES, layers):
             fed.layer.add(**layer, include=[{"phase": phase}])
+
+    main = main_input(shapes)
+    for name, shape in shapes.items():
+        if name != main:
+            fed.layer.add(
+                name=name, type="Input", top=[name], input_param={"shape": [{"dim": shape}]}
+            )
+            add_twins([*source(name, f"{name}/fed"), *_overwrite(name, f"{name}/fed")])
+            if rounded:
+                fed.layer.add(name=f"{name}_fixed", type="FixedNeuron", bottom=[name], top=[name])
+    add_twins(source(main, main))  # the quantizer takes the last data layer for the input
     for layer in message.layer:
         if layer.type != "Input":
             fed.layer.append(layer)
         if not layer.top:  # the quantizer crashes when it dumps a Silence
             fed.layer[-1].exclude.add(phase="TEST")
     return fed
+
+
+def _overwrite(blob: str, values: str) -> list[Layer]:
+    clear = {"name": f"{blob}/clear", "type": "Power", "power_param": {"scale": 0}}
+    fill = {"name": f"{blob}/fill", "type": "Bias", "bias_param": {"axis": 0}}
+    return [
+        clear | {"bottom": [blob], "top": [blob]},
+        fill | {"bottom": [blob, values], "top": [blob]},
+    ]

@@ -85,7 +85,7 @@ class StepDumps(_XilinxDumps):
 
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         # What a Softmax writes has no position, so its steps mean nothing.
-        unrounded = downstream_of("Softmax", self.files)
+        unrounded = _downstream_of({"Softmax"}, self.files)
         dumped = [blob for blob in wanted if blob in self.paths and blob not in unrounded]
         floats = BuiltIn(self.files).run(inputs, dumped)
         known, blobs = self._positions(), {}
@@ -154,7 +154,7 @@ class BoardDumps(StepDumps):
         return np.concatenate([_read_steps(path, blob, shape[1:]) for path in paths])
 
     def _is_channels_last(self, blob: str) -> bool:
-        return blob not in downstream_of("Permute", self.files)  # it lays out what it writes
+        return blob not in in_caffes_order(self.files)
 
 
 def _quantizer_files(folder: Path, ending: str) -> list[Path]:
@@ -186,10 +186,17 @@ def _dumping_layers(files: Files) -> dict[str, list[str]]:
     return found
 
 
-def downstream_of(kind: str, files: Files) -> set[str]:
+def in_caffes_order(files: Files) -> set[str]:
+    """The blobs that the compiler leaves in Caffe's order. It lays other maps out as NHWC."""
+    return _downstream_of({"Permute", "Flatten"}, files)
+
+
+def _downstream_of(kinds: set[str], files: Files) -> set[str]:
+    """The tops of such layers, and what is made of them before the next InnerProduct."""
     blobs: set[str] = set()
     for layer in files.structure.message.layer:
-        if layer.type == kind or blobs.intersection(layer.bottom):
+        inherits = layer.type != "InnerProduct" and blobs.intersection(layer.bottom)
+        if inherits or layer.type in kinds:
             blobs.update(layer.top)
     return blobs
 

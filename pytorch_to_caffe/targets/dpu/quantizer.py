@@ -14,7 +14,7 @@ from google.protobuf import text_encoding, text_format
 from caffe_proto import Array, Net, load_schema, prototxt_text
 from caffe_proto.writer import caffemodel_chunks
 
-from .data_layers import with_data_layers
+from .data_layers import Layer, main_input, with_data_layers
 from .dumps import file_stem, read_text_dump
 from .programs import QUANTIZER
 
@@ -60,8 +60,10 @@ def quantize(
     Without ``rounded``, the quantizer folds the net as always, but leaves every layer in float.
     ``level`` is its ``DECENT_DEBUG``, which chooses the form of the dumps.
     """
-    layers = [layer for name, x in inputs.items() for layer in _tensor_source(name, x.shape)]
-    fed = with_data_layers(message, layers)
+    shapes = {name: x.shape for name, x in inputs.items()}
+    fed = with_data_layers(
+        message, shapes, lambda name, top: _tensor_source(name, top, shapes[name]), rounded
+    )
     values = {f"{name}/values": [x] for name, x in inputs.items()}
     sources = Net(type(message)(layer=[{"name": name, "type": "Bias"} for name in values]), values)
     folder.mkdir()
@@ -71,7 +73,7 @@ def quantize(
     with Path(shutil.copyfile(caffemodel, folder / "float.caffemodel")).open("ab") as file:
         file.writelines(caffemodel_chunks(sources))
     flags = "quantize -model float.prototxt -weights float.caffemodel -calib_iter 1"
-    arguments = [*flags.split(), "-auto_test", "-test_iter", "1", "-input_blob", next(iter(inputs))]
+    arguments = [*flags.split(), "-auto_test", "-test_iter", "1", "-input_blob", main_input(inputs)]
     if not rounded:
         names = (text_encoding.CEscape(layer.name, False) for layer in fed.layer)
         lines = (f'ignore_layer: "{name}"\n' for name in names)
@@ -83,16 +85,16 @@ def quantize(
     )
 
 
-def _tensor_source(name: str, shape: tuple[int, ...]) -> list[dict[str, Any]]:
+def _tensor_source(name: str, top: str, shape: tuple[int, ...]) -> list[Layer]:
     """Data layers that give the tensor which the caffemodel holds for ``NAME/values``.
 
-    The quantizer's own data layers read 8-bit pictures or a database. A Bias layer on zeros can
-    give any values, and the quantizer takes the Power after it for a data layer.
+    A Bias layer on zeros needs no file of its own. The quantizer takes the Power after it for a
+    data layer.
     """
     zeros, values = f"{name}/zeros", f"{name}/values"
     size, whole = {"shape": [{"dim": shape}]}, {"axis": 0, "num_axes": -1}
     return [
         {"name": zeros, "type": "Input", "top": [zeros], "input_param": size},
         {"name": values, "type": "Bias", "bottom": [zeros], "top": [values], "bias_param": whole},
-        {"name": name, "type": "Power", "bottom": [values], "top": [name]},
+        {"name": top, "type": "Power", "bottom": [values], "top": [top]},
     ]

@@ -1,0 +1,134 @@
+"""The files with which HiSilicon's mapper compiles a deployment's nets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...diagnostics.message import Message, Setting
+from ..bundle import BundledNet, Bundler, Normalization, Notes
+from ..pictures import write_as_pictures, write_pictures
+
+Entries = list[tuple[str, object]]
+
+_SMALLEST_SCALE = 1 / 4096
+_PICTURE_SIDES = range(8, 4097)
+_TENSOR, _PICTURE = 0, 1  # image_type
+_UNCHANGED, _MEANS_THEN_SCALE = 0, 5  # norm_type
+
+_SCRIPT = """\
+#!/bin/sh
+# Compiles each net to a .wk file. The mapper is nnie_mapper_11 for a Hi3559A.
+#
+#     ./compile.sh [MAPPER]
+set -eu
+mapper=$(realpath "$(command -v "${1:-nnie_mapper_12}")")
+cd "$(dirname "$0")"
+
+"""
+
+_README = [
+    "This runs HiSilicon's mapper on each `.cfg`, and gives one `.wk` file for each net:",
+    "",
+    "    ./compile.sh nnie_mapper_12",
+    "",
+    "That mapper is for a Hi3516 or a Hi3519. For a Hi3559A, give `nnie_mapper_11`.",
+]
+
+
+class NnieBundler(Bundler):
+    chip_normalizes = True
+    most_tensors = 50  # the mapper wants 20 to 50 samples
+
+    def normalization(self, wanted: Normalization) -> Normalization:
+        """Take the means and one scale, as BGR: the board is fed that order in any case."""
+        means = wanted.in_order("BGR").mean
+        scale = max(*map(abs, wanted.scale), _SMALLEST_SCALE)
+        # A multiple of 1/4096 stays exact if the mapper keeps it in fixed point, as it does blobs.
+        return Normalization(means, (round(scale * 4096) / 4096,) * len(means), "BGR")
+
+    def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
+        if not nets:
+            return Notes()
+        script, warnings = _SCRIPT, []
+        for net in nets:
+            entries = [*_settings(net), *self._inputs(net, folder)]
+            _write_lines(folder / f"{net.stem}.cfg", [f"[{key}] {value}" for key, value in entries])
+            script += f'"$mapper" {net.stem}.cfg\n'
+            sides = next(iter(net.inputs.values()))[2:]
+            if net.normalization and not all(side in _PICTURE_SIDES for side in sides):
+                warnings.append(
+                    f"The mapper takes pictures of 8 to 4096 pixels a side, not {sides}."
+                )
+        (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
+        (folder / "compile.sh").chmod(0o755)
+        if lacking := [net.stem for net in nets if not (net.photographs or net.tensors)]:
+            start = f"The mapper has no calibration data for {', '.join(lacking)}. "
+            warnings.append(Message(start, "Deploy again with ", Setting("calibration", ...), "."))
+        return Notes(_README, warnings)
+
+    def _inputs(self, net: BundledNet, folder: Path) -> Entries:
+        """Write each input's list, and return its entries in the prototxt's order."""
+        data = Path("calibration", net.stem)
+        if net.normalization:
+            return self._picture_input(net, net.normalization, folder, data)
+        entries: Entries = []
+        tensors = dict(zip(net.inputs, net.tensors(), strict=True)) if net.tensors else {}
+        for number, name in enumerate(net.net.inputs):
+            listing = data / f"input{number}.txt"
+            if name in tensors:
+                (folder / data).mkdir(parents=True, exist_ok=True)
+                rows = tensors[name].reshape(-1, np.prod(net.inputs[name][1:], dtype=int))
+                with (folder / listing).open("wb") as file:
+                    np.savetxt(file, rows, "%.6f")  # the chip's own step is 1/4096
+            entries += _input(listing, _TENSOR, _UNCHANGED, "null")
+        return entries
+
+    def _picture_input(
+        self, net: BundledNet, stated: Normalization, folder: Path, data: Path
+    ) -> Entries:
+        paths = []
+        if net.photographs:
+            paths = write_pictures(net.photographs.spread(self.most_tensors), folder, data)
+        elif net.tensors:
+            (fed,) = net.tensors()
+            mean, scale = (np.reshape(x, (-1, 1, 1)) for x in (stated.mean, stated.scale))
+            pixels = (sample / scale + mean for batch in fed for sample in batch)
+            paths = write_as_pictures(pixels, folder, data)
+        if paths:
+            _write_lines(folder / data / "list.txt", paths)
+        _write_lines(folder / f"{net.stem}.mean.txt", [f"{mean:.6f}" for mean in stated.mean])
+        return [
+            ("RGB_order", stated.order),
+            ("data_scale", f"{stated.scale[0]:.12f}".rstrip("0").rstrip(".")),
+            *_input(data / "list.txt", _PICTURE, _MEANS_THEN_SCALE, f"./{net.stem}.mean.txt"),
+        ]
+
+
+def _settings(net: BundledNet) -> Entries:
+    has_16_bits = any(layer.name.endswith("_hp") for layer in net.net.message.layer)
+    return [
+        ("prototxt_file", f"./{net.stem}.prototxt"),
+        ("caffemodel_file", f"./{net.stem}.caffemodel"),
+        ("instruction_name", f"./{net.stem}"),
+        ("net_type", 0),
+        ("batch_num", next(iter(net.inputs.values()))[0]),
+        ("compile_mode", 2 if has_16_bits else 0),
+        ("is_simulation", 0),
+        ("log_level", 1),
+    ]
+
+
+def _input(listing: Path, image_type: int, norm_type: int, mean_file: str) -> Entries:
+    return [
+        ("image_list", f"./{listing.as_posix()}"),
+        ("image_type", image_type),
+        ("norm_type", norm_type),
+        ("mean_file", mean_file),
+    ]
+
+
+def _write_lines(path: Path, lines: Sequence[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8", newline="\n")
