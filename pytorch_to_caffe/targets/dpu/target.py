@@ -21,6 +21,7 @@ from .rules import SUBSTITUTIONS, rules_for
 
 if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
+    from ..bundle import Bundler
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Dpu(Target):
         if self.arch not in ARCHITECTURES:
             choices = ", ".join(ARCHITECTURES)
             raise ExportError(f"Unknown DPU size {self.arch!r}. Choose one of: {choices}.")
+
+    def bundler(self) -> Bundler:
+        from .bundle import DpuBundler
+
+        return DpuBundler(self)
 
     def tooling(self) -> Tooling:
         from .tooling import TOOLING

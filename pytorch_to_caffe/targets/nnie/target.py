@@ -17,6 +17,7 @@ from .rules import RULES
 
 if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
+    from ..bundle import Bundler
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class Nnie(Target):
     input_ranks = (2, 3, 4)
     max_outputs = 16
     always_copies_batch = True
+
+    def bundler(self) -> Bundler:
+        from .bundle import NnieBundler
+
+        return NnieBundler()
 
     def tooling(self) -> Tooling:
         from .tooling import TOOLING
