@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ _FIELD_TYPES = {
     float: FieldDescriptorProto.TYPE_FLOAT,
     str: FieldDescriptorProto.TYPE_STRING,
 }
+_DECLARED = re.compile(
+    r"(?:(?P<repeated>repeated)\s+|optional\s+)?(?P<type>\w+)\s*=\s*(?P<number>\d{1,9})"
+    r"\s*(?:\[default\s*=\s*(?P<default>[^\]]+)\])?;?"
+)
 _FIRST_CUSTOM_NUMBER = 500_000  # far above every known fork's, so they all skip it
 
 
@@ -64,10 +69,31 @@ class Schema:
                 message.field.append(_field_for(name, value, len(message.field)))
         return Schema(file)
 
+    def with_fields(self, fields: Mapping[str, Mapping[str, str]], replace: bool = True) -> Schema:
+        """Add fields by message and name, each given as text such as ``"repeated uint32 = 1"``.
+
+        Raises:
+            ValueError: If a field is malformed, or its type or number does not fit.
+        """
+        file = copy.deepcopy(self._file)
+        for name, declared in fields.items():
+            message = _message(file, name)
+            for field in map(_declared_field, declared.items()):
+                if present := next((f for f in message.field if f.name == field.name), None):
+                    present.CopyFrom(field if replace else present)
+                else:
+                    message.field.append(field)
+        try:
+            return Schema(file)
+        except TypeError as error:  # as protobuf reports any fault of a descriptor
+            raise ValueError(str(error).rpartition("pool: ")[2]) from None
+
 
 @functools.cache
-def load_schema(name: str = "caffe") -> Schema:
+def load_schema(name: str | Schema = "caffe") -> Schema:
     """The schema of stock Caffe 1.0, or of one of the forks in ``SCHEMAS``."""
+    if isinstance(name, Schema):
+        return name
     if name not in SCHEMAS:
         raise ValueError(f"Unknown schema {name!r}. Choose one of: {', '.join(SCHEMAS)}.")
     file = _compiled("caffe")
@@ -91,6 +117,24 @@ def _compiled(name: str) -> FileDescriptorProto:
 def _message(file: FileDescriptorProto, name: str) -> Any:
     found = [message for message in file.message_type if message.name == name]
     return found[0] if found else file.message_type.add(name=name)
+
+
+def _declared_field(item: tuple[str, str]) -> FieldDescriptorProto:
+    name, text = item
+    if not (parts := _DECLARED.fullmatch(text.strip())):
+        raise ValueError(f"write {name} as TYPE = NUMBER, such as 'repeated uint32 = 1'")
+    labels = FieldDescriptorProto
+    field = FieldDescriptorProto(
+        name=name,
+        number=int(parts["number"]),
+        label=labels.LABEL_REPEATED if parts["repeated"] else labels.LABEL_OPTIONAL,
+        default_value=parts["default"],
+    )
+    if (scalar := f"TYPE_{parts['type'].upper()}") in labels.Type.keys():  # noqa: SIM118
+        field.type = getattr(labels, scalar)
+    else:
+        field.type, field.type_name = labels.TYPE_MESSAGE, f".caffe.{parts['type']}"
+    return field
 
 
 def _field_for(name: str, value: Any, position: int) -> FieldDescriptorProto:

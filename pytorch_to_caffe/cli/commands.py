@@ -117,6 +117,12 @@ def ops(flags: Namespace, step: Step) -> Outcome:
     return Outcome(document, views.operators(document))
 
 
+def probe(flags: Namespace, step: Step) -> Outcome:
+    from .probe import probe  # slow to import
+
+    return probe(flags, step)
+
+
 def install(flags: Namespace, step: Step) -> Outcome:
     name = getattr(flags, "runtime", "caffe")
     step("")  # the installer shows its own progress
@@ -133,6 +139,7 @@ _COMMANDS: dict[str, Callable[[Namespace, Step], Outcome]] = {
     "verify": verify,
     "report": report,
     "ops": ops,
+    "probe": probe,
     "install": install,
     "install-caffe": install,
 }

@@ -14,6 +14,7 @@ from ..targets import TARGETS
 from . import declared, values
 
 NEEDS = {
+    "arithmetic": "output",
     "weights_key": "weights",
     "allow_surplus_keys": "weights",
     **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
@@ -174,6 +175,24 @@ def _ops(parser: ArgumentParser) -> None:
     add("--markdown", action="store_true", help="one Markdown table of all targets")
 
 
+def _probe(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER", help="where the nets go, and their results/")
+    add(
+        "-o",
+        "--output",
+        type=values.toml_file,
+        metavar="FILE.toml",
+        help="judge the results, and write this target",
+    )
+    add(
+        "--arithmetic",
+        choices=("float32", "float16", "int8"),
+        default="float32",
+        help="what the tool computed the results in (default: float32)",
+    )
+
+
 def _install(parser: ArgumentParser) -> None:
     parser.add_argument("runtime", metavar="NAME", help="caffe, or a target's own runtime")
 
@@ -194,6 +213,7 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
         [*_NET, _verification, _report, _no_verify],
     ),
     "ops": ("List the operators that a target supports.", [_ops]),
+    "probe": ("Write tiny nets to try in a tool, or make a target of their results.", [_probe]),
     "install": ("Install a runtime in an environment of its own.", [_install]),
     "install-caffe": ("The same as `install caffe`.", []),
 }

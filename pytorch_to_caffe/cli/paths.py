@@ -12,7 +12,7 @@ from ..data.paths import PICTURE_ENDINGS, find_photographs, names_photographs
 from ..diagnostics import ExportError
 from . import values
 
-_NOT_READ = {"command", "output", "report", "name", "format"}
+_NOT_READ = {"command", "output", "report", "name", "format", "folder"}
 _NEVER_DATA = {".prototxt", ".caffemodel", ".html", ".htm", ".csv", ".json"}
 
 
@@ -23,6 +23,8 @@ def outputs(flags: Namespace) -> dict[str, Path]:
         files["prototxt"], files["caffemodel"] = net_files([flags.output])
         if flags.calibration_list:
             files["calibration"] = Path(f"{flags.output}.calibration.prototxt")
+    if flags.command == "probe" and flags.output:
+        files["target"] = flags.output
     if report := getattr(flags, "report", None):
         files["report"] = report
         flags.format = getattr(flags, "format", None) or values.report_format(report)

@@ -55,6 +55,12 @@ def target(text: str) -> str:
     return text
 
 
+def toml_file(text: str) -> Path:
+    if not text.lower().endswith(".toml"):
+        raise ArgumentTypeError(f"a target's file ends in .toml, and {text!r} does not")
+    return Path(text)
+
+
 def whole(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number")

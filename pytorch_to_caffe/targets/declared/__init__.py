@@ -1,0 +1,6 @@
+"""A target of the user's own: a built-in one, with other layers, limits and schema."""
+
+from .declaration import Declaration
+from .target import Declared, declare, target_of
+
+__all__ = ["Declaration", "Declared", "declare", "target_of"]
