@@ -14,6 +14,7 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.catalog.sample import Sample
 from pytorch_to_caffe.catalog.samples import SAMPLES
 from pytorch_to_caffe.diagnostics import Code
+from pytorch_to_caffe.targets.declared import declare
 from pytorch_to_caffe.targets.declared.fork import FORK_LAYERS
 from pytorch_to_caffe.targets.declared.forms import FORMS
 
@@ -25,7 +26,7 @@ def outcome(seed: int) -> str:
     optional = sorted({*FORMS, *p2c.targets.Caffe.layer_types} - {"Convolution", "Reshape"})
     without = draw.sample(optional, draw.choice([5, 15, 40]))
     extra = draw.sample(FORK_LAYERS, draw.randrange(len(FORK_LAYERS)))
-    target = p2c.targets.declare("random", base=base, without=without, extra_layers=extra)
+    target = declare("random", base=base, without=without, extra_layers=extra)
     sample = Sample(SAMPLES[name := draw.choice(sorted(SAMPLES))])
     try:
         result = p2c.export(sample, sample.inputs(), target=target)
