@@ -6,12 +6,14 @@ A target's folder is imported only when it is first used, and this module import
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from ..diagnostics import ExportError
 from .settings import read_settings
 
 if TYPE_CHECKING:
+    from .declared import declare
     from .target import Target
 
 TARGETS = {
@@ -25,12 +27,14 @@ TARGETS = {
 }
 """The one list: each target's name, which is also its folder, and its class."""
 
-__all__ = ["TARGETS", "Target", "find_target"]
+__all__ = ["TARGETS", "Target", "declare", "find_target"]
 __all__ += TARGETS.values()
 
 
 def __getattr__(name: str) -> Any:
-    modules = {"Target": "target"} | {kind: folder for folder, kind in TARGETS.items()}
+    modules = {"Target": "target", "declare": "declared"} | {
+        kind: folder for folder, kind in TARGETS.items()
+    }
     if name not in modules:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{modules[name]}", __name__), name)
@@ -43,8 +47,12 @@ def __dir__() -> list[str]:
 def find_target(target: object) -> Target:
     """Turn a target's name into its object. Settings may follow, as in ``"dpu:arch=B2304"``.
 
-    An object is kept.
+    The path of a ``.toml`` file gives the target that it declares. An object is kept.
     """
+    if isinstance(target, (str, os.PathLike)) and os.fspath(target).lower().endswith(".toml"):
+        from .declared import Declaration, target_of
+
+        return target_of(Declaration.read(target))
     if isinstance(target, str) and target.partition(":")[0] in TARGETS:
         name, _, settings = target.partition(":")
         kind = __getattr__(TARGETS[name])
@@ -52,6 +60,6 @@ def find_target(target: object) -> Target:
     if isinstance(target, __getattr__("Target")):
         return target
     raise ExportError(
-        f"Unknown target {target!r}. Choose one of: {', '.join(TARGETS)}, or an object such as "
-        "pytorch_to_caffe.targets.Dpu()."
+        f"Unknown target {target!r}. Choose one of: {', '.join(TARGETS)}, a .toml file, or an "
+        "object such as pytorch_to_caffe.targets.Dpu()."
     )
