@@ -11,6 +11,7 @@ import numpy as np
 from caffe_proto import Array, FormatError, write_net
 
 from ..diagnostics import ExportError, SaveError
+from ..host import host_files
 from ..report import Report
 from ..targets.bundle import Notes
 from .contents import Contents
@@ -57,6 +58,8 @@ def write_steps(contents: Contents, folder: Path) -> None:
     """Write the nets and the host's share."""
     for name, emitted in contents.nets.items():
         write_net(emitted.net, folder / f"{name}.prototxt", folder / f"{name}.caffemodel")
+    for name, content in host_files(contents.plan).items():
+        (folder / name).write_bytes(content)
 
 
 def _earlier_files(folder: Path) -> list[str]:

@@ -1,0 +1,5 @@
+"""Writes ``host.py``."""
+
+from .module import python_module
+
+__all__ = ["python_module"]
