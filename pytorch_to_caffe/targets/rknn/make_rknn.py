@@ -1,7 +1,8 @@
 """Makes a .rknn file of each net in this folder. Run it with the Python that has RKNN-Toolkit2.
 
-device.json lists the nets and names the chip. A net is quantised to INT8 if calibration/STEM holds
-samples for it, as .npz files with one array for each input. Otherwise it stays in float16.
+device.json names the chip, and gives each net's arguments for RKNN.config. A net is quantised to
+INT8 if calibration/STEM holds samples for it, as .npz files with one array for each input.
+Otherwise it stays in float16.
 """
 
 # mypy: disable-error-code="import-not-found"
@@ -19,10 +20,10 @@ import numpy as np
 from rknn.api import RKNN
 
 
-def build(prototxt: Any, caffemodel: Any, chip: str, calibration: Any = None) -> Any:
+def build(prototxt: Any, caffemodel: Any, chip: str, calibration: Any, **config: Any) -> Any:
     """Load and build one net, and return the toolkit's object for it."""
     rknn = RKNN()
-    checked(rknn.config, target_platform=chip)
+    checked(rknn.config, target_platform=chip, **config)
     log = checked(rknn.load_caffe, str(prototxt), str(caffemodel))
     check_nothing_skipped(log, Path(prototxt).read_text(encoding="utf-8"))
     with tempfile.TemporaryDirectory() as folder:
@@ -91,11 +92,11 @@ def main() -> None:
     parser.add_argument("--chip", default=device["chip"], help="default: %(default)s")
     parser.add_argument("--float", action="store_true", help="keep float16, and do not quantise")
     options = parser.parse_args()
-    for stem in device["nets"]:
+    for stem, config in device["nets"].items():
         samples = here / "calibration" / stem
         quantise = not options.float and any(samples.glob("*.npz"))
         files = here / f"{stem}.prototxt", here / f"{stem}.caffemodel"
-        rknn = build(*files, options.chip, samples if quantise else None)
+        rknn = build(*files, options.chip, samples if quantise else None, **config)
         checked(rknn.export_rknn, str(here / f"{stem}.rknn"))
         print(f"Wrote {stem}.rknn for {options.chip}, in {'INT8' if quantise else 'float16'}.")
 

@@ -19,6 +19,7 @@ from .rules import RULES
 
 if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
+    from ..bundle import Bundler
 
 CHIPS = (
     *("rk2118", "rk3562", "rk3566", "rk3568", "rk3576", "rk3588"),
@@ -54,6 +55,11 @@ class Rknn(Target):
         from .tooling import TOOLING
 
         return TOOLING
+
+    def bundler(self) -> Bundler:
+        from .bundle import RknnBundler
+
+        return RknnBundler(self.chip)
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *plain_forms.RULES]

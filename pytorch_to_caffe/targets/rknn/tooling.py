@@ -17,36 +17,42 @@ from ...runtimes.runtime import Blobs, Files
 from ...runtimes.tooling import Tooling
 from .target import Rknn
 
+RKNN_TOOLKIT = Environment(
+    name="rknn",
+    title="RKNN-Toolkit2 2.5.0",
+    notice="1.8 GB on disk; Rockchip's own licence, for use with Rockchip products only",
+    folder="rknn-2.5.0",
+    variable="PYTORCH_TO_CAFFE_RKNN_PYTHON",
+    module="rknn.api",
+    conda=("python 3.11.*", "pip", "pytorch-cpu 2.10.*", "numpy 1.26.*", "setuptools <80"),
+    pip=(
+        *("numpy==1.26.4", "protobuf==4.25.4", "onnx==1.18.0", "onnxruntime==1.26.0"),
+        *("opencv-python-headless==4.11.0.86", "scipy", "psutil", "ruamel.yaml", "tqdm"),
+        "fast-histogram",
+    ),
+    wheel="rknn-toolkit2==2.5.0",
+)
+
 
 class RknnRuntime(Compiled):
     name = "rknn"
     script = Path(__file__).with_name("worker.py")
     tolerance = 3e-2  # it computes in float16
-    environment = Environment(
-        name="rknn",
-        title="RKNN-Toolkit2 2.5.0",
-        notice="1.8 GB on disk; Rockchip's own licence, for use with Rockchip products only",
-        folder="rknn-2.5.0",
-        variable="PYTORCH_TO_CAFFE_RKNN_PYTHON",
-        module="rknn.api",
-        conda=("python 3.11.*", "pip", "pytorch-cpu 2.10.*", "numpy 1.26.*", "setuptools <80"),
-        pip=(
-            *("numpy==1.26.4", "protobuf==4.25.4", "onnx==1.18.0", "onnxruntime==1.26.0"),
-            *("opencv-python-headless==4.11.0.86", "scipy", "psutil", "ruamel.yaml", "tqdm"),
-            "fast-histogram",
-        ),
-        wheel="rknn-toolkit2==2.5.0",
-    )
+    environment = RKNN_TOOLKIT
 
     def __init__(self, files: Files, **settings: Any) -> None:
         target = files.target if isinstance(files.target, Rknn) else Rknn()
         super().__init__(files, chip=target.chip, **settings)
 
     def fed(self, net: Net, inputs: Blobs) -> Blobs:
-        """It takes inputs by position, and drops those that no layer reads."""
-        layers = (layer for layer in net.message.layer if layer.type != "Silence")
-        read = {blob for layer in layers for blob in layer.bottom}
-        return {name: x for name, x in super().fed(net, inputs).items() if name in read}
+        return read_inputs(net, super().fed(net, inputs))
+
+
+def read_inputs(net: Net, inputs: Blobs) -> Blobs:
+    """Leave out the inputs that no layer reads. The toolkit drops them, and goes by position."""
+    layers = (layer for layer in net.message.layer if layer.type != "Silence")
+    read = {blob for layer in layers for blob in layer.bottom}
+    return {name: x for name, x in inputs.items() if name in read}
 
 
 def resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:

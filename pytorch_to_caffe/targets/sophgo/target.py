@@ -17,6 +17,7 @@ from .rules import RULES
 
 if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
+    from ..bundle import Bundler
 
 CHIPS = ("cv180x", "cv181x", "cv182x", "cv183x", "cv186x", "bm1684", "bm1684x", "bm1688")
 
@@ -49,6 +50,11 @@ class Sophgo(Target):
         from .tooling import TOOLING
 
         return TOOLING
+
+    def bundler(self) -> Bundler:
+        from .bundle import SophgoBundler
+
+        return SophgoBundler(self.chip)
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *plain_forms.RULES]
