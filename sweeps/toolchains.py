@@ -15,7 +15,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ TOOLCHAINS = ("mnn", "rknn", "sophgo")
 MODELS = (
     *zoo.CLASSIC,
     *("mobilenet_v3_small", "shufflenet_v2_x0_5", "efficientnet_b0", "lraspp_mobilenet_v3_large"),
+    "yolov8n",  # through deploy, which leaves to the host what a toolchain lacks
 )
 _ROUNDING = {"rknn": 2**-11}  # float16's; the others compute in float32
 _OUR_FAULTS = (Code.INTERNAL, Code.CONVERTER_FAILED)
@@ -48,11 +49,17 @@ class Outcome(NamedTuple):
 
 
 def judge(
-    case: str, toolchain: str, model: nn.Module, example: object, other: object, **options: object
+    case: str,
+    toolchain: str,
+    model: nn.Module,
+    example: object,
+    other: object,
+    make: Any = p2c.export,
+    **options: Any,
 ) -> Outcome:
     """A net that we accept and the toolchain refuses counts as wrong."""
     try:
-        result = p2c.export(model, example, target=toolchain, **options)
+        result = make(model, example, target=toolchain, **options)
         checked = result.verify(toolchain, samples=[other], layers=False)
     except p2c.VerificationError as error:
         return Outcome(case, "WRONG", str(error))
@@ -67,13 +74,14 @@ def models(toolchain: str, parts: Sequence[str], size: int | None) -> Iterator[O
         if any(part in name for part in parts or [""]):
             model, draw = _built(name)
             draw = zoo.images(3, size, size) if size else draw
-            yield judge(name, toolchain, model, draw(1), draw(1))
+            make = p2c.export if name in zoo.GROUPS["torchvision"] else p2c.deploy
+            yield judge(name, toolchain, model, draw(1), draw(1), make)
 
 
 @functools.cache
 def _built(name: str) -> zoo.Built:
     torch.manual_seed(0)
-    return zoo.GROUPS["torchvision"][name]()
+    return (zoo.GROUPS["torchvision"] | zoo.GROUPS["ultralytics"])[name]()
 
 
 def samples(toolchain: str, names: Sequence[str]) -> Iterator[Outcome]:

@@ -33,8 +33,8 @@ class Resize(ops.Resize):
 @RULES.exact(ops.Resize)
 def resize(op: ops.Resize, x: Value) -> Value | None:
     """Its nearest mode is PyTorch's only for whole factors. Its Upsample is right only for 2."""
-    if op.repeats(x.shape):
-        return apply(Resize("nearest", op.size), x)
+    if factors := op.repeats(x.shape):
+        return x if factors == (1, 1) else apply(Resize("nearest", op.size), x)
     return apply(Resize("linear", op.size), x) if op.is_bilinear(x.shape) else None
 
 

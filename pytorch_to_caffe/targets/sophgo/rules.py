@@ -34,7 +34,7 @@ class Upsample(ops.Resize):
 @RULES.exact(ops.Resize)
 def resize(op: ops.Resize, x: Value) -> Value | None:
     if (factors := op.repeats(x.shape)) and factors[0] == factors[1]:
-        return apply(Upsample("nearest", op.size), x)
+        return x if factors[0] == 1 else apply(Upsample("nearest", op.size), x)
     return apply(Interp.to(op.size), x) if Interp.computes(op, x.shape) else None
 
 
