@@ -60,28 +60,29 @@ def judge(
     """A net that we accept and the toolchain refuses counts as wrong."""
     try:
         result = make(model, example, target=toolchain, **options)
-        checked = result.verify(toolchain, samples=[other], layers=False)
+        outputs_only = {"layers": False} if make is p2c.export else {}
+        checked = result.verify(toolchain, samples=[other], **outputs_only)
     except p2c.VerificationError as error:
         return Outcome(case, "WRONG", str(error))
     except p2c.ExportError as error:
         ours = any(blocker.code in _OUR_FAULTS for blocker in error.blockers)
         return Outcome(case, "WRONG" if ours else "refused", str(error))
-    return Outcome(case, "right", f"{checked.error:.1e}")
+    return Outcome(case, "right", " ".join([f"{checked.error:.1e}", *checked.warnings]))
 
 
 def models(toolchain: str, parts: Sequence[str], size: int | None) -> Iterator[Outcome]:
     for name in MODELS:
         if any(part in name for part in parts or [""]):
-            model, draw = _built(name)
-            draw = zoo.images(3, size, size) if size else draw
+            model, draw = _built(name, size)
             make = p2c.export if name in zoo.GROUPS["torchvision"] else p2c.deploy
             yield judge(name, toolchain, model, draw(1), draw(1), make)
 
 
 @functools.cache
-def _built(name: str) -> zoo.Built:
+def _built(name: str, size: int | None) -> zoo.Built:
     torch.manual_seed(0)
-    return (zoo.GROUPS["torchvision"] | zoo.GROUPS["ultralytics"])[name]()
+    model, draw = (zoo.GROUPS["torchvision"] | zoo.GROUPS["ultralytics"])[name]()
+    return zoo.made_responsive(model, zoo.images(3, size, size)) if size else (model, draw)
 
 
 def samples(toolchain: str, names: Sequence[str]) -> Iterator[Outcome]:

@@ -4,7 +4,11 @@ MNN judges its own nets. The other two toolchains are too large for CI, so here 
 to the built-in runner and to the forms that the toolchains take. sweeps/toolchains.py runs them.
 """
 
+import json
+import runpy
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,3 +149,45 @@ def test_the_built_in_runner_tells_two_meanings_of_resize_apart(target, tmp_path
     files = runtimes.Files(*saved(exported(nn.Upsample(scale_factor=2), target), tmp_path))
     (y,) = runtimes.load("builtin", files).run({"data": x}, files.structure.outputs).values()
     np.testing.assert_array_equal(y, F.interpolate(x, scale_factor=2))
+
+
+def deployed(target, folder):
+    """A net that is fed normalized pictures, and the pixels of its two calibration samples."""
+    pixels = torch.randint(256, (2, 3, 8, 8)).float()
+    preprocess = p2c.Preprocess(1 / 255, (0.5, 0.4, 0.3), (0.2, 0.25, 0.3))
+    mean, std = (torch.tensor(n).reshape(3, 1, 1) for n in (preprocess.mean, preprocess.std))
+    normalized = (pixels / 255 - mean) / std
+    options = {"preprocess": preprocess, "calibration": list(normalized[:, None])}
+    p2c.deploy(nn.Conv2d(3, 2, 3), normalized[:1], target=target, **options).save(folder)
+    device = json.loads((folder / "device.json").read_text())
+    ((stem, settings),) = device["nets"].items()
+    paths = sorted((folder / "calibration" / stem).iterdir())
+    samples = np.concatenate([np.load(path)["data"] for path in paths])
+    return device["chip"], settings, samples, pixels, normalized
+
+
+def test_rknn_gets_pixels_and_normalizes_them_itself(tmp_path):
+    chip, settings, samples, pixels, _ = deployed(Rknn(chip="rv1106"), tmp_path / "out")
+    assert chip == "rv1106"
+    assert (tmp_path / "out" / "make_rknn.py").exists()
+    np.testing.assert_allclose(settings["mean_values"], [[127.5, 102, 76.5]], rtol=1e-6)
+    np.testing.assert_allclose(settings["std_values"], [[51, 63.75, 76.5]], rtol=1e-6)
+    np.testing.assert_allclose(samples, pixels, atol=1e-3)
+
+
+def test_sophgo_gets_normalized_samples(tmp_path):
+    chip, _, samples, _, normalized = deployed("sophgo", tmp_path / "out")
+    assert chip == "cv181x"
+    assert (tmp_path / "out" / "make_model.py").exists()
+    np.testing.assert_allclose(samples, normalized, atol=1e-5)
+
+
+def test_the_rknn_script_stops_at_a_skipped_layer(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "rknn.api", SimpleNamespace(RKNN=None))
+    check = runpy.run_path(Rknn().bundler().script)["check_nothing_skipped"]
+    result = exported(lambda x: x.chunk(2, 1)[0].exp(), "caffe")
+    prototxt = saved(result, tmp_path)[0].read_text()
+    log = "E load_caffe:  OP in Layer {} Current not support!!!"  # as release 2.5.0 prints it
+    check(log.format("chunk_silence"), prototxt)
+    with pytest.raises(RuntimeError, match="does not support the layer 'exp'"):
+        check(log.format("exp"), prototxt)
