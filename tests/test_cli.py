@@ -42,6 +42,10 @@ class Pair(Tiny):
         late = self.mix(early)
         return late, early.tanh()
 
+class Gated(Tiny):
+    def forward(self, x):
+        return {"scores": super().forward(x).sigmoid()}
+
 class Text(nn.Module):
     def __init__(self):
         super().__init__()
@@ -459,3 +463,26 @@ def test_weights_that_are_not_read_may_be_absent_or_of_another_shape(cli, head):
     x = torch.randn(1, 3, 6, 6)
     expected = model.mix(model.act(model.norm(model.conv(x * 9))))
     assert_close(in_real_caffe("net", "mix", data=x.numpy()), expected)
+
+
+def test_deploy_and_then_verify_and_report_the_folder(cli):
+    model = checkpoint()
+    gated = "models.py:Gated -w tiny.pth"
+    refused = cli(f"check {gated} -i 1x3x6x6 -t dpu --json", 1).json["error"]
+    assert refused["best_step"]["kind"] == "deploy"
+    ran = cli(f"deploy {gated} -i 1x3x6x6 -t dpu:arch=B2304 --scale 1/255 -o out")
+    assert "1 net and" in ran.out and "Wrote     out" in ran.out
+    pixels = torch.rand(1, 3, 6, 6) * 255
+    (got,) = p2c.SavedDeployment("out").run(pixels.numpy())
+    assert_close(got, model(pixels / 255).sigmoid())
+
+    assert cli("verify out --json").json["deployment"]["outputs"][0]["name"] == "scores"
+    assert cli(f"verify {gated} out --json").json["verification"]["samples"] == 2
+    cli("verify models.py:Gated out/manifest.json", 1)  # other weights
+    assert "host" in cli("report out --by step --no-verify").out
+    assert "takes no --target" in cli("verify out -t nnie", 2).err
+    before = folder()
+    assert "replace the input" in cli("report out -o out/manifest.json", 1).err
+    assert "replace the input" in cli(f"deploy {gated} -i out/reference.npz -o out", 1).err
+    cli(f"deploy {gated} -i 1x3x6x6 -t dpu -o out --tolerance 0", 1)
+    assert folder() == before

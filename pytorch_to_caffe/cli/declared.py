@@ -36,9 +36,13 @@ def add_flags(group: _ArgumentGroup, declaration: Any, **more: dict[str, Any]) -
         group.add_argument(*flag.names, dest=field.name, default=None, **details)
 
 
+def names(declaration: Any) -> list[str]:
+    return [field.name for field, _ in _flagged(declaration)]
+
+
 def given(flags: Namespace, declaration: Any) -> dict[str, Any]:
     """Collect the fields that the command line sets."""
-    found = {field.name: getattr(flags, field.name) for field, _ in _flagged(declaration)}
+    found = {name: getattr(flags, name) for name in names(declaration)}
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -3,34 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
+from typing import Any
 
 from ..api.result import Export
 from ..ir.shapes import Shape
 from ..verify import Comparison, Verification
 from .loading import Weights
 from .outcome import Document
-from .style import for_command
 
 
-def summary(
-    result: Export,
-    weights: Weights | None,
-    verification: Verification | None = None,
-    files: Mapping[str, Path] | None = None,
-    logged: Sequence[str] = (),
-) -> Document:
-    own = (result if verification is None else verification).warnings
-    warnings = dict.fromkeys([*own, *logged])
-    return {
-        "files": {kind: str(path) for kind, path in (files or {}).items()},
-        "net": _net(result),
-        "weights": None if weights is None else _weights(weights),
-        "verification": None if verification is None else _verification(verification),
-        "warnings": [*(weights.warnings if weights else ()), *map(for_command, warnings)],
-    }
+def export(result: Export) -> Document:
+    return {"net": _net(result), **changes(result)}
+
+
+def changes(result: Any) -> Document:
+    """Describe what was changed on purpose in an export or a deployment."""
+    smoothing = result.smoothing
+    figures = smoothing and smoothing._asdict() | {"change": _finite(smoothing.change)}
+    return {"smoothing": figures and figures | {"message": str(smoothing)}}
 
 
 def _net(result: Export) -> Document:
@@ -38,8 +29,8 @@ def _net(result: Export) -> Document:
         "name": result.name,
         "target": result.target,
         "layers": sum(layer.type != "Input" for layer in result.net.layer),
-        "inputs": _blobs(result.inputs),
-        "outputs": _blobs(result.outputs),
+        "inputs": blobs(result.inputs),
+        "outputs": blobs(result.outputs),
         "batch_fixed_by": str(result.batch_fixed_by) if result.fixed_batch else None,
         "segments": [
             {"device": segment.device, "layers": segment.layers, "reasons": segment.reasons}
@@ -48,15 +39,15 @@ def _net(result: Export) -> Document:
     }
 
 
-def _blobs(shapes: dict[str, Shape]) -> list[Document]:
+def blobs(shapes: dict[str, Shape]) -> list[Document]:
     return [{"name": name, "shape": list(shape)} for name, shape in shapes.items()]
 
 
-def _weights(weights: Weights) -> Document:
+def weights(weights: Weights) -> Document:
     return {"file": str(weights.path), "key": weights.key, "prefix": weights.prefix}
 
 
-def _verification(verification: Verification) -> Document:
+def verification(verification: Verification) -> Document:
     first = verification.first_divergence
     return {
         "ok": verification.ok,

@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Sequence
 
 from . import terminal
+from .commands import run
 from .failures import explain
-from .imports import long_lived
 from .outcome import Outcome
 from .parser import UsageError, parse
 
@@ -21,10 +21,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         flags = parse(words)
         with terminal.stdout_reserved(), terminal.progress() as step:
-            step("Starting PyTorch")
-            with long_lived():
-                from .commands import run
-
             outcome = run(flags, step)
     except (Exception, KeyboardInterrupt) as error:
         if "--traceback" in words:

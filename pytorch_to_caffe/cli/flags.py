@@ -40,7 +40,6 @@ def _model(parser: ArgumentParser) -> None:
         "-i",
         "--input",
         action="append",
-        required=True,
         help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE: .npy, .npz "
         f"or a photograph; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
     )
@@ -54,7 +53,10 @@ def _model(parser: ArgumentParser) -> None:
 def _export(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("export")
     declared.add_flags(group, Options, target=_TARGET)
-    group.add_argument(
+
+
+def _classic_names(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--classic-names",
         action="store_true",
         help="name layers and blobs as trans_net does, and by default do not optimize",
@@ -101,6 +103,10 @@ def _verification(parser: ArgumentParser) -> None:
         help="how far a substitution or tuning may move the outputs, as noise to signal "
         "(default: 0.5)",
     )
+
+
+def _dumps(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--dumps", type=Path, metavar="FOLDER", help="a device's blobs, in place of a runtime")
 
 
@@ -139,13 +145,19 @@ def _convert(parser: ArgumentParser) -> None:
     )
 
 
-def _verify(parser: ArgumentParser) -> None:
+def _deploy(parser: ArgumentParser) -> None:
+    about = "write the nets, the host's code and the vendor's files here"
     parser.add_argument(
-        "files",
-        nargs="+",
-        metavar="FILES",
-        help="after MODEL: STEM, or a prototxt and a caffemodel",
+        "-o", "--output", required=True, type=values.folder, metavar="FOLDER", help=about
     )
+
+
+def _verify(parser: ArgumentParser) -> None:
+    about = "after MODEL: STEM, a prototxt and a caffemodel, or a deployment's folder"
+    # With nargs="*", argparse would not find the files after a flag.
+    parser.add_argument(
+        "files", nargs="+", default=[], metavar="FILES", help=about
+    ).required = False
 
 
 def _report(parser: ArgumentParser) -> None:
@@ -159,7 +171,7 @@ def _report(parser: ArgumentParser) -> None:
         help="write it here, not to stdout",
     )
     add("--format", choices=FORMATS, help="default: by the extension of FILE, or table")
-    add("--by", choices=("layer", "module"), help="what a row of the table or the CSV is")
+    add("--by", choices=("layer", "module", "step"), help="what a row of the table or the CSV is")
     add("--depth", type=values.positive, metavar="N", help="add up by module, down to this depth")
     add(
         "--timings",
@@ -197,20 +209,25 @@ def _install(parser: ArgumentParser) -> None:
     parser.add_argument("runtime", metavar="NAME", help="caffe, or a target's own runtime")
 
 
-_NET = (_model, _export, _preprocessing)
+_MODEL = (_model, _export, _preprocessing)
+_NET = (*_MODEL, _classic_names)
 COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     "convert": (
         "Write a verified prototxt and caffemodel.",
-        [*_NET, _verification, _calibration, _convert, _layer_table, _no_verify],
+        [*_NET, _verification, _dumps, _calibration, _convert, _layer_table, _no_verify],
+    ),
+    "deploy": (
+        "Split a model between a chip and its host, and write all that the chip needs.",
+        [*_MODEL, _verification, _deploy, _no_verify],
     ),
     "check": ("List the blockers and the CPU layers, and write nothing.", _NET),
     "verify": (
-        "Compare existing files with a model.",
-        [*_NET, _verification, _verify, _layer_table],
+        "Compare existing files with a model. A deployment's folder needs no model and no flags.",
+        [*_NET, _verification, _dumps, _verify, _layer_table],
     ),
     "report": (
-        "Show which module became which layers.",
-        [*_NET, _verification, _report, _no_verify],
+        "Show which module became which layers. MODEL may be a deployment's folder.",
+        [*_NET, _verification, _dumps, _report, _no_verify],
     ),
     "ops": ("List the operators that a target supports.", [_ops]),
     "probe": ("Write tiny nets to try in a tool, or make a target of their results.", [_probe]),

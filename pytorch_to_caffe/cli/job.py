@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import runtimes
 from ..api.export import export
@@ -27,6 +27,11 @@ from .imports import long_lived
 from .loading import load_inputs, load_model, load_samples, load_weights
 from .parser import UsageError
 from .terminal import Step
+
+if TYPE_CHECKING:
+    from ..api.deployment import Deployment
+
+Result = TypeVar("Result", Export, "Deployment")
 
 _FRESH_SAMPLES = 2
 
@@ -55,10 +60,16 @@ class Job:
             )
 
     def export(self, **instead: Any) -> Export:
-        """``instead`` overrides flags."""
+        """Export the model as one net. ``instead`` overrides flags."""
         flags = Namespace(**vars(self.flags) | instead)
-        self._step(f"Exporting {self.model.name} for {self.target.name}")
-        module, args = self.model.module, self.inputs.args
+        return self.run(trans_net if flags.classic_names else export, "Exporting", flags)
+
+    def run(
+        self, function: Callable[..., Result], doing: str, flags: Namespace | None = None
+    ) -> Result:
+        """Call ``export``, or a function that takes the same, as the flags say."""
+        flags = flags or self.flags
+        self._step(f"{doing} {self.model.name} for {self.target.name}")
         options = {
             "kwargs": self.inputs.kwargs,
             "input_names": self.inputs.blob_names,
@@ -66,22 +77,21 @@ class Job:
             **declared.given(flags, Options),
             "target": self.target,
         }
+        if function is not trans_net:
+            options.setdefault("name", self.model.name)
         if flags.calibration:
             options["calibration"] = self.data([flags.calibration])
-        with forward_explained(module, self.inputs):
-            if flags.classic_names:
-                result = trans_net(module, args, **options)
-            else:
-                options.setdefault("name", self.model.name)
-                result = export(module, args, **options)
+        with forward_explained(self.model.module, self.inputs):
+            result = function(self.model.module, self.inputs.args, **options)
         if self.weights:
             self.weights.require(result._program.weights_read)
         return result
 
-    def verify(self, result: Export, files: tuple[Path, Path] | None = None) -> Verification:
+    def verify(self, result: Export | Deployment, **where: Any) -> Verification:
+        """Verify as the flags say. ``where`` names the files, the dumps or the folder."""
         flags, samples = self.flags, self._samples()
         runtime = flags.runtime or runtimes.default_runtime(self.target)
-        self._step(f"Verifying ({'dumps' if flags.dumps else runtime})")
+        self._step(f"Verifying ({'dumps' if where.get('dumps') else runtime})")
         limits = dict(flags.max_change)
         own = [s for s in samples if isinstance(s, tuple)] if isinstance(samples, list) else []
         try:
@@ -91,9 +101,8 @@ class Job:
                     samples=samples,
                     tolerance=flags.tolerance,
                     max_change=limits.get("", limits or MODEST_CHANGE),
-                    files=files,
-                    dumps=flags.dumps,
                     check=False,
+                    **where,
                 )
         except VerificationError as error:
             if flags.command == "verify":
@@ -108,7 +117,8 @@ class Job:
             items += [path] if names_photographs(path) else load_samples(path, self.inputs)
         if self.preprocess and self.flags.preprocess_outside:
             return Photographs(items, self.preprocess)
-        return items
+        is_one_path = len(items) == 1 and isinstance(items[0], Path)
+        return items[0] if is_one_path else items  # a manifest can record a path
 
     def _samples(self) -> Any:
         given = self.flags.samples or [str(_FRESH_SAMPLES)]

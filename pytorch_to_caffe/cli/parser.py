@@ -11,6 +11,11 @@ from ..diagnostics import ExportError
 from . import paths
 from .flags import COMMANDS, NEEDS
 
+_FOR_A_FOLDER = {
+    *("command", "model", "json", "traceback", "runtime", "tolerance", "layers", "no_verify"),
+    *("report", "format", "by", "depth", "timings"),
+}
+
 
 class UsageError(ExportError):
     """The command line itself is wrong."""
@@ -44,10 +49,17 @@ def parse(words: Sequence[str]) -> Namespace:
     parser, commands = parsers()
     flags = parser.parse_args(words)
     command = commands[flags.command]
-    for name, value in vars(flags).items():
-        needed = NEEDS.get(name)
-        if needed and value != command.get_default(name) and not getattr(flags, needed):
+    given = [name for name, value in vars(flags).items() if value != command.get_default(name)]
+    for name in given:
+        if (needed := NEEDS.get(name)) and not getattr(flags, needed):
             command.error(f"--{name} needs --{needed}".replace("_", "-"))
+    flags.deployment = paths.deployment(flags)
+    if flags.deployment:
+        allowed = _FOR_A_FOLDER if "files" not in given else {*given} - {"dumps", "classic_names"}
+        for name in (name for name in given if name not in allowed):
+            command.error(f"a deployment's folder takes no --{name.replace('_', '-')}")
+    elif getattr(flags, "input", []) is None:
+        command.error("the following arguments are required: -i/--input")
     samples = getattr(flags, "samples", [])
     if len(samples) > 1 and any(text.isdecimal() for text in samples):
         command.error("--samples takes one number, or files. Give one or the other")

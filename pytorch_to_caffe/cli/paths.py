@@ -44,6 +44,18 @@ def inputs(flags: Namespace, written: Iterable[Path]) -> list[Path]:
     return named + [path for path in held if path.suffix.lower() in endings]
 
 
+def deployment(flags: Namespace) -> Path | None:
+    """Find the deployment's folder that ``verify`` or ``report`` was given, if it was given one."""
+    if flags.command not in ("verify", "report"):
+        return None
+    files = getattr(flags, "files", [])
+    path = Path(files[0] if len(files) == 1 else flags.model)
+    if path.name == "manifest.json":
+        return path.parent
+    is_stem = files and os.path.exists(f"{path}.prototxt")  # noqa: PTH110
+    return path if os.path.isdir(path) and not is_stem else None  # noqa: PTH112
+
+
 def net_files(names: Sequence[str]) -> tuple[Path, Path]:
     """Give the prototxt and the caffemodel that a stem, or two names, stand for."""
     match names:
@@ -68,5 +80,5 @@ def _names(flags: Namespace) -> Iterator[str | Path]:
     if parts := values.REFERENCE.fullmatch(getattr(flags, "model", "")):
         home = parts["home"]
         yield home if home.endswith(".py") else f"{home.replace('.', '/')}.py"
-    if flags.command == "verify":
+    if flags.command == "verify" and not flags.deployment:
         yield from net_files(flags.files)

@@ -55,6 +55,12 @@ def target(text: str) -> str:
     return text
 
 
+def folder(text: str) -> Path:
+    if not text:
+        raise ArgumentTypeError("the folder's name is empty")
+    return Path(text)
+
+
 def toml_file(text: str) -> Path:
     if not text.lower().endswith(".toml"):
         raise ArgumentTypeError(f"a target's file ends in .toml, and {text!r} does not")

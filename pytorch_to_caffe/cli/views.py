@@ -16,13 +16,16 @@ from .terminal import plain
 
 Row = tuple[str, Text]
 
+_CHANGES = ("smoothing", "tuning")
 
-def summary(document: Document, with_layers: bool = False) -> RenderableType:
+
+def summary(document: Document, with_layers: bool, has_model: bool) -> RenderableType:
     verification = document["verification"]
     rows = [
-        *_net_rows(document["net"]),
-        *_weights_rows(document["weights"]),
-        *_placement_rows(document["net"]["segments"]),
+        *(_net_rows(document["net"]) if "net" in document else ()),
+        *(_deployment_rows(document["deployment"]) if "deployment" in document else ()),
+        *(_weights_rows(document["weights"]) if has_model else ()),
+        *(("Changed", plain(document[key]["message"])) for key in _CHANGES if document.get(key)),
         *_verification_rows(verification),
         *(("Warning", plain(warning, "yellow")) for warning in document["warnings"]),
         *(("Wrote", plain(path)) for path in document["files"].values()),
@@ -43,11 +46,28 @@ def operators(document: Document) -> RenderableType:
 
 def _net_rows(net: Document) -> Iterator[Row]:
     yield "Net", plain(f"{net['name']}, {counted(net['layers'], 'layer')}, target {net['target']}")
+    yield from _blob_rows(net)
+    fixed_by = net["batch_fixed_by"]
+    yield "Batch", plain(f"fixed by {fixed_by}" if fixed_by else "any size")
+    yield from _placement_rows(net["segments"])
+
+
+def _deployment_rows(deployment: Document) -> Iterator[Row]:
+    from ..deployment.summary import headline, step_lines  # slow to import
+    from ..report import StepRow
+
+    steps = [StepRow(**step) for step in deployment["steps"]]
+    yield "Model", plain(f"{deployment['name']}, target {deployment['target']}")
+    yield from _blob_rows(deployment)
+    yield "Steps", plain(headline(steps))
+    yield from (("", plain(line)) for line in step_lines(steps))
+    yield from (("Advice", plain(line)) for line in deployment["advice"])
+
+
+def _blob_rows(net: Document) -> Iterator[Row]:
     for label, blobs in [("Input", net["inputs"]), ("Output", net["outputs"])]:
         for blob in blobs:
             yield label, plain(f"{blob['name']} {'x'.join(map(str, blob['shape']))}")
-    fixed_by = net["batch_fixed_by"]
-    yield "Batch", plain(f"fixed by {fixed_by}" if fixed_by else "any size")
 
 
 def _weights_rows(weights: Document | None) -> Iterator[Row]:
@@ -87,7 +107,7 @@ def _verification_rows(verification: Document | None) -> Iterator[Row]:
     for link in links:
         text = f"{link['name']}: {link['measure']} {_error(link['value'])}"
         text += f", limit {_error(link['limit'])}{'' if link['ok'] else ', which fails'}"
-        yield "Step", plain(text, "" if link["ok"] else "red")
+        yield "Link", plain(text, "" if link["ok"] else "red")
     if first:
         module = f"module {first['module']!r}" if first["module"] else "the model itself"
         note = first["note"] and f": {first['note']}"

@@ -6,10 +6,10 @@ from argparse import Namespace
 
 from rich.console import Group
 
-from .. import probing
-from .drafts import drafts_of
-from .outcome import Outcome
-from .terminal import Step, plain
+from ... import probing
+from ..drafts import drafts_of
+from ..outcome import Outcome
+from ..terminal import Step, plain
 
 
 def probe(flags: Namespace, step: Step) -> Outcome:

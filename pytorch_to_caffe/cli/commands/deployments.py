@@ -1,0 +1,136 @@
+"""``deploy``, and ``verify`` and ``report`` for the folder that it writes."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ...api.deploy import deploy as deploy_model
+from ...api.deployment import Deployment
+from ...data.preprocess import Preprocess
+from ...deployment.manifest import MANIFEST
+from ...deployment.saved import SavedDeployment
+from ...deployment.summary import chip_share
+from ...diagnostics import SaveError
+from ...options import Options
+from ...report import StepRow, read_timings
+from .. import declared, documents
+from ..drafts import drafts_of
+from ..job import Job
+from ..outcome import Document, Outcome
+from ..parser import UsageError
+from ..style import for_command
+from ..terminal import Step
+from .results import summary, with_report
+
+
+def deploy(flags: Namespace, step: Step) -> Outcome:
+    folder = flags.output
+    _keep_inputs(folder, flags.reads)
+    job = Job(flags, step)
+    result = job.run(deploy_model, "Splitting")
+    verification = None if flags.no_verify else job.verify(result)
+    files = {}
+    if verification is None or verification.ok:
+        step("Writing")
+        result.save(folder)
+        files["folder"] = folder
+    return summary(flags, _described(result), result.warnings, job.weights, verification, files)
+
+
+def verify(flags: Namespace, step: Step) -> Outcome:
+    saved = SavedDeployment(flags.deployment)
+    if flags.files:  # after a MODEL
+        job = Job(_as_deployed(flags, saved.manifest), step)
+        result = job.run(deploy_model, "Splitting")
+        verification = job.verify(result, folder=saved.folder)
+        return summary(flags, _described(result), result.warnings, job.weights, verification)
+    step("Verifying")
+    verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
+    return summary(flags, _described_folder(saved), (), None, verification)
+
+
+def report(flags: Namespace, step: Step) -> Outcome:
+    saved = SavedDeployment(flags.deployment)
+    timings = read_timings(flags.timings) if flags.timings else None
+    own = [*saved.files, saved.folder / MANIFEST]
+    with drafts_of(flags.writes, [*flags.reads, *own]) as drafts:
+        verification = None
+        if not flags.no_verify:
+            step("Verifying")
+            verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
+        made = saved.report(depth=flags.depth, timings=timings, verification=verification)
+        if drafts:
+            made.save(drafts["report"], flags.format, by=flags.by)
+    described, warnings = _described_folder(saved), saved.manifest["warnings"]
+    summed_up = summary(flags, described, warnings, None, verification, flags.writes)
+    return with_report(summed_up, made, flags)
+
+
+def _keep_inputs(folder: Path, inputs: list[Path]) -> None:
+    """Refuse an input that is part of the earlier deployment, whose files are replaced."""
+    if not (folder / MANIFEST).exists():
+        return
+    root = folder.resolve()
+    files = [path.resolve() for path in SavedDeployment(folder).files]
+    replaced = {*files, *(up for file in files for up in file.parents if root in up.parents)}
+    for path in inputs:
+        if path.resolve() in replaced:
+            reason = OSError(f"that would replace the input {path}. Choose another folder")
+            raise SaveError.of([folder], reason)
+
+
+def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
+    """Fill in the flags that were not given from the folder's own record."""
+    stored: dict[str, Any] = dict(manifest.get("options", {}))
+    stored |= stored.get("preprocess") or {}
+    target = manifest["target"]
+    settings = (
+        f"{k}={json.dumps(v).strip(chr(34))}"
+        for k, v in target["settings"].items()
+        if v is not None
+    )
+    stored["target"] = f"{target['name']}:{','.join(settings)}"
+    if str(stored.get("calibration")).startswith("<") and not flags.calibration:
+        raise UsageError("The folder does not record its calibration data. Give --calibration.")
+    names = (*declared.names(Options), *declared.names(Preprocess))
+    unset = {name: stored.get(name) for name in names if getattr(flags, name) is None}
+    shapes = ["x".join(map(str, value["shape"])) for value in manifest["inputs"]]
+    return Namespace(**vars(flags) | unset | {"input": flags.input or shapes})
+
+
+def _described(result: Deployment) -> Document:
+    ends = documents.blobs(result.inputs), documents.blobs(result.outputs)
+    whole = _deployment(result.name, result.target, *ends, result.steps, result.advice)
+    return whole | documents.changes(result)
+
+
+def _described_folder(saved: SavedDeployment) -> Document:
+    manifest, report = saved.manifest, saved.report()
+    ends = [
+        documents.blobs({v["name"]: v["shape"] for v in manifest[k]}) for k in ("inputs", "outputs")
+    ]
+    return _deployment(report.name, report.target, ends[0], ends[1], report.steps, report.advice)
+
+
+def _deployment(
+    name: str,
+    target: str,
+    inputs: list[Document],
+    outputs: list[Document],
+    steps: list[StepRow],
+    advice: list[str],
+) -> Document:
+    deployment = {
+        "name": name,
+        "target": target,
+        "inputs": inputs,
+        "outputs": outputs,
+        "steps": list(map(asdict, steps)),
+        "chip_share": chip_share(steps),
+        "advice": list(map(for_command, advice)),
+    }
+    return {"deployment": deployment}

@@ -1,0 +1,94 @@
+"""The commands that export a model as one net."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from ... import runtimes
+from ...api.result import Export
+from ...report import read_timings
+from ...verify import MismatchError, Verification
+from .. import documents, paths
+from ..drafts import drafts_of
+from ..job import Job
+from ..matching import export_like
+from ..outcome import Outcome
+from ..terminal import Step
+from .results import summary, with_report
+
+
+def convert(flags: Namespace, step: Step) -> Outcome:
+    files = flags.writes
+    verification = None
+    # For a folder of images, the library itself writes the prototxt together with its pictures.
+    with_pictures = flags.calibration_list and Path(flags.calibration_list).is_dir()
+    drafted = {k: path for k, path in files.items() if k != "calibration" or not with_pictures}
+    try:
+        with drafts_of(drafted, flags.reads) as drafts:
+            job = Job(flags, step)
+            result = job.export()
+            step("Writing")
+            net_files = drafts["prototxt"], drafts["caffemodel"]
+            result.save(*net_files)
+            if "calibration" in drafts:
+                _save_calibration(result, drafts["calibration"], flags)
+            if not flags.no_verify:
+                verification = job.verify(result, files=net_files, dumps=flags.dumps)
+                if not verification.ok:
+                    raise MismatchError(verification)
+            if flags.report:
+                step("Reporting")
+                result.report(drafts["report"], format=flags.format, verification=verification)
+            if with_pictures:
+                _save_calibration(result, files["calibration"], flags)
+    except MismatchError:  # it drops the drafts
+        return _summary(job, result, verification)
+    return _summary(job, result, verification, files)
+
+
+def check(flags: Namespace, step: Step) -> Outcome:
+    job = Job(flags, step)
+    return _summary(job, job.export())
+
+
+def verify(flags: Namespace, step: Step) -> Outcome:
+    files = paths.net_files(flags.files)
+    job = Job(flags, step)
+    result = export_like(runtimes.Files(*files), job)
+    return _summary(job, result, job.verify(result, files=files, dumps=flags.dumps))
+
+
+def report(flags: Namespace, step: Step) -> Outcome:
+    timings = read_timings(flags.timings) if flags.timings else None
+    with drafts_of(flags.writes, flags.reads) as drafts:
+        job = Job(flags, step)
+        result = job.export()
+        verification = None if flags.no_verify else job.verify(result, dumps=flags.dumps)
+        step("Reporting")
+        made = result.report(depth=flags.depth, timings=timings, verification=verification)
+        if drafts:
+            made.save(drafts["report"], flags.format, by=flags.by)
+    return with_report(_summary(job, result, verification, flags.writes), made, flags)
+
+
+def _save_calibration(result: Export, path: Path, flags: Namespace) -> None:
+    result.save_calibration(
+        path,
+        flags.calibration_list,
+        root_folder=flags.calibration_root,
+        batch_size=flags.calibration_batch,
+        mean=flags.calibration_mean,
+        scale=flags.calibration_scale,
+    )
+
+
+def _summary(
+    job: Job,
+    result: Export,
+    verification: Verification | None = None,
+    files: dict[str, Path] | None = None,
+) -> Outcome:
+    return summary(
+        job.flags, documents.export(result), result.warnings, job.weights, verification, files
+    )
