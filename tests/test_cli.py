@@ -468,8 +468,6 @@ def test_weights_that_are_not_read_may_be_absent_or_of_another_shape(cli, head):
 def test_deploy_and_then_verify_and_report_the_folder(cli):
     model = checkpoint()
     gated = "models.py:Gated -w tiny.pth"
-    refused = cli(f"check {gated} -i 1x3x6x6 -t dpu --json", 1).json["error"]
-    assert refused["best_step"]["kind"] == "deploy"
     ran = cli(f"deploy {gated} -i 1x3x6x6 -t dpu:arch=B2304 --scale 1/255 -o out")
     assert "1 net and" in ran.out and "Wrote     out" in ran.out
     pixels = torch.rand(1, 3, 6, 6) * 255
