@@ -18,9 +18,9 @@ from PIL import Image
 
 from caffe_proto import load_schema, write_net
 from pytorch_to_caffe.targets.dpu.data_layers import with_image_source
-from pytorch_to_caffe.targets.dpu.dumps import read_positions
 from pytorch_to_caffe.targets.dpu.programs import QUANTIZER
 from pytorch_to_caffe.targets.dpu.quantizer import Quantized
+from pytorch_to_caffe.targets.dpu.steps import read_positions
 
 from .vitis_nets import NETS, Sketch, sketch_of
 

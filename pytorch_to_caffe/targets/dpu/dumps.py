@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from caffe_proto import Array
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Dumps, Files
 from ...runtimes.builtin import BuiltIn
+from .steps import likeliest_position, read_positions, read_steps, real_values
 
 # What the quantizer also dumps: weights, and the layers that it adds.
 _NO_BLOB = re.compile(r".*_(weights?|bias|fixed|\d+_split)")
@@ -92,8 +92,8 @@ class StepDumps(_XilinxDumps):
         for blob, exact in floats.items():
             if exact.ndim not in self.unreadable_ranks:
                 steps = self._steps(blob, exact.shape)
-                position = known[blob] if blob in known else _likeliest_position(steps, exact)
-                blobs[blob] = _real_values(steps, position, exact)
+                position = known[blob] if blob in known else likeliest_position(steps, exact)
+                blobs[blob] = real_values(steps, position, exact)
         if guessed := [blob for blob in blobs if blob not in known]:
             self.notes.append(
                 f"The positions of {len(guessed)} blobs, such as {guessed[0]!r}, were chosen to "
@@ -109,7 +109,7 @@ class StepDumps(_XilinxDumps):
         return np.moveaxis(steps.reshape(shape[0], *shape[2:], shape[1]), 3, 1)
 
     def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
-        return _read_steps(self.paths[blob], blob, shape)
+        return read_steps(self.paths[blob], blob, shape)
 
     def _is_channels_last(self, blob: str) -> bool:
         return True
@@ -151,7 +151,7 @@ class BoardDumps(StepDumps):
     def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
         first = self.paths[blob]
         paths = (first.with_name(f"{n}{first.name[1:]}") for n in range(shape[0]))
-        return np.concatenate([_read_steps(path, blob, shape[1:]) for path in paths])
+        return np.concatenate([read_steps(path, blob, shape[1:]) for path in paths])
 
     def _is_channels_last(self, blob: str) -> bool:
         return blob not in in_caffes_order(self.files)
@@ -199,42 +199,3 @@ def _downstream_of(kinds: set[str], files: Files) -> set[str]:
         if inherits or layer.type in kinds:
             blobs.update(layer.top)
     return blobs
-
-
-def _read_steps(path: Path, blob: str, shape: tuple[int, ...]) -> Array:
-    try:
-        steps = np.fromfile(path, np.int8)
-    except OSError as error:
-        raise VerificationError(f"Cannot read {path}: {error.strerror}.") from None
-    if steps.size != math.prod(shape):
-        raise VerificationError(
-            f"{path} has {steps.size} bytes, but {blob!r} has {math.prod(shape)} values. "
-            "Give the sample with the batch size of the dump, or copy the file again."
-        )
-    return steps
-
-
-def read_positions(path: Path) -> dict[str, list[int]]:
-    """Each line has an index, a layer, and then pairs of a bit width and a position."""
-    try:
-        rows = map(str.split, path.read_text(encoding="utf-8-sig").splitlines())
-        return {layer: list(map(int, numbers[1::2])) for _, layer, *numbers in filter(None, rows)}
-    except (OSError, ValueError):
-        raise VerificationError(f"{path} is not as the quantizer wrote it. Remove it.") from None
-
-
-def _likeliest_position(steps: Array, exact: Array) -> int:
-    sizes = np.abs(steps.astype(np.float64))
-    telling = (sizes >= max(sizes.max() / 8, 1)) & (exact != 0) & np.isfinite(exact)
-    if not telling.any():
-        return 0
-    return round(float(np.median(np.log2(sizes[telling] / np.abs(exact[telling])))))
-
-
-def _real_values(steps: Array, position: int, exact: Array) -> Array:
-    step = 2.0 ** -min(position, 126)  # a blob of zeros has the position 32767
-    # A blob before its rounding node is not saturated, so its large values wrap around.
-    wrapped = (np.abs(exact) > 120 * step) & (steps > -128) & (steps < 127)
-    turns = np.where(wrapped, np.round((exact / step - steps) / 256), 0)
-    values: Array = ((steps + 256 * turns) * step).astype(np.float32)
-    return values

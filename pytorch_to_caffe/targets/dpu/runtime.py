@@ -35,6 +35,7 @@ class Vitis(Runtime):
 
     name = "vitis"
     may_be_default = False
+    resizes = False  # the deploy files have one batch size
 
     def __init__(self, files: Files) -> None:
         super().__init__(files)
