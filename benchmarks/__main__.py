@@ -1,6 +1,6 @@
 """Every speed and memory figure of the docs, as ratios within one run. Linux only.
 
-python -m benchmarks [export] [command] [imports] [scaling] [inference]
+python -m benchmarks [export] [release] [command] [imports] [scaling] [inference]
 """
 
 from __future__ import annotations
@@ -10,10 +10,11 @@ import sys
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from . import command, export, imports, inference, scaling
+from . import command, export, imports, inference, release, scaling
 
 PARTS = {
     "export": export,
+    "release": release,
     "command": command,
     "imports": imports,
     "scaling": scaling,

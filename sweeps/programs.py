@@ -69,17 +69,55 @@ F.max_pool2d(x, 7 + 2 * {n}, {s}, 3 + {n}) | F.avg_pool2d(x, 3 * {k}, 3 * {n}) |
 torch.cat([x, y], 1) | x.chunk(2, 1)[-1] | x[:, :, ::2, 1::2] | F.relu6(x * 4) | x - y | F.leaky_relu(x)
 F.pad(x, (0, 1, 0, 1)) | x * w(x.shape[1], 1, 1) + {c} | x + y | x.relu()
 """
-STEPS, IMAGE_STEPS = (
+# What noise and ordinary sizes hide. eps: a small epsilon. int: a narrow type. state: a dict that
+# outlives the call.
+_HARSH_STEPS = """
+-(1 - x.sigmoid() + {eps}).log() | x / (1 - x.tanh().abs() + {eps}) / 1e9 | (x.relu() + {eps}).log()
+((x > {c}).float() - 1 + {eps}).abs().log() | (((x > 0).float() - 1) * {c} * 3).sign() | (x.relu() * {c}).abs().add({eps}).rsqrt() / 1e4
+((1 - (x > 0).float()) @ w(x.shape[-1], {n}).abs() > 0).float() | ((x > 0).float().sum({d}) * 0.1 - 0.1 >= 0).float()
+(F.conv2d(1 - (x > 0).float(), torch.full((1, x.shape[1], {k}, {k}), 1 / 27)) > 0).float()
+x.masked_fill(y > {c}, -1e9).softmax({d}) | (x + (1 - (y > 0).float()) * -1e4).softmax({d})
+F.scaled_dot_product_attention(x, x, x, (x > 0)[..., :1]) | (x * (y > 0)).sum({d}) / ((y > 0).sum() + {eps}) / 1e9
+F.normalize(x.relu(), dim={d}) | torch.cat([x * 600, y.sigmoid()], {d}) | (x * 30).sigmoid() | (x - 2000.5) * 3.1 + 6201
+(~whole(x, {int})).float() | (whole(x, {int}) << {n}).float() | (whole(x, {int}) >> {n}).float()
+(whole(x, {int}) + whole(y, {int})).float() | (whole(x, {int}) @ whole(x, {int}).mT).float() | (whole(x, {int}) % {m}).float()
+(whole(x, {int}) // {m}).float() | whole(x, {int}).amax({d}).float() | whole(x, {int}).sum({d}).float() | (whole(x, {int}) > -{n}).float()
+F.avg_pool2d(whole(x, torch.int64), {k}).float() | ((whole(x, torch.int64) + 2**24 - 200) % {m}).float() | (x.double() * {c}).float()
+x + remember(state, x) | x * tick(state) | torch.maximum(x, remember(state, x)) | x + state.setdefault(x.shape[-1:], w(x.shape[-1]))
+x / len(x) | x + x[[0]] | x * x.shape[{d}] | x / x.numel() | x.view(1, -1).softmax(1).view_as(x)
+x if len(x) < 3 else -x | x + torch.arange(x.shape[-1]) | x[: max(len(x) // 2, 1)] | x.view(len(x), -1)
+"""
+STEPS, IMAGE_STEPS, HARSH_STEPS = (
     [step.strip() for line in text.strip().splitlines() for step in line.split(" | ")]
-    for text in (_STEPS, _IMAGE_STEPS)
+    for text in (_STEPS, _IMAGE_STEPS, _HARSH_STEPS)
 )
 _SIZES = {"k": (1, 4), "s": (1, 3), "p": (0, 2), "n": (1, 3), "m": (1, 6)}
+_NARROW_TYPES = (torch.uint8, torch.int8, torch.int16)
 _LARGEST = 20_000  # elements in a tensor
 
 
+def _whole(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return (x * 20).clamp(0, 120).round().to(dtype)
+
+
+def _remember(state: dict[Any, Any], x: Tensor) -> Tensor:
+    """Give the mean of the previous call's ``x``."""
+    previous, state["previous"] = state.get("previous", torch.zeros(())), x.mean()
+    return previous
+
+
+def _tick(state: dict[Any, Any]) -> int:
+    state["calls"] = state.get("calls", 0) + 1
+    return state["calls"] % 3
+
+
 class Program(nn.Module):
-    def __init__(self, seed: int) -> None:
+    """A ``harsh`` one also has small epsilons, masks, narrow integers, state and sizes in Python."""
+
+    def __init__(self, seed: int, harsh: bool = False) -> None:
         super().__init__()
+        self._harsh = harsh
+        self.state: dict[Any, Any] = {}
         self._random = random.Random(seed)
         self._generator = torch.Generator().manual_seed(seed)
         self._parts: dict[tuple[Any, ...], Any] = {}
@@ -97,13 +135,23 @@ class Program(nn.Module):
             self._grow()
         last = len(self.shapes) + length - 1
         self.returned = [last, *self._random.sample(range(last), self._random.choice([0, 1, 2]))]
+        self.state.clear()
 
     def inputs(self) -> tuple[Tensor, ...]:
         return tuple(torch.randn(shape, generator=self._generator) for shape in self.shapes)
 
+    def extreme_inputs(self) -> list[tuple[Tensor, ...]]:
+        """Inputs that saturate activations, and inputs that make every mask all true or all false."""
+        sign = self._random.choice([-1, 1])
+        masking = tuple(sign * (20 + x.abs()) for x in self.inputs())
+        return [tuple(30 * x for x in self.inputs()), masking]
+
     def forward(self, *inputs: Tensor, noise: float = 0.0) -> list[Tensor]:
         tensors = self._run(inputs, noise)
         return [tensors[index] for index in self.returned]
+
+    def all_tensors(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
+        return self._run(inputs)
 
     def __str__(self) -> str:
         lines = [f"t[{n}] = torch.randn({shape})" for n, shape in enumerate(self.shapes)]
@@ -113,6 +161,7 @@ class Program(nn.Module):
     def _run(self, inputs: tuple[Tensor, ...], noise: float = 0.0) -> list[Tensor]:
         tensors = [x.clone() for x in inputs]
         names = {"torch": torch, "F": F, "nn": nn, "w": self._constant, "layer": self._layer}
+        names |= {"state": self.state, "remember": _remember, "tick": _tick, "whole": _whole}
         for step in self.steps:
             tensors.append(eval(step, {**names, "t": tensors}))
             if noise and 0 not in tensors[-1].stride():
@@ -127,11 +176,13 @@ class Program(nn.Module):
         x = len(tensors) - 1 if draw.random() < 0.7 else draw.randrange(len(tensors))
         shape = tensors[x].shape
         axes = range(-len(shape), len(shape)) if shape else [0]
-        step = draw.choice(
-            IMAGE_STEPS
-            if len(shape) == 4 and draw.random() < (0.9 if self._cnn else 0.4)
-            else STEPS
-        ).format(
+        is_image = len(shape) == 4 and draw.random() < (0.9 if self._cnn else 0.4)
+        steps, harsh = IMAGE_STEPS if is_image else STEPS, {}
+        if self._harsh and draw.random() < 0.25:
+            steps = HARSH_STEPS
+            harsh = {"eps": draw.choice([1e-6, 1e-8, 1e-12]), "int": draw.choice(_NARROW_TYPES)}
+        step = draw.choice(steps).format(
+            **harsh,
             **{name: draw.choice(axes) for name in "de"},
             **{name: draw.random() < 0.5 for name in ("flag", "flag2")},
             **{name: draw.randint(*span) for name, span in _SIZES.items()},

@@ -57,7 +57,9 @@ def test_random_programs(first):
 
 @pytest.mark.parametrize("seed", [21_471, 21_874])
 def test_a_random_program_that_once_failed(seed):
-    assert [details for _, outcome, details in fuzz.trials(seed) if outcome == "WRONG"] == []
+    assert [
+        details for _, outcome, details in fuzz.trials(seed, harsh=False) if outcome == "WRONG"
+    ] == []
 
 
 @pytest.mark.parametrize("part", range(8))

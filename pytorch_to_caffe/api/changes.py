@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -12,6 +12,7 @@ from torch import Tensor
 from ..capture import Program
 from ..data.loading import load_samples
 from ..data.samples import Samples
+from ..diagnostics import Origin
 from ..ir import Change, Graph, ops, snapshot_weights
 from ..legalize import Substitution
 from ..options import Options, as_list
@@ -61,10 +62,17 @@ class Substituter:
         """The graph from before ``apply``, if any of its values were changed."""
         self._program, self._target, self._options = program, target, options
 
-    def apply(self, graph: Graph, made: Sequence[Substitution], inner_only: bool = False) -> None:
+    def apply(
+        self,
+        graph: Graph,
+        made: Sequence[Substitution],
+        inner_only: bool = False,
+        spared: Collection[Origin] = (),
+    ) -> None:
         """Change a graph that is not legalized yet. ``made`` are the changes of its conversion.
 
         With ``inner_only``, what a host would compute at the end of the model stays exact.
+        So do the activations of the calls in ``spared``.
         """
         self.substitutions += made
         self.changes += [Change(DEQUANTIZE, None)] if made else []
@@ -76,7 +84,7 @@ class Substituter:
         if drops:
             self.substitutions += drop_fake_quantization(graph)
         if self.exact and self.allowed.relu_terms:
-            self._smooth(graph, self.exact, inner_only)
+            self._smooth(graph, self.exact, inner_only, spared)
 
     def finish(self, made: Sequence[Substitution]) -> None:
         """Add what the lowering rules changed, and copy the weights that verification will need."""
@@ -96,14 +104,16 @@ class Substituter:
                 + detail
             )
 
-    def _smooth(self, graph: Graph, exact: Graph, inner_only: bool) -> None:
+    def _smooth(
+        self, graph: Graph, exact: Graph, inner_only: bool, spared: Collection[Origin]
+    ) -> None:
         terms, can_run = (
             self.allowed.relu_terms,
             not any(isinstance(n.op, ops.Opaque) for n in graph.nodes),
         )
         calibrated = can_run and self._options.calibration is not None
         batches = self._net_inputs(self._samples, "Fitting ReLUs") if calibrated else ()
-        if made := smooth_as_relus(graph, terms, batches, inner_only):
+        if made := smooth_as_relus(graph, terms, batches, inner_only, spared):
             change = self._measure(exact, graph) if can_run else math.nan
             self.substitutions += made
             self.smoothing = Smoothing(len(made), terms, exact.macs, graph.macs, change)

@@ -172,7 +172,7 @@ class Export:
             samples: How many fresh inputs to draw, or your own: photographs or a list of tensors.
             tolerance: The largest relative error allowed. By default the runtime's, mostly 1e-3.
             max_change: How far a substitution or tuning may move the outputs, as noise to signal.
-                One number, or one for each change by its name. By default none is allowed.
+                One number, or one for each change by name. A named substitution has no default.
             layers: Also compare every blob that stands for a PyTorch tensor.
             files: A prototxt and a caffemodel to check, in place of this export's own.
             dumps: A folder of blobs from a device, to check in place of a runtime.

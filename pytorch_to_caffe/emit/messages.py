@@ -11,7 +11,7 @@ from ..ir import Blob, Graph, ops
 from .layers import Layer
 
 
-def schema_for(graph: Graph, name: str) -> Schema:
+def schema_for(graph: Graph, name: str | Schema) -> Schema:
     """Load a target's schema, and add the parameter blocks of the user's own layers."""
     schema = load_schema(name)
     for node in graph.nodes:

@@ -6,11 +6,12 @@ weight per channel, so the layer before is never computed twice.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import torch
 from torch import Tensor
 
+from ..diagnostics import Origin
 from ..ir import Blob, Graph, Node, Op, Weight, drop_dead_nodes, ops
 from ..legalize import Substitution
 from .activations import SMOOTH_KINDS, Activation, smooth_activations
@@ -24,15 +25,19 @@ TERMS, DEFAULT_TERMS = range(2, 7), 3
 
 
 def smooth_as_relus(
-    graph: Graph, terms: int, batches: Iterable[Sequence[Tensor]], inner_only: bool = False
+    graph: Graph,
+    terms: int,
+    batches: Iterable[Sequence[Tensor]],
+    inner_only: bool = False,
+    spared: Collection[Origin] = (),
 ) -> list[Substitution]:
     """Replace each smooth activation with ReLUs that are fitted, per channel, on these inputs.
 
     With ``inner_only``, an activation that no weights follow stays exact, for a host to compute.
+    So does one that a call in ``spared`` made.
     """
-    found = {
-        activation.nodes[-1]: activation for activation in smooth_activations(graph, inner_only)
-    }
+    activations = smooth_activations(graph, inner_only)
+    found = {a.nodes[-1]: a for a in activations if a.nodes[-1].origin not in spared}
     histograms = _observe(graph, found, batches) if found else {}
     old_nodes, graph.nodes = graph.nodes, []
     for node in old_nodes:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from caffe_proto import Schema
+
 from ..diagnostics import Blocker
 from ..emit import NameRules, usual_in_place
 from ..ir import Graph, Node, Pass
@@ -22,7 +24,7 @@ class Target:
     name: str
     layer_types: frozenset[str]
     arithmetic: Arithmetic
-    schema: str = "caffe"
+    schema: str | Schema = "caffe"
     """The stem of the ``.proto`` in its folder, if it has fields of its own."""
     naming: NameRules = NameRules()
     input_ranks: Sequence[int] = range(33)
