@@ -1,0 +1,151 @@
+"""Chooses one layer's weights on the chip's grid, so that it gives the wanted outputs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ir import Op
+from .linear import Linear
+from .scheme import Grid, Scheme
+
+_MOST_COLUMNS = 9300  # the second moments of more would take gigabytes
+_BLOCK = 64
+_PULL = float(
+    os.environ.get("PULL", 0.005)
+)  # towards the original weights, as a share of each column's variance
+_PULL_PER_UNKNOWN = float(
+    os.environ.get("PULLK", 0.3)
+)  # more of it, per unknown and place, since few places are easily overfitted
+
+
+class Moments:
+    """Sums over places of what a layer multiplies, and of what its weights fail to give.
+
+    Matrices are (groups, columns, outputs) here. The bias is one more column, whose input is 1.
+    """
+
+    def __init__(self, layer: Linear) -> None:
+        self.weights = layer.matrix.mT
+        groups, columns, outputs = self.weights.shape
+        self.is_fitted = columns <= _MOST_COLUMNS
+        self.places = 0
+        self.inputs = torch.zeros(groups, 1, columns)
+        self.misses = torch.zeros(groups, 1, outputs)
+        self.products = torch.zeros(groups, *[columns * self.is_fitted] * 2)
+        self.crossed = torch.zeros(groups, columns * self.is_fitted, outputs)
+
+    def add(self, given: Tensor, wanted: Tensor) -> None:
+        """Take (places, columns) with the noise of earlier layers, and (places, outputs)."""
+        x, y = (t.reshape(len(t), len(self.weights), -1).transpose(0, 1) for t in (given, wanted))
+        missed = y - x @ self.weights
+        self.places += len(given)
+        self.inputs += given.sum(0).reshape(self.inputs.shape)
+        self.misses += missed.sum(1, True)
+        if self.is_fitted:
+            self.products.baddbmm_(x.mT, x)
+            self.crossed.baddbmm_(x.mT, missed)
+
+
+def fit_layer(layer: Linear, sums: Moments, gain: Tensor, scheme: Scheme) -> Op:
+    """Fit a layer by ridge least squares, and round it. ``gain`` weighs each output's error."""
+    if sums.is_fitted:
+        rounded, grid, bias_grid = _fit(sums, gain.reshape(layer.groups, -1), scheme)
+    else:
+        grid = scheme.weight_grid(sums.weights)
+        rounded, bias_grid = grid.round(sums.weights), None
+    bias = (sums.misses + sums.inputs @ (sums.weights - rounded)) / sums.places
+    bias_grid = bias_grid or scheme.bias_grid(bias)
+    bias = bias_grid.stored(bias_grid.round(bias)) if bias_grid else bias
+    needed = bias.any() or layer.bias is not None
+    return layer.with_values(grid.stored(rounded).mT, bias if needed else None)
+
+
+def _fit(sums: Moments, gain: Tensor, scheme: Scheme) -> tuple[Tensor, Grid, Grid | None]:
+    weights, places = sums.weights, sums.places
+    groups, columns, _ = weights.shape
+    bias, power = sums.misses / places, sums.products.diagonal(dim1=1, dim2=2) / places
+    variance = (power - (sums.inputs[:, 0] / places) ** 2).clamp(min=0)
+    share = _PULL + _PULL_PER_UNKNOWN * columns / places
+    pull = share * (variance + variance.mean(1, True) / 10)
+    pull += 1e-4 * power + 1e-9 * (float(power.mean()) or 1)  # for the sake of float32
+    pull = F.pad(pull, [0, 1], value=1e-3)
+
+    # The columns whose rounding costs most come last. They are rounded first, so that all the
+    # others can make up for it.
+    bias_grid = scheme.bias_grid(bias)
+    costs = power.mean(0) * scheme.weight_grids(weights)[0].limit ** 2
+    order = F.pad(costs, [0, 1], value=bias_grid.limit**2 if bias_grid else 0).argsort(stable=True)
+    back = order.argsort()
+    products = F.pad(sums.products, [0, 1, 0, 1], value=places)
+    products[:, -1, :-1] = products[:, :-1, -1] = sums.inputs[:, 0]
+    products = products[:, order].gather(2, order.expand_as(products))
+    root = _cholesky(products, pull[:, order] * places)
+    crossed = F.pad(sums.crossed - sums.inputs.mT @ bias, [0, 0, 0, 1])
+    best = torch.cat([weights, bias], 1)[:, order] + _solved(root, crossed[:, order])
+
+    fitted = best[:, back]
+    bias_grid, bias_at = scheme.bias_grid(fitted[:, -1]), int(back[-1])
+    pivots = root.diagonal(dim1=1, dim2=2).clone()
+    carry = root.div_(pivots[:, None]).mT
+    results = []
+    for grid in _likeliest(scheme.weight_grids(fitted[:, :-1]), fitted[:, :-1], variance, gain):
+        grids = [bias_grid if column == bias_at else grid for column in range(columns + 1)]
+        rounded, errors = _round_in_turn(best, carry, grids)
+        loss = (errors * pivots[:, :, None]).square_().sum(1).mul_(gain).sum()
+        results.append((float(loss), rounded, grid))
+    _, rounded, grid = min(results, key=lambda result: result[0])
+    return rounded[:, back[:-1]], grid, bias_grid
+
+
+def _cholesky(moments: Tensor, pull: Tensor) -> Tensor:
+    """Factor the second moments, with more pull if float32 cannot tell their columns apart."""
+    for _ in range(6):
+        moments.diagonal(dim1=1, dim2=2).add_(pull)
+        root, failed = torch.linalg.cholesky_ex(moments)
+        if not failed.any():
+            break
+        pull = pull * 10
+    return torch.as_tensor(root)
+
+
+def _solved(root: Tensor, right: Tensor) -> Tensor:
+    half = torch.linalg.solve_triangular(root, right, upper=False)
+    return torch.as_tensor(torch.linalg.solve_triangular(root.mT, half, upper=True))
+
+
+def _likeliest(grids: Sequence[Grid], weights: Tensor, power: Tensor, gain: Tensor) -> list[Grid]:
+    """Keep the two grids on which plain rounding costs least."""
+
+    def cost(grid: Grid) -> float:
+        return float(
+            (power[:, None] @ (grid.round(weights) - weights).square_() * gain[:, None]).sum()
+        )
+
+    return sorted(grids, key=cost)[:2]
+
+
+def _round_in_turn(
+    best: Tensor, carry: Tensor, grids: Sequence[Grid | None]
+) -> tuple[Tensor, Tensor]:
+    """Round one column at a time, from the last, and pass each error on to the columns before.
+
+    This is Babai's nearest plane. It also gives the errors that could not be passed on.
+    """
+    rounded, moved, left = torch.empty_like(best), torch.zeros_like(best), torch.empty_like(best)
+    for end in range(len(grids), 0, -_BLOCK):
+        start = max(end - _BLOCK, 0)
+        aims = best[:, start:end].baddbmm(carry[:, start:end, end:], moved[:, end:])
+        near = carry[:, start:end, start:end].contiguous()
+        parts = (each.split(1, 1) for each in (aims, near, best[:, start:end], moved[:, start:end]))
+        steps = zip(*parts, rounded[:, start:end].split(1, 1), grids[start:end], strict=True)
+        block = moved[:, start:end]
+        for aim, shares, before, move, after, grid in reversed(list(steps)):
+            aim.baddbmm_(shares, block)
+            torch.sub(before, after.copy_(grid.round(aim) if grid else aim), out=move)
+        left[:, start:end] = aims - rounded[:, start:end]
+    return rounded, left

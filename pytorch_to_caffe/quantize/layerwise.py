@@ -1,0 +1,89 @@
+"""Fits the layers in order, each from what the chip will give it to what the model gives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ..diagnostics.progress import tracked
+from ..ir import Blob, Graph, Node
+from .equalize import equalize
+from .fit import Moments, fit_layer
+from .linear import Linear, channels_at, places_in
+from .paths import Path, guide, peak_bytes
+from .pipeline import Pipeline
+from .rounded import Inputs, observers_for, rounded_op
+from .scheme import Scheme
+from .statistics import measure_channels
+
+_LIVE_BYTES = 1200 * 2**20  # for the blobs of all samples, on both paths
+_PLACES = 2**13  # where a layer is fitted, at least
+_PLACES_PER_COLUMN = 12
+_CHUNK = 256  # places at a time
+
+
+class Fitter:
+    """Changes the nets of a pipeline in place. They have been prepared by the scheme."""
+
+    def __init__(self, pipeline: Pipeline, scheme: Scheme, exact: Graph | None) -> None:
+        self._pipeline, self._scheme, self._whole = pipeline, scheme, pipeline.joined()
+        self._on_chip = dict.fromkeys(node for net in pipeline.nets for node in net.graph.nodes)
+        fitted = [node for node in self._on_chip if _is_fitted(node)]
+        self._guide = guide(self._whole, fitted, exact)
+        self._aims = dict(zip(fitted, self._guide.outputs, strict=True))
+        self._generator = torch.Generator().manual_seed(0)
+
+    @property
+    def most_batches(self) -> int:
+        """How many batches of the example's size fit into the memory that it allows itself."""
+        return max(_LIVE_BYTES // (peak_bytes(self._whole) + peak_bytes(self._guide)), 2)
+
+    def fit(self, batches: Sequence[Inputs]) -> None:
+        pipeline, scheme = self._pipeline, self._scheme
+        observers = observers_for(pipeline, scheme)
+        channels = measure_channels(pipeline, _rows(batches) if pipeline.any_batch else batches)
+        factors: dict[Blob, Tensor] = {}
+        for net in pipeline.nets if not os.environ.get("NOEQ") else ():
+            factors |= equalize(net.graph, observers, channels, scheme)
+        chip, model = Path(self._whole, batches), Path(self._guide, batches)
+        for node in tracked(self._whole.nodes, "Tuning layers"):
+            if node in self._aims and (layer := Linear.of(node)):
+                factor, sums = factors.get(node.output, 1.0), Moments(layer)
+                pairs = zip(chip[node.inputs[0]], model.reach(self._aims[node]), strict=True)
+                for given, wanted in self._drawn(layer, pairs, len(batches)):
+                    sums.add(given, wanted * factor)
+                gain = (channels[node.output].gain / factor**2).float()
+                node.op = fit_layer(layer, sums, gain, scheme)
+            chip.run(node, rounded_op(node.op, scheme) if node in self._on_chip else node.op)
+            for blob in filter(observers.__contains__, node.outputs):
+                for x in chip[blob]:
+                    observers[blob].observe(x)
+                chip.overwrite(blob, map(observers[blob].grid().round, chip[blob]))
+
+    def _drawn(
+        self, layer: Linear, pairs: Iterable[tuple[Tensor, Tensor]], count: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Draw places evenly from all batches. Give what the layer gets and should give there."""
+        groups, _, columns = layer.matrix.shape
+        places = max(_PLACES // (4 if groups > 1 else 1), _PLACES_PER_COLUMN * columns)
+        given, wanted = [], []
+        for number, (x, y) in enumerate(pairs, 1):
+            drawn = torch.randperm(places_in(y.shape), generator=self._generator)
+            drawn = drawn[: -(-places // count)].sort().values
+            given.append(layer.columns_at(x, drawn))
+            wanted.append(channels_at(y, drawn))
+            if number == count or sum(map(len, given)) >= _CHUNK:
+                yield torch.cat(given), torch.cat(wanted)
+                given, wanted = [], []
+
+
+def _is_fitted(node: Node) -> bool:
+    layer = Linear.of(node)
+    return layer is not None and node.op.is_editable and layer.picks is None
+
+
+def _rows(batches: Sequence[Inputs]) -> list[Inputs]:
+    return [row for inputs in batches for row in zip(*(x.split(1) for x in inputs), strict=True)]
