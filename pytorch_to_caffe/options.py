@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -88,6 +89,13 @@ class Options:
     tune_int8: bool = option(
         False, "choose weights that lose less in the chip's INT8; needs calibration", "--tune-int8"
     )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.calibration, Iterator):  # such as a glob; several stages read it
+            items = list(self.calibration)
+            if all(isinstance(item, (str, os.PathLike)) for item in items):
+                items.sort(key=str)
+            object.__setattr__(self, "calibration", items)
 
 
 OPTIONS = {field.name: field for field in dataclasses.fields(Options)}

@@ -51,9 +51,9 @@ def test_the_figures_are_those_of_its_own_runs(target):
     assert got.shape == wanted.shape
     assert figures(simulation) == pytest.approx(
         {
-            "Top-1 agreement": (got.argmax(1) == wanted.argmax(1)).float().mean(),
+            "Top-1 agreement": (got.argmax(1) == wanted.argmax(1)).float().mean().item(),
             "Signal to noise": 20 * math.log10(wanted.norm() / (got - wanted).norm()),
-            "largest_error": largest_error([got], [wanted]),
+            "largest_error": largest_error([got], [wanted]).item(),
         },
         rel=1e-3,
     )
@@ -84,7 +84,7 @@ def test_the_example_s_batch_and_unfolded_norms_change_nothing():
 def test_a_map_is_compared_per_pixel():
     _, simulation = simulated(classifier()[:2], samples=[TEST])
     same = simulation.run(TEST)[0].argmax(1) == classifier()[:2](TEST).argmax(1)
-    assert figures(simulation)["Per-pixel agreement"] == pytest.approx(same.float().mean())
+    assert figures(simulation)["Per-pixel agreement"] == pytest.approx(same.float().mean().item())
 
 
 def test_the_blame_falls_on_channels_that_lie_far_apart():

@@ -113,4 +113,6 @@ def test_the_simulation_is_the_real_quantizer(name):
 
     moved = [re.search(r"(\w+) of (\w+) from (-?\d+) to", text) for text in net.warnings()]
     real = [re.search(r"(\w+)'s (\w+) value.* from (-?\d+) to", text) for text in recorded.warnings]
-    assert [(m[2], m[1].replace("weights", "weight"), m[3]) for m in moved if m] == [m.groups() for m in real]
+    assert [(m[2], m[1].replace("weights", "weight"), m[3]) for m in moved if m] == [
+        m.groups() for m in real
+    ]

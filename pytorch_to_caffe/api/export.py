@@ -15,7 +15,7 @@ from ..capture.interpreter import collection_paused
 from ..diagnostics import Code
 from ..options import Options, takes_options
 from ..targets import Target
-from . import stages
+from . import int8, stages
 from .frontend import Frontend
 from .result import Export
 
@@ -46,6 +46,7 @@ def run(
 ) -> Export:
     frontend = Frontend(model, args, kwargs, options)
     target, substituter = frontend.target, frontend.substituter
+    int8.check_options(target, options)
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend, target)
     with frontend.converted() as converted:
@@ -55,6 +56,12 @@ def run(
         fit = stages.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
         converted.refuse_if_blocked(fit.blockers)
         substituter.finish(fit.substitutions)
+        tuning, changes = None, substituter.changes
+        if options.tune_int8:
+            pipeline = int8.Pipeline.of(graph, None, [*shapes[0], *shapes[1]])
+            example = frontend.program.example.tensors
+            tuning = int8.tune(pipeline, target, example, options, substituter.exact)
+            changes = [*changes, *tuning.changes]
         keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
         emitted = stages.emit_graph(graph, target, frontend.name, options, classic, keys)
     result = Export(
@@ -63,11 +70,13 @@ def run(
         kept_branches=trace.kept_branches,
         substitutions=substituter.substitutions,
         smoothing=substituter.smoothing,
-        warnings=[*_warnings(trace), *substituter.warnings],
+        warnings=[*_warnings(trace), *substituter.warnings, *(tuning.warnings if tuning else ())],
+        tuning=tuning,
+        _calibration=options.calibration,
         _model_shapes=(shapes[0], shapes[1]),
         _target=target,
         _emitted=emitted,
-        _changes=tuple(substituter.changes),
+        _changes=tuple(changes),
         _program=frontend.program,
         _preprocess=options.preprocess,
     )

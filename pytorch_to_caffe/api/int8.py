@@ -19,7 +19,7 @@ from ..quantize.scheme import Scheme
 from ..quantize.simulation import Simulation, Subject
 from ..targets import Target
 
-__all__ = ["Subject", "check_options", "simulate", "tune"]
+__all__ = ["Pipeline", "Subject", "check_options", "simulate", "tune"]
 
 logger = logging.getLogger(__name__)
 

@@ -20,10 +20,14 @@ from ..legalize import Substitution
 from ..targets import Target
 from ..targets.segments import Segment, segments
 from ..verify import MismatchError, Verification
+from . import int8
 from .changes import Smoothing
 
 if TYPE_CHECKING:
     from ..data.loading import Data
+    from ..quantize.measures import Metric
+    from ..quantize.simulation import Simulation
+    from ..quantize.tuning import Tuning
     from ..report import Report
 
 StrPath = str | os.PathLike[str]
@@ -46,6 +50,9 @@ class Export:
     _model_shapes: tuple[list[Shape], list[Shape]] | None = None
     smoothing: Smoothing | None = None
     """The cost and the measured effect of ``smooth_as_relus``, if that was made."""
+    tuning: Tuning | None = None
+    """What ``tune_int8`` did, if it was asked for."""
+    _calibration: Data | None = None
 
     @property
     def _graph(self) -> Graph:
@@ -205,6 +212,29 @@ class Export:
             raise MismatchError(result)
         return result
 
+    def simulate_int8(
+        self, data: Data | None = None, *, samples: Data | None = None, metric: Metric | None = None
+    ) -> Simulation:
+        """Calibrate the net, run it in the chip's arithmetic, and compare it with the float model.
+
+        Args:
+            data: Photographs or tensors to calibrate on. By default the export's ``calibration``.
+            samples: Others to test on. By default a sixth of ``data`` is held out for that.
+            metric: Your own measure of a batch: ``metric(int8_outputs, float_outputs)``.
+        """
+        shapes = [*self.model_inputs.values(), *self.model_outputs.values()]
+        pipeline = int8.Pipeline.of(self._graph, self._net, shapes)
+        exact = next((change.before for change in self._changes if change.before), None)
+        subject = int8.Subject(
+            pipeline,
+            (exact or pipeline.joined()).run,
+            self._target,
+            self._program.example.tensors,
+            self._preprocess,
+            self._calibration,
+        )
+        return int8.simulate(subject, data, samples, metric)
+
     def report(
         self,
         path: StrPath | None = None,
@@ -214,6 +244,7 @@ class Export:
         depth: int | None = None,
         timings: StrPath | Mapping[str, float] | None = None,
         verification: Verification | None = None,
+        simulation: Simulation | None = None,
     ) -> Report:
         """Map each module to its layers and back, with what they cost.
 
@@ -224,6 +255,7 @@ class Export:
             depth: How many levels of modules the totals tell apart. By default all.
             timings: The output of ``caffe time``, a CSV, or milliseconds by layer name.
             verification: What ``verify`` returned, for each layer's error.
+            simulation: What ``simulate_int8`` returned, for what rounding does to each layer.
         """
         from ..report import build_report  # only here, to keep the package quick to import
 
@@ -236,6 +268,7 @@ class Export:
             depth=depth,
             timings=timings,
             verification=verification,
+            simulation=simulation,
         )
         if path is not None:
             report.save(path, format, by=by)

@@ -67,7 +67,7 @@ def fit_layer(layer: Linear, sums: Moments, gain: Tensor, scheme: Scheme) -> Op:
 
 def _fit(sums: Moments, gain: Tensor, scheme: Scheme) -> tuple[Tensor, Grid, Grid | None]:
     weights, places = sums.weights, sums.places
-    groups, columns, _ = weights.shape
+    columns = weights.shape[1]
     bias, power = sums.misses / places, sums.products.diagonal(dim1=1, dim2=2) / places
     variance = (power - (sums.inputs[:, 0] / places) ** 2).clamp(min=0)
     share = _PULL + _PULL_PER_UNKNOWN * columns / places

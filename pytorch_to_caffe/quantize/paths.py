@@ -79,7 +79,9 @@ def guide(graph: Graph, fitted: Sequence[Node], exact: Graph | None) -> Graph:
         same = Node.of(node.op, [twins[blob] for blob in node.inputs], node.origin)
         for blob, twin in zip(node.outputs, same.outputs, strict=True):
             writers[twin], own[blob] = same, twin
-            twins[blob] = twin if blob.symbol is None else known.get((blob.symbol, blob.shape), twin)
+            twins[blob] = (
+                twin if blob.symbol is None else known.get((blob.symbol, blob.shape), twin)
+            )
     wanted = [own[node.output] for node in fitted]
     ordered: dict[Node, None] = {}
     for blob in wanted:  # each node comes as late as it can, so that few blobs are live

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..data.samples import Samples
-from ..ir import Graph, Node, snapshot_weights
+from ..ir import Change, Graph, Node, snapshot_weights
 from .feeding import HELD_OUT, MOST_ROWS, Feeder, real_rows
 from .layerwise import Fitter
 from .measures import decibels, json_number, output_noise
@@ -40,11 +40,13 @@ class Tuning:
         return [node.name for node in self._proposed]
 
     @property
+    def changes(self) -> list[Change]:
+        return [Change("tune_int8", graph) for graph in self.before.values()]
+
+    @property
     def warnings(self) -> list[str]:
         if self.applied:
-            return [
-                "The net was tuned for INT8, so its float values differ from the model's."
-            ]
+            return ["The net was tuned for INT8, so its float values differ from the model's."]
         return [
             f"Tuning did no better on held-out samples ({self.tuned_db:.1f} dB against "
             f"{self.untuned_db:.1f} dB), so the weights are untuned. More samples may help."

@@ -14,8 +14,10 @@ from ..diagnostics.errors import ExportError
 from ..diagnostics.origin import THE_INPUT, Origin
 from ..emit import Emitted
 from ..ir import Blob, Weight
+from ..quantize.simulation import Simulation
 from ..targets.segments import Segment
 from ..verify import Verification
+from .int8 import int8_rows
 from .modules import module_totals, module_tree
 from .report import Report
 from .rows import Call, LayerRow
@@ -32,14 +34,20 @@ def build_report(
     depth: int | None = None,
     timings: str | os.PathLike[str] | Mapping[str, float] | None = None,
     verification: Verification | None = None,
+    simulation: Simulation | None = None,
 ) -> Report:
-    layers = placed_rows(emitted, segments)
-    return report_of(name, target, module_types(modules), layers, depth, timings, verification)
+    layers, types = placed_rows(emitted, segments, simulation), module_types(modules)
+    agreement = simulation.agreement if simulation else []
+    return report_of(name, target, types, layers, depth, timings, verification, agreement=agreement)
 
 
-def placed_rows(emitted: Emitted, segments: Sequence[Segment]) -> list[LayerRow]:
+def placed_rows(
+    emitted: Emitted, segments: Sequence[Segment], simulation: Simulation | None = None
+) -> list[LayerRow]:
     """Describe each layer of one net."""
-    return _placed(list(_layer_rows(emitted)), segments)
+    int8 = int8_rows(emitted.graph, simulation)
+    layers = [replace(row, int8=int8.get(row.name)) for row in _layer_rows(emitted)]
+    return _placed(layers, segments)
 
 
 def module_types(modules: Mapping[str, nn.Module]) -> dict[str, str]:

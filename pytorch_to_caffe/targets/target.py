@@ -14,6 +14,7 @@ from ..legalize import Arithmetic, Lowering, Rule
 from ..legalize.stock import stock_rules
 
 if TYPE_CHECKING:
+    from ..quantize.scheme import Scheme, Simulator
     from ..runtimes.tooling import Tooling
     from .bundle import Bundler
 
@@ -49,6 +50,10 @@ class Target:
         from ..runtimes.tooling import Tooling
 
         return Tooling()
+
+    def int8(self) -> Scheme | Simulator | None:
+        """Give its INT8 arithmetic, or the vendor's simulator of it. Import it here too."""
+        return None
 
     def bundler(self) -> Bundler:
         """Give what adds the vendor's files to a deployment's folder. Import it here too."""

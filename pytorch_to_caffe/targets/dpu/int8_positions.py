@@ -28,13 +28,10 @@ def _kind(node: Node) -> str:
     return node.op.method if isinstance(node.op, ops.Pooling) else node.op.type
 
 
-def rounded_blobs(net: Graph) -> Iterator[Blob]:
+def rounded_blobs(net: Graph) -> list[Blob]:
     """Find the blobs behind which the quantizer puts a ``FixedNeuron``, but for the inputs."""
-    names: set[str] = set()
-    for blob in _ends_of_walks(net):
-        if blob.name not in names:  # of blobs that in-place layers give one name, only the first
-            yield blob
-        names.update(filter(None, [blob.name]))
+    # It goes by names, so it looks past an in-place Scale to the ReLU behind that.
+    return list({blob.name or blob: blob for blob in _ends_of_walks(net)}.values())
 
 
 def _ends_of_walks(net: Graph) -> Iterator[Blob]:

@@ -20,6 +20,7 @@ from .profiles import read_dnndk, read_vaitrace_csv, read_vaitrace_text
 from .rules import SUBSTITUTIONS, rules_for
 
 if TYPE_CHECKING:
+    from ...quantize.scheme import Scheme
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
@@ -59,6 +60,11 @@ class Dpu(Target):
         from .tooling import TOOLING
 
         return TOOLING
+
+    def int8(self) -> Scheme:
+        from .int8 import DpuScheme
+
+        return DpuScheme()
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return rules_for(ARCHITECTURES[self.arch])

@@ -16,6 +16,7 @@ from ..target import Target
 from .rules import RULES
 
 if TYPE_CHECKING:
+    from ...quantize.scheme import Scheme
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
@@ -49,6 +50,11 @@ class Nnie(Target):
         from .tooling import TOOLING
 
         return TOOLING
+
+    def int8(self) -> Scheme:
+        from .int8 import NnieScheme
+
+        return NnieScheme()
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *chips.RULES]
