@@ -18,9 +18,9 @@ KEPT = ("dump_gpu/*", "*/*.prototxt", "*/quantize_info.txt", "*/*.xmodel")
 
 
 def question(program, arguments):
-    """The command, and the layers of the net with their wiring."""
+    """The command, and the layers of the net with their wiring and shapes."""
     text = Path(next(word for word in arguments if word.endswith(".prototxt"))).read_text()
-    wiring = re.findall(r'(?:name|type|bottom|top): ".*?"', text)
+    wiring = re.findall(r'(?:name|type|bottom|top): ".*?"|dim: \d+', text)
     words = [program, *arguments, os.environ.get("DECENT_DEBUG", ""), *wiring]
     return f"{program} {hashlib.sha256(' '.join(words).encode()).hexdigest()[:12]}"
 
