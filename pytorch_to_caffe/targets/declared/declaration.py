@@ -59,6 +59,7 @@ class Declaration:
         tables = self.schema.values() if isinstance(self.schema, Mapping) else [None]
         are_fields = _are(tables, Mapping) and all(_are(t.values(), str) for t in tables if t)
         _require(are_fields, "schema", "a table of messages, each with its fields as text")
+        object.__setattr__(self, "limits", self.flat_limits)
         if self.arithmetic is not None:
             require_known([self.arithmetic.lower()], ARITHMETICS, "arithmetic")
 
