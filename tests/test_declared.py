@@ -154,7 +154,8 @@ def test_a_skipped_layer_is_noticed_even_in_int8():
         probe = Probe(build)
         (answer,) = probe.graph.run(probe.input)
 
-        def skip(node, inputs, type=name.partition(".")[0]):
+        def skip(node, inputs, name=name):
+            type = name.partition(".")[0]
             is_skipped = node.op.type == type and node.input_shapes[:1] == [node.outputs[0].shape]
             return inputs[:1] if is_skipped and not node.outputs[1:] else node.op.outputs(*inputs)
 
