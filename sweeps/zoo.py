@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from . import edge
+
 Draw = Callable[[int], tuple[Tensor, ...]]  # batch size to inputs
 Built = tuple[nn.Module, Draw]
 
@@ -170,6 +172,11 @@ def crnn(kind: str) -> Built:
     return made_responsive(CRNN(getattr(nn, kind)), images(1, 32, 100))
 
 
+def edge_model(name: str) -> Built:
+    shapes = {"RetinaFace": (3, 240, 320), "MobileFaceNet": (3, 112, 112)}
+    return made_responsive(getattr(edge, name)(), images(*shapes.get(name, (40, 101))))
+
+
 def pretrained_vit(name: str) -> Built:
     from transformers import AutoModelForImageClassification
 
@@ -201,6 +208,7 @@ GROUPS = {
     "leaky": named(leaky_yolo, "yolov5n", "yolov8n"),
     "smp": named(segmenter, "Unet", "FPN", "PSPNet", "DeepLabV3Plus"),
     "crnn": named(crnn, "LSTM", "GRU"),
+    "edge": named(edge_model, "RetinaFace", "MobileFaceNet", "KeywordSpotter"),
     "pretrained": {
         **named(pretrained_vit, "google/vit-base-patch16-224"),
         **named(pretrained_text_encoder, "sentence-transformers/all-MiniLM-L6-v2"),

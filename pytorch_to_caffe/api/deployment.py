@@ -30,7 +30,7 @@ from ..legalize import Substitution
 from ..report import Report, StepRow
 from ..report.build import module_types, placed_rows, report_of
 from ..verify import Comparison, MismatchError, Verification
-from ..verify.chain import MaxChange, Step, check_max_change
+from ..verify.chain import MaxChange, Step, check_max_change, with_defaults
 from ..verify.comparison import as_array
 from ..verify.samples import Trials
 from .changes import Smoothing
@@ -85,6 +85,10 @@ class Deployment:
         """The substitutions that would give fewer nets. Its first use splits the model again."""
         return self._advice()
 
+    @property
+    def _changes(self) -> list[str]:
+        return [step.name for step in self._chain if step.changes_values]
+
     def run(self, *inputs: Tensor) -> list[Tensor]:
         """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels."""
         tensors = [torch.as_tensor(x).detach().cpu() for x in inputs]
@@ -108,9 +112,7 @@ class Deployment:
         contents, (sample, outputs) = self._contents, self._check
         inputs = contents.fed(sample)
         outputs = list(map(as_array, self.run(*inputs))) if self._chain else outputs
-        document = manifest(
-            contents, self.advice, [s.name for s in self._chain if s.changes_values]
-        )
+        document = manifest(contents, self.advice, self._changes)
         reference = list(map(as_array, inputs)), outputs
         with float32_defaults():
             warnings = write_folder(Path(folder), contents, document, self.report(), reference)
@@ -134,6 +136,7 @@ class Deployment:
         arguments are those of ``Export.verify``.
         """
         check_max_change(max_change)
+        max_change = with_defaults(max_change, self._changes)
         contents, model = self._contents, self._program.run
         runtime = runtimes.default_runtime(contents.target) if runtime is None else runtime
         tolerance = tolerance_of(runtime, tolerance)
