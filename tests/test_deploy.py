@@ -218,6 +218,13 @@ def test_a_deployment_is_a_snapshot_and_checks_its_inputs():
         deployment.run(X[..., 1:])
 
 
+def test_another_batch_size_runs_in_parts_unless_samples_mix():
+    batch = torch.randn(3, *X.shape[1:])
+    assert_close(deployed(model := Excited()).run(batch)[0].numpy(), model(batch))
+    with pytest.raises(p2c.ExportError, match="example's shape"):
+        deployed(Net(lambda m, x: m.conv(x) / len(x), conv=conv())).run(batch)
+
+
 def test_each_net_is_an_export_that_verifies_against_its_part():
     for net in deployed(Excited()).nets:
         assert net.verify("caffe").layers and net.report().total.macs

@@ -22,7 +22,7 @@ from ..deployment.naming import name_values
 from ..deployment.steps import normalizing_step, plan_of, step_names
 from ..deployment.summary import step_rows
 from ..deployment.verification import chain_of
-from ..ir import Change, Graph, snapshot_weights
+from ..ir import Change, Graph, snapshot_weights, what_fixes_batch
 from ..legalize import Rule, Substitution
 from ..options import Options, takes_options
 from ..partition import Part, Probe, Split, split
@@ -121,6 +121,9 @@ def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Opt
         _program=program,
         _chain=chain_of(contents, exact, substituter.changes),
         _check=(check.sample, check.outputs),
+        _any_batch=lambda: (
+            not (exact.batch_fixed_by or what_fixes_batch(exact) or program.batch_fixed_by())
+        ),
         _advice=functools.cache(lambda: advice(feed.graph, len(nets), target, rules, probe_with)),
     )
 

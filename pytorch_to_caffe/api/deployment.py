@@ -32,7 +32,7 @@ from ..report.build import module_types, placed_rows, report_of
 from ..verify import Comparison, MismatchError, Verification
 from ..verify.chain import MaxChange, Step, check_max_change, with_defaults
 from ..verify.comparison import as_array
-from ..verify.samples import Trials
+from ..verify.samples import Trials, resized
 from .changes import Smoothing
 from .result import Export, StrPath
 
@@ -58,6 +58,7 @@ class Deployment:
     """What the model became, step by step. Empty if no values were changed."""
     _check: tuple[Sequence[Tensor], Sequence[Array]]
     """A sample other than the example, and the model's outputs for it."""
+    _any_batch: Callable[[], bool]
     _advice: Callable[[], list[str]]
 
     @property
@@ -90,17 +91,27 @@ class Deployment:
         return [step.name for step in self._chain if step.changes_values]
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
-        """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels."""
+        """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels.
+
+        If the model treats each sample on its own, another batch size goes through in parts.
+        """
         tensors = [torch.as_tensor(x).detach().cpu() for x in inputs]
-        if (given := [tuple(x.shape) for x in tensors]) != list(self.inputs.values()):
-            raise ExportError(
-                f"The inputs have the shapes {given}, and the deployment takes "
-                f"{list(self.inputs.values())}. Give one tensor for each, in the example's shape."
-            )
+        given, wanted = [tuple(x.shape) for x in tensors], list(self.inputs.values())
         if any(emitted.has_custom_layers for emitted in self._contents.nets.values()):
             raise ExportError("A net has a custom layer, so only your own Caffe can run it.")
-        with float32_defaults():
-            return self._contents.plan.run(forward_in(self._contents.graphs), *tensors)
+        if given == wanted:
+            with float32_defaults():
+                return self._contents.plan.run(forward_in(self._contents.graphs), *tensors)
+        rows = given[0][0] if given and given[0] else 0
+        if not rows or given != [(rows, *shape[1:]) for shape in wanted] or not self._any_batch():
+            raise ExportError(
+                f"The inputs have the shapes {given}, and the deployment takes {wanted}. "
+                "Give one tensor for each, in the example's shape."
+            )
+        size = wanted[0][0]
+        parts = (resized([x[start:] for x in tensors], size) for start in range(0, rows, size))
+        results = [self.run(*part) for part in parts]
+        return [torch.cat(pieces)[:rows] for pieces in zip(*results, strict=True)]
 
     def save(self, folder: StrPath) -> list[str]:
         """Write the folder, whole or not at all. Return what the vendor's tool still lacks.

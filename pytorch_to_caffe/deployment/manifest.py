@@ -143,7 +143,11 @@ def _port(port: Port, chip_layout: str) -> Document:
 
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {
+            field.name: getattr(value, field.name)
+            for field in dataclasses.fields(value)
+            if field.init
+        }
     if hasattr(value, "tolist"):
         return value.tolist()
     is_collection = isinstance(value, Iterable) and not isinstance(value, Mapping)

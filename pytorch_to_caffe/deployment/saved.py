@@ -101,9 +101,15 @@ class SavedDeployment:
 
     @property
     def _target(self) -> Target | None:
-        """The target with its default settings. None for one that the user declared."""
-        name = self.manifest["target"]["name"]
-        return find_target(name) if name in TARGETS else None
+        """None for a target whose class is the user's own."""
+        stored = self.manifest["target"]
+        if stored["name"] not in TARGETS:
+            return None
+        usual = find_target(stored["name"])
+        try:
+            return type(usual)(**stored["settings"])
+        except (TypeError, KeyError):  # the settings of another release
+            return usual
 
     def _reference(self) -> list[list[Array]]:
         path = self.folder / REFERENCE

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..diagnostics import THE_INPUT, Blocker, Code, ExportError, Origin
+from ..diagnostics import THE_INPUT, THE_OUTPUT, Blocker, Code, Origin, Unsupported
 from ..ir import Blob, Graph, Node, Shape
 from ..legalize import Substitution
 from ..targets import Target
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 class Probe:
     def __init__(self, target: Target, fit: Fitter) -> None:
         self.target = target
-        self._fit = fit
+        self._fitter = fit
         self._input_problems: dict[tuple[Shape, int], str | None] = {}
 
     def verdict(self, graph: Graph) -> Verdict:
@@ -74,13 +74,16 @@ class Probe:
     def takes_outputs(self, count: int) -> bool:
         return count <= (self.target.max_outputs or count)
 
+    def _fit(self, graph: Graph) -> tuple[list[Blocker], list[Substitution]]:
+        try:
+            return self._fitter(graph)
+        except Unsupported as error:  # it cannot even copy a blob, as an output may need
+            return [error.at(THE_OUTPUT)], []
+
     def _input_problem(self, shape: Shape, count: int) -> str | None:
         if (shape, count) not in self._input_problems:
             blobs = [Blob(shape) for _ in range(count)]
-            try:
-                blockers = self._fit(Graph(blobs, [], blobs[:]))[0]
-            except ExportError:  # it cannot copy such a blob, which says nothing about inputs
-                blockers = []
+            blockers = self._fit(Graph(blobs, [], blobs[:]))[0]
             limits = (b for b in blockers if b.origin is THE_INPUT and b.code is Code.TARGET_LIMIT)
             self._input_problems[shape, count] = next((b.reason for b in limits), None)
         return self._input_problems[shape, count]
