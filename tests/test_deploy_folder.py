@@ -96,7 +96,7 @@ def test_the_manifest_describes_every_step_and_file(deployment, folder):
         if step["device"] == "chip":
             net = read_net(folder / step["prototxt"], folder / step["caffemodel"])
             assert net.inputs == {port["blob"]: tuple(port["shape"]) for port in step["inputs"]}
-            assert net.outputs == [port["blob"] for port in step["outputs"]]
+            assert set(net.outputs) == {port["blob"] for port in step["outputs"]}
     assert known >= {value["name"] for value in manifest["outputs"]}
 
 

@@ -18,7 +18,7 @@ from ..deployment.advice import advice
 from ..deployment.contents import Contents, forward_in
 from ..deployment.feed import Feed, net_feed, vendor_feed
 from ..deployment.manifest import recorded
-from ..deployment.naming import name_values
+from ..deployment.naming import blob_keys, name_values
 from ..deployment.steps import normalizing_step, plan_of, step_names
 from ..deployment.summary import step_rows
 from ..deployment.verification import chain_of
@@ -73,17 +73,14 @@ def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Opt
         check = Trials(program.run, example, 1).fresh()
 
     keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
-    named = name_values(found.graph, target.naming, options, keys)
-    parts, unnamed = (
-        step_names(found, frontend.name),
-        replace(options, input_names=None, output_names=None),
-    )
-    nets, made = {}, {}
-    for name, (part, verdict) in parts.items():
-        if verdict:
-            own = [blob.name if blob in named else None for blob in (*part.inputs, *part.outputs)]
-            nets[name] = stages.emit_graph(verdict.fitted, target, name, unnamed, keys=own)
-            made[name] = verdict.substitutions
+    named = name_values(found.graph, options, keys)
+    parts = step_names(found, frontend.name)
+    verdicts = {name: part.verdict for name, part in parts.items() if part.verdict}
+    made = {name: verdict.substitutions for name, verdict in verdicts.items()}
+    unnamed, nets = replace(options, input_names=None, output_names=None), {}
+    for name, verdict in verdicts.items():
+        own = blob_keys(parts[name].graph, named)
+        nets[name] = stages.emit_graph(verdict.fitted, target, name, unnamed, keys=own)
     by_chip = target.bundler().chip_normalizes
     first = normalizing_step(feed.first_step, found.graph, by_chip) if feed.first_step else None
     plan = plan_of(found, parts, {name: net.graph for name, net in nets.items()}, first)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from .. import emit
 from ..ir import Blob, Graph
@@ -13,19 +13,26 @@ from ..options import Options, as_list
 _LONGEST_STEM = 40
 
 
-def name_values(
-    graph: Graph, rules: emit.NameRules, options: Options, keys: Sequence[str | None]
-) -> set[Blob]:
+def name_values(graph: Graph, options: Options, keys: Sequence[str | None]) -> set[Blob]:
     """Name every blob and node as an export would. Return the blobs that the user named."""
     layers = [emit.Layer(node, node.inputs) for node in graph.nodes]
     inputs, outputs = (
         None if names is None else as_list(names)
         for names in (options.input_names, options.output_names)
     )
+    rules = emit.NameRules()  # a target's rules hold only for the blobs of its nets
     emit.assign_names(graph, layers, emit.module_names, rules, inputs, outputs, keys=keys)
     keyed = zip([*graph.inputs, *graph.outputs], keys, strict=False)
     named = {blob for blob, key in keyed if key}
     return named.union(graph.inputs if inputs else (), graph.outputs if outputs else ())
+
+
+def blob_keys(part: Graph, named: Collection[Blob]) -> list[str | None]:
+    """Suggest names for a net's inputs and outputs. The others are named as in an export."""
+    read = part.readers()
+    inputs = [blob.name if blob in named else None for blob in part.inputs]
+    copies = {blob: f"{blob.name}_out" for blob in part.outputs if read[blob]}
+    return [*inputs, *(blob.name if blob in named else copies.get(blob) for blob in part.outputs)]
 
 
 def stems(name: str, count: int) -> list[str]:
