@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import tempfile
@@ -18,22 +19,28 @@ from .. import runtimes
 from ..capture import Program, float32_defaults
 from ..data.loading import Data
 from ..deployment import summary
-from ..deployment.contents import Contents, forward_in
+from ..deployment.contents import Contents
 from ..deployment.folder import write_folder, write_steps
 from ..deployment.manifest import manifest
 from ..deployment.report import by_row, layer_rows
 from ..deployment.running import SavedNets, tolerance_of
+from ..deployment.steps import pipeline_of
 from ..deployment.verification import Session
 from ..diagnostics import ExportError, Origin
-from ..ir import Shape
+from ..ir import Graph, Shape, what_fixes_batch
 from ..legalize import Substitution
+from ..quantize.measures import Metric
+from ..quantize.simulation import Simulation
+from ..quantize.tuning import Tuning
 from ..report import Report, StepRow
 from ..report.build import module_types, placed_rows, report_of
 from ..verify import Comparison, MismatchError, Verification
 from ..verify.chain import MaxChange, Step, check_max_change, with_defaults
 from ..verify.comparison import as_array
 from ..verify.samples import Trials, resized
+from . import int8
 from .changes import Smoothing
+from .nets import first_divergence
 from .result import Export, StrPath
 
 logger = logging.getLogger(__name__)
@@ -51,14 +58,17 @@ class Deployment:
     substitutions: list[Substitution]
     smoothing: Smoothing | None
     """The cost and the effect of ``smooth_as_relus``, if it was made."""
+    tuning: Tuning | None
+    """What ``tune_int8`` did, if it was asked for."""
     warnings: list[str]
     _contents: Contents
     _program: Program
+    _exact: Graph
+    """The model behind its preprocessing, before it was split or changed."""
     _chain: Sequence[Step]
     """What the model became, step by step. Empty if no values were changed."""
     _check: tuple[Sequence[Tensor], Sequence[Array]]
     """A sample other than the example, and the model's outputs for it."""
-    _any_batch: Callable[[], bool]
     _advice: Callable[[], list[str]]
 
     @property
@@ -90,6 +100,10 @@ class Deployment:
     def _changes(self) -> list[str]:
         return [step.name for step in self._chain if step.changes_values]
 
+    def _any_batch(self) -> bool:
+        graph = self._exact
+        return not (graph.batch_fixed_by or what_fixes_batch(graph) or self._program.batch_fixed_by())
+
     def run(self, *inputs: Tensor) -> list[Tensor]:
         """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels.
 
@@ -101,7 +115,7 @@ class Deployment:
             raise ExportError("A net has a custom layer, so only your own Caffe can run it.")
         if given == wanted:
             with float32_defaults():
-                return self._contents.plan.run(forward_in(self._contents.graphs), *tensors)
+                return self._contents.plan.run(self._contents.forward(), *tensors)
         rows = given[0][0] if given and given[0] else 0
         if not rows or given != [(rows, *shape[1:]) for shape in wanted] or not self._any_batch():
             raise ExportError(
@@ -156,28 +170,27 @@ class Deployment:
             place = Path(scratch if folder is None else folder)
             if folder is None:
                 write_steps(contents, place)
-
-            def blame(name: str, inputs: list[Tensor]) -> Comparison | None:
-                net = next(net for net in self.nets if net.name == name)
-                shapes = (x.shape for x in net._program.example.tensors)
-                sample = tuple(x.reshape(shape) for x, shape in zip(inputs, shapes, strict=True))
-                return net.verify(
-                    runtime,
-                    samples=[sample],
-                    tolerance=tolerance,
-                    max_change=float("inf"),
-                    files=(place / f"{name}.prototxt", place / f"{name}.caffemodel"),
-                    check=False,
-                ).first_divergence
-
             outputs = {net.name: {b.name: b.shape for b in net._graph.outputs} for net in self.nets}
             schemas = {name: e.schema for name, e in contents.nets.items() if e.has_custom_layers}
             nets = SavedNets(place, outputs, runtime, contents.target, schemas)
+            blame = functools.partial(first_divergence, self.nets, place, runtime, tolerance)
             session = Session(contents, place, nets, tolerance, blame)
             result = session.verification(runtime, model, trials, self._chain, max_change)
         if check and not result.ok:
             raise MismatchError(result)
         return result
+
+    def simulate_int8(
+        self, data: Data | None = None, *, samples: Data | None = None, metric: Metric | None = None
+    ) -> Simulation:
+        """Run the nets in the chip's arithmetic and the host in float, as ``Export``'s does."""
+        contents, example = self._contents, self._program.example.tensors
+        graphs = {name: emitted.graph for name, emitted in contents.nets.items()}
+        pipeline = pipeline_of(contents.plan, graphs, {n: e.net for n, e in contents.nets.items()})
+        subject = int8.Subject(
+            pipeline, self._exact.run, contents.target, example, contents.preprocess, contents.calibration
+        )
+        return int8.simulate(subject, data, samples, metric)
 
     def report(
         self,
@@ -188,13 +201,15 @@ class Deployment:
         depth: int | None = None,
         timings: StrPath | Mapping[str, float] | None = None,
         verification: Verification | None = None,
+        simulation: Simulation | None = None,
     ) -> Report:
         """Show each step and each layer, as ``Export.report`` does. ``by`` may be ``"step"``."""
-        nets = {net.name: placed_rows(net._emitted, net.segments) for net in self.nets}
+        nets = {net.name: placed_rows(net._emitted, net.segments, simulation) for net in self.nets}
         rows = layer_rows(self._contents.plan, nets)
         checked = None if verification is None else by_row(verification, rows)
         types = module_types(self._program.modules)
-        more = {"steps": self.steps, "advice": self.advice}
+        agreement = simulation.agreement if simulation else []
+        more = {"steps": self.steps, "advice": self.advice, "agreement": agreement}
         report = report_of(self.name, self.target, types, rows, depth, timings, checked, **more)
         if path is not None:
             report.save(path, format, by=by)

@@ -37,9 +37,15 @@ class Contents:
     calibration: Samples | None
     warnings: list[str]
 
-    @property
-    def graphs(self) -> dict[str, Graph]:
-        return {name: net.graph for name, net in self.nets.items()}
+    def forward(self, instead: Mapping[str, Graph] | None = None) -> Forward:
+        """Run each net as its graph, in PyTorch. ``instead`` has other graphs for some nets."""
+
+        def forward(name: str, blobs: dict[str, Tensor]) -> dict[str, Tensor]:
+            own = self.nets[name].graph
+            results = (instead or {}).get(name, own).run(*(blobs[b.name] for b in own.inputs))
+            return {blob.name: result for blob, result in zip(own.outputs, results, strict=True)}
+
+        return forward
 
     def normalization_of(self, step: NetStep) -> Normalization | None:
         return self.normalization if step.inputs[0].value == self.picture else None
@@ -55,14 +61,3 @@ class Contents:
         """Give the plan's inputs, for a sample as the model sees it."""
         first = self.preprocess.pixels_for(sample[0]) if self.preprocess else sample[0]
         return [x.cpu() for x in (first, *sample[1:])]
-
-
-def forward_in(graphs: Mapping[str, Graph]) -> Forward:
-    """Run each net as its graph, in PyTorch."""
-
-    def forward(name: str, blobs: dict[str, Tensor]) -> dict[str, Tensor]:
-        graph = graphs[name]
-        results = graph.run(*(blobs[blob.name] for blob in graph.inputs))
-        return {blob.name: result for blob, result in zip(graph.outputs, results, strict=True)}
-
-    return forward

@@ -4,51 +4,83 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from caffe_proto import Net
+
 from ..ir import Blob, Graph
-from ..partition import HostStep, NetStep, Part, Plan, Port, Split, Step
+from ..options import Options
+from ..partition import HostStep, NetStep, Plan, Port, Split, Step
+from ..partition.plan import reads, writes
 from ..partition.reasons import host_reasons
-from .naming import numbered, stems, unused
+from ..quantize import pipeline
+from .feed import Feed
+from .naming import blob_keys, name_values, numbered, stems, unused
 
 _NORMALIZES = "it normalises the picture as the vendor's files state"
 
 
-def step_names(split: Split, name: str) -> dict[str, Part]:
-    """Name each part. A net's name is the stem of its files."""
-    count = len(split.nets)
-    nets, hosts = iter(stems(name, count)), iter(numbered("host", len(split.parts) - count))
-    return {next(nets if part.verdict else hosts): part for part in split.parts}
+class Steps:
+    """Names the values, the steps and the nets' ends. The split's graph gets those names."""
+
+    def __init__(
+        self,
+        split: Split,
+        feed: Feed,
+        name: str,
+        options: Options,
+        keys: Sequence[str | None],
+        chip_normalizes: bool,
+    ) -> None:
+        self._split, named = split, name_values(split.graph, options, keys)
+        count = len(split.nets)
+        nets, hosts = iter(stems(name, count)), iter(numbered("host", len(split.parts) - count))
+        self.parts = {next(nets if part.verdict else hosts): part for part in split.parts}
+        verdicts = {name: part.verdict for name, part in self.parts.items() if part.verdict}
+        self.nets = {name: verdict.fitted for name, verdict in verdicts.items()}
+        """Each net's graph, in the target's layers, by the stem of its files."""
+        self.substitutions = [one for v in verdicts.values() for one in v.substitutions]
+        self.blob_keys = {name: blob_keys(self.parts[name].graph, named) for name in self.nets}
+        self._first = []
+        if feed.first_step:
+            _put_before(feed.first_step, split.graph)
+            self._first = [HostStep("normalize", feed.first_step, [_NORMALIZES], chip_normalizes)]
+
+    def plan(self) -> Plan:
+        """Connect the steps. The nets' blobs have their names once the nets are emitted."""
+        steps: list[Step] = [*self._first]
+        for name, (graph, _) in self.parts.items():
+            if net := self.nets.get(name):
+                ends = _ports(graph.inputs, net.inputs), _ports(graph.outputs, net.outputs)
+                steps.append(NetStep(name, *ends))
+            else:
+                steps.append(HostStep(name, graph, host_reasons(graph.nodes, self._split.on_host)))
+        whole = self._split.graph
+        inputs = [(self._first[0].graph if self._first else whole).inputs[0], *whole.inputs[1:]]
+        written = (blob for part in self.parts.values() for blob in part.graph.outputs)
+        shapes = {blob.name: blob.shape for blob in (*inputs, *whole.inputs, *written)}
+        return Plan([blob.name for blob in inputs], steps, [b.name for b in whole.outputs], shapes)
 
 
-def normalizing_step(first_step: Graph, graph: Graph, done_by_chip: bool) -> HostStep:
-    """Put a step before the named graph. It takes over the name of the graph's first input."""
+def _put_before(first: Graph, graph: Graph) -> None:
+    """Name a step that feeds the graph's first input. It takes over that input's name."""
     picture = graph.inputs[0]
-    first_step.inputs[0].name = picture.name
-    for node in first_step.nodes:
-        stem = "normalized" if node is first_step.nodes[-1] else "reversed"
+    first.inputs[0].name = picture.name
+    for node in first.nodes:
+        stem = "normalized" if node is first.nodes[-1] else "reversed"
         node.name = node.output.name = unused(stem, graph)
-    picture.name = first_step.outputs[0].name
-    return HostStep("normalize", first_step, [_NORMALIZES], done_by_chip)
-
-
-def plan_of(
-    split: Split, parts: Mapping[str, Part], nets: Mapping[str, Graph], first: HostStep | None
-) -> Plan:
-    """Connect the parts of a named graph. ``nets`` holds the graphs of the nets' files."""
-    steps: list[Step] = [first] if first else []
-    for name, part in parts.items():
-        graph = part.graph
-        if name in nets:
-            ends = (graph.inputs, nets[name].inputs), (graph.outputs, nets[name].outputs)
-            steps.append(NetStep(name, *(_ports(*pair) for pair in ends)))
-        else:
-            reasons = host_reasons(graph.nodes, split.on_host)
-            steps.append(HostStep(name, graph, reasons))
-    whole = split.graph
-    inputs = [*(first.graph.inputs if first else whole.inputs[:1]), *whole.inputs[1:]]
-    values = [*inputs, *whole.inputs, *(b for part in parts.values() for b in part.graph.outputs)]
-    shapes = {blob.name: blob.shape for blob in values}
-    return Plan([blob.name for blob in inputs], steps, [b.name for b in whole.outputs], shapes)
+    picture.name = first.outputs[0].name
 
 
 def _ports(values: Sequence[Blob], blobs: Sequence[Blob]) -> list[Port]:
     return [Port(v.name, b.name, b.shape) for v, b in zip(values, blobs, strict=True)]
+
+
+def pipeline_of(
+    plan: Plan, graphs: Mapping[str, Graph], nets: Mapping[str, Net] | None = None
+) -> pipeline.Pipeline:
+    """Give the steps in the form that INT8 is simulated and tuned in."""
+    steps = []
+    for step in plan.steps:
+        graph = step.graph if isinstance(step, HostStep) else graphs[step.name]
+        on_chip, net = step.name in graphs, (nets or {}).get(step.name)
+        steps.append(pipeline.Step(step.name, graph, reads(step), writes(step), on_chip, net))
+    return pipeline.Pipeline(plan.inputs, steps, plan.outputs, plan.shapes)

@@ -16,7 +16,7 @@ from caffe_proto import Array
 from ..data.samples import Samples
 from ..partition import NetStep
 from ..targets.bundle import BundledNet, Notes
-from .contents import Contents, forward_in
+from .contents import Contents
 
 
 def write_vendor_files(contents: Contents, folder: Path) -> Notes:
@@ -64,10 +64,10 @@ def _spool(contents: Contents, most: int, folder: Path) -> dict[str, list[Path]]
     assert contents.calibration
     rows = (contents.plan.shapes[contents.picture] or (1,))[0]
     samples = contents.calibration.singles().spread(most * rows)
-    in_graphs = forward_in(contents.graphs)
+    in_graphs = contents.forward()
     paths = {
-        name: [folder / f"{name}.{position}" for position in range(len(graph.inputs))]
-        for name, graph in contents.graphs.items()
+        name: [folder / f"{name}.{position}" for position in range(len(net.graph.inputs))]
+        for name, net in contents.nets.items()
     }
 
     def forward(name: str, blobs: dict[str, Tensor]) -> Mapping[str, Tensor]:

@@ -21,7 +21,7 @@ from ..verify.chain import Chain, MaxChange, Step
 from ..verify.comparison import as_array, compare
 from ..verify.reference import Function, Reference
 from ..verify.samples import Trials
-from .contents import Contents, forward_in
+from .contents import Contents
 from .folder import HOST
 from .running import SavedNets, run_host
 
@@ -31,17 +31,20 @@ Blame = Callable[[str, list[Tensor]], Comparison | None]
 """Finds the first layer that diverges in the net of this name, on these inputs."""
 
 
-def chain_of(contents: Contents, exact: Graph, changes: Sequence[Change]) -> list[Step]:
+def chain_of(
+    contents: Contents, exact: Graph, changes: Sequence[Change], untuned: Mapping[str, Graph]
+) -> list[Step]:
     """List what the model became, from its own graph to the steps after each change."""
 
     def in_float(sample: Sequence[Tensor]) -> list[Tensor]:
         return exact.run(*sample)
 
-    def in_steps(sample: Sequence[Tensor]) -> list[Tensor]:
-        return contents.plan.run(forward_in(contents.graphs), *contents.fed(sample))
+    def in_steps(instead: Mapping[str, Graph]) -> Function:
+        return lambda sample: contents.plan.run(contents.forward(instead), *contents.fed(sample))
 
-    steps = [Step(c.name, in_float if c.before is None else in_steps) for c in changes]
-    if changes and changes[0].before is not None:
+    steps = [Step(c.name, in_float if c.before is None else in_steps(untuned)) for c in changes]
+    steps += [Step("tune_int8", in_steps({}))] if untuned else []
+    if steps and steps[0].result is not in_float:
         steps.insert(0, Step("float graph", in_float, changes_values=False))
     return steps
 

@@ -41,6 +41,11 @@ class Split(NamedTuple):
     def host_multiplies(self) -> int:
         return costs.multiplies(self.on_host)
 
+    def inner_nodes(self) -> set[Node]:
+        """Find the nodes of each net that its heavy work depends on."""
+        wiring = Wiring(self.graph)
+        return {n for net in self.nets for n in costs.leading_to_heavy(wiring, net.graph.nodes)}
+
 
 class Splitter:
     """Moves nodes to the host until the target takes every net.

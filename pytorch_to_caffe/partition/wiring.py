@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from ..ir import Blob, Graph, Node, ops
 
@@ -47,7 +48,7 @@ class Wiring:
         constants = [self.constants[blob] for blob in read if blob in self.constants]
         inputs = _like(self.graph.inputs, self.inputs(nodes))
         outputs = _like(self._results, self.outputs(nodes))
-        return Graph(inputs, [*constants, *nodes], outputs, self.graph.batch_fixed_by)
+        return replace(self.graph, inputs=inputs, nodes=[*constants, *nodes], outputs=outputs)
 
 
 def _like(model: Iterable[Blob], blobs: list[Blob]) -> list[Blob]:

@@ -1,0 +1,70 @@
+"""Splits a model for one target: with its preprocessing, and on trial with substitutions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..data.preprocess import Preprocess
+from ..data.samples import Samples
+from ..deployment.feed import Feed, net_feed, vendor_feed
+from ..diagnostics import Message, Origin, Setting
+from ..ir import Graph
+from ..legalize import Rule
+from ..partition import Probe, Split, split
+from ..substitute import SMOOTH_AS_RELUS, smooth_as_relus
+from ..substitute.smooth import DEFAULT_TERMS
+from ..targets import Target
+from ..targets.substitutions import all_substitutions
+from . import stages
+
+
+@dataclass(frozen=True)
+class Splitting:
+    target: Target
+    optimize: bool
+    rules: Sequence[Rule]
+    """The lowering rules that may change values."""
+
+    def split(self, graph: Graph) -> Split:
+        target, optimize, rules = self.target, self.optimize, self.rules
+        return split(graph, Probe(target, lambda g: stages.fit_to_target(g, target, optimize, rules)))
+
+    def with_preprocessing(
+        self, graph: Graph, stated: Preprocess | None, samples: Samples | None
+    ) -> tuple[Feed, Split]:
+        """Split the model and its preprocessing. The vendor has a part if only nets see pixels."""
+        plain, bundler = net_feed(graph, stated), self.target.bundler()
+        preprocess = stated or (samples.preprocess if samples else None)
+        if preprocess and (feed := vendor_feed(graph, preprocess, stated is not None, bundler)):
+            found = self.split(feed.graph)
+            readers = [part for part in found.parts if found.graph.inputs[0] in part.graph.inputs]
+            if readers and all(part.verdict and len(part.graph.inputs) == 1 for part in readers):
+                return feed, found
+        return plain, self.split(plain.graph)
+
+    def beside_host(self, graph: Graph, terms: int) -> set[Origin]:
+        """Find the smooth activations that would save no handover as ReLUs."""
+        made = smooth_as_relus(trial := graph.clone(), terms, (), inner_only=True)
+        inside = self.split(trial).inner_nodes() if made else ()
+        return {one.origin for one in made} - {node.origin for node in inside}
+
+    def advice(self, graph: Graph, nets: int) -> list[str]:
+        """Name each substitution that would give fewer than this many nets."""
+        if nets < 2:
+            return []
+        kinds = {type(node.op) for node in graph.nodes}
+        unused = [r for r in all_substitutions(self.target) if r not in self.rules and r.kind in kinds]
+        counts = {}
+        for name in dict.fromkeys(rule.name for rule in unused):
+            rules = [*self.rules, *(rule for rule in unused if rule.name == name)]
+            counts[name] = len(replace(self, rules=rules).split(graph).nets)
+        if smooth_as_relus(smoothed := graph.clone(), DEFAULT_TERMS, (), inner_only=True):
+            counts[SMOOTH_AS_RELUS] = len(self.split(smoothed).nets)
+        better = sorted((count, name) for name, count in counts.items() if 0 < count < nets)
+        return [_advice(name, nets, count) for count, name in better]
+
+
+def _advice(name: str, nets: int, fewer: int) -> str:
+    saving = f" would make {fewer} net{'s' * (fewer > 1)} of these {nets}. It changes the values."
+    return Message(Setting("substitute", [name]), saving)
