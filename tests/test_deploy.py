@@ -208,6 +208,12 @@ def test_advice_names_the_substitution_that_removes_handovers():
     assert changed.smoothing.activations == 2 and "Sigmoid" in changed.steps[1].reasons[0]
 
 
+def test_an_activation_beside_a_host_step_stays_exact():
+    model = nn.Sequential(conv(), nn.SiLU(), nn.Softmax(1), conv(), nn.SiLU(), conv())
+    changed = p2c.deploy(model, X, target="dpu", substitute="smooth_as_relus")
+    assert [one.origin.module for one in changed.substitutions] == ["4"]
+
+
 def test_a_deployment_is_a_snapshot_and_checks_its_inputs():
     deployment = deployed(model := Excited())
     before = deployment.run(X)[0]

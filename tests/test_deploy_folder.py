@@ -239,3 +239,31 @@ def test_a_picture_that_the_host_reads_is_not_the_vendors_to_normalise():
     deployment = p2c.deploy(model, PICTURE, target=Bundling(), preprocess=IMAGENET)
     assert devices(deployment) == ["host", "chip"]
     assert_close(deployment.run(IMAGENET.pixels_for(PICTURE))[0].numpy(), model(PICTURE))
+
+
+def test_a_declared_target_comes_back_from_the_folder(tmp_path):
+    target = p2c.targets.declare("mine", base="nnie", without=["ELU", "Exp"], limits={"kernel": 3})
+    deployment = p2c.deploy(nn.Sequential(conv(), nn.ELU(), conv()), X, target=target)
+    assert devices(deployment) == ["chip", "host", "chip"]
+    deployment.save(tmp_path)
+    saved = p2c.SavedDeployment(tmp_path)
+    assert saved.verify("builtin") and saved._target.declaration == target.declaration
+
+
+def test_tuning_and_simulation_span_all_steps(tmp_path):
+    model = nn.Sequential(conv(3, 8), nn.SiLU(), conv(), nn.Sigmoid())
+    options = {
+        "target": "dpu",
+        "preprocess": IMAGENET,
+        "calibration": list(torch.randn(12, 2, 3, 12, 12)),
+    }
+    deployment = p2c.deploy(model, PICTURE, **options, tune_int8=True)
+    assert deployment.tuning.applied and deployment.tuning.tuned_db > 25
+    assert [link.name for link in deployment.verify("builtin").links][1] == "tune_int8"
+    simulation = deployment.simulate_int8()
+    (got,), expected = simulation.run(IMAGENET.pixels_for(PICTURE)), model(PICTURE)
+    assert 1e-4 < (got - expected).abs().max() < 0.03
+    layers = deployment.report(simulation=simulation).layers
+    assert {row.step for row in layers if row.int8} == {net.name for net in deployment.nets}
+    deployment.save(tmp_path / "out")
+    assert p2c.SavedDeployment(tmp_path / "out").verify("builtin")

@@ -74,7 +74,9 @@ def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Opt
         reference, tuning = net_feed(exact, options.preprocess).graph, None
         if options.tune_int8 and steps.nets:
             pipeline = pipeline_of(steps.plan(), steps.nets)
-            tuning = int8.tune(pipeline, target, example, replace(options, calibration=samples), reference)
+            tuning = int8.tune(
+                pipeline, target, example, replace(options, calibration=samples), reference
+            )
 
     unnamed = replace(options, input_names=None, output_names=None)
     nets = {

@@ -34,7 +34,7 @@ from ..quantize.simulation import Simulation
 from ..quantize.tuning import Tuning
 from ..report import Report, StepRow
 from ..report.build import module_types, placed_rows, report_of
-from ..verify import Comparison, MismatchError, Verification
+from ..verify import MismatchError, Verification
 from ..verify.chain import MaxChange, Step, check_max_change, with_defaults
 from ..verify.comparison import as_array
 from ..verify.samples import Trials, resized
@@ -102,7 +102,9 @@ class Deployment:
 
     def _any_batch(self) -> bool:
         graph = self._exact
-        return not (graph.batch_fixed_by or what_fixes_batch(graph) or self._program.batch_fixed_by())
+        return not (
+            graph.batch_fixed_by or what_fixes_batch(graph) or self._program.batch_fixed_by()
+        )
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
         """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels.
@@ -188,7 +190,12 @@ class Deployment:
         graphs = {name: emitted.graph for name, emitted in contents.nets.items()}
         pipeline = pipeline_of(contents.plan, graphs, {n: e.net for n, e in contents.nets.items()})
         subject = int8.Subject(
-            pipeline, self._exact.run, contents.target, example, contents.preprocess, contents.calibration
+            pipeline,
+            self._exact.run,
+            contents.target,
+            example,
+            contents.preprocess,
+            contents.calibration,
         )
         return int8.simulate(subject, data, samples, metric)
 

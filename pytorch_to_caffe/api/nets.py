@@ -63,7 +63,12 @@ def net_exports(
 
 
 def first_divergence(
-    nets: Sequence[Export], folder: Path, runtime: str, tolerance: float, name: str, inputs: list[Tensor]
+    nets: Sequence[Export],
+    folder: Path,
+    runtime: str,
+    tolerance: float,
+    name: str,
+    inputs: list[Tensor],
 ) -> Comparison | None:
     """Find the first layer of a saved net that differs from its graph, on these inputs."""
     net = next(net for net in nets if net.name == name)

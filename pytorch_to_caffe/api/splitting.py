@@ -28,7 +28,9 @@ class Splitting:
 
     def split(self, graph: Graph) -> Split:
         target, optimize, rules = self.target, self.optimize, self.rules
-        return split(graph, Probe(target, lambda g: stages.fit_to_target(g, target, optimize, rules)))
+        return split(
+            graph, Probe(target, lambda g: stages.fit_to_target(g, target, optimize, rules))
+        )
 
     def with_preprocessing(
         self, graph: Graph, stated: Preprocess | None, samples: Samples | None
@@ -54,7 +56,9 @@ class Splitting:
         if nets < 2:
             return []
         kinds = {type(node.op) for node in graph.nodes}
-        unused = [r for r in all_substitutions(self.target) if r not in self.rules and r.kind in kinds]
+        unused = [
+            r for r in all_substitutions(self.target) if r not in self.rules and r.kind in kinds
+        ]
         counts = {}
         for name in dict.fromkeys(rule.name for rule in unused):
             rules = [*self.rules, *(rule for rule in unused if rule.name == name)]

@@ -6,6 +6,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,7 +15,8 @@ from ..ir import Shape
 from ..options import OPTIONS, Options
 from ..partition import NetStep, Port, Step
 from ..partition.plan import reads, writes
-from ..targets import find_target
+from ..targets import TARGETS, Target, find_target
+from ..targets.declared import declare
 from .contents import Contents
 
 MANIFEST = "manifest.json"
@@ -36,16 +38,12 @@ def recorded(options: Options) -> Document:
 
 def manifest(contents: Contents, advice: Sequence[str], changes: Iterable[str]) -> Document:
     """Describe a deployment. The list of its files is added when they are written."""
-    plan, target = contents.plan, contents.target
-    settings: Document = _plain(target) if dataclasses.is_dataclass(target) else {}
+    plan = contents.plan
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "name": contents.name,
-        "target": {
-            "name": target.name,
-            "settings": json.loads(json.dumps(settings, default=_plain)),
-        },
+        "target": json.loads(json.dumps(_target(contents.target), default=_plain)),
         "options": contents.options,
         "inputs": [_value(name, plan.shapes[name]) for name in plan.inputs],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
@@ -57,6 +55,17 @@ def manifest(contents: Contents, advice: Sequence[str], changes: Iterable[str]) 
         "warnings": contents.warnings,
         "advice": list(advice),
     }
+
+
+def stored_target(document: Document) -> Target | None:
+    """Make the manifest's target again. None if its class is the user's own."""
+    stored = document["target"]
+    with suppress(TypeError, KeyError, ExportError):  # such as the settings of another release
+        if stored.get("declaration"):
+            return declare(**stored["declaration"])
+        if stored["name"] in TARGETS:
+            return type(find_target(stored["name"]))(**stored["settings"])
+    return find_target(stored["name"]) if stored["name"] in TARGETS else None
 
 
 def read_manifest(folder: Path) -> Document:
@@ -113,6 +122,13 @@ def _problem(found: Any, form: Any, place: str) -> str | None:
     return next(filter(None, (_problem(*one) for one in inner)), None)
 
 
+def _target(target: Target) -> Document:
+    declaration = getattr(target, "declaration", None)
+    has_settings = dataclasses.is_dataclass(target) and not declaration
+    settings = _plain(target) if has_settings else {}
+    return {"name": target.name, "settings": settings, "declaration": declaration}
+
+
 def _step(contents: Contents, step: Step) -> Document:
     shapes = contents.plan.shapes
     if not isinstance(step, NetStep):
@@ -150,5 +166,6 @@ def _plain(value: Any) -> Any:
         }
     if hasattr(value, "tolist"):
         return value.tolist()
-    is_collection = isinstance(value, Iterable) and not isinstance(value, Mapping)
-    return list(value) if is_collection else str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, Iterable) else str(value)

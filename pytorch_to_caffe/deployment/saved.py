@@ -18,11 +18,10 @@ from .. import runtimes
 from ..diagnostics import ExportError, VerificationError
 from ..report import Agreement, Call, Int8Row, LayerRow, Report, StepRow
 from ..report.build import report_of
-from ..targets import TARGETS, Target, find_target
 from ..verify import MismatchError, Verification
 from ..verify.comparison import compare
 from .folder import HOST, REFERENCE, REPORT
-from .manifest import read_manifest
+from .manifest import read_manifest, stored_target
 from .report import by_row
 from .running import SavedNets, run_host, tolerance_of
 
@@ -36,6 +35,7 @@ class SavedDeployment:
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
         self.manifest = read_manifest(self.folder)
+        self._target = stored_target(self.manifest)
 
     @property
     def files(self) -> list[Path]:
@@ -98,18 +98,6 @@ class SavedDeployment:
         name, target = self.manifest["name"], self.manifest["target"]["name"]
         checked = None if verification is None else by_row(verification, layers)
         return report_of(name, target, types, layers, depth, timings, checked, **more)
-
-    @property
-    def _target(self) -> Target | None:
-        """None for a target whose class is the user's own."""
-        stored = self.manifest["target"]
-        if stored["name"] not in TARGETS:
-            return None
-        usual = find_target(stored["name"])
-        try:
-            return type(usual)(**stored["settings"])
-        except (TypeError, KeyError):  # the settings of another release
-            return usual
 
     def _reference(self) -> list[list[Array]]:
         path = self.folder / REFERENCE
