@@ -140,7 +140,7 @@ def test_the_report_joins_the_steps_and_comes_back_from_the_folder(deployment, f
 def test_a_folder_of_format_1_still_opens():
     saved = p2c.SavedDeployment(FIRST_FORMAT)
     assert saved.verify("builtin").error < 1e-5
-    assert [step.device for step in saved.report().steps] == ["chip", "host", "chip"]
+    assert [step.device for step in saved.report().steps] == ["host", "chip", "host", "chip"]
 
 
 @pytest.mark.parametrize(
