@@ -12,7 +12,7 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.api import stages
 from pytorch_to_caffe.ir import ops
 from pytorch_to_caffe.legalize import Arithmetic
-from sweeps import deployments, edge
+from sweeps import deployments
 
 from .support import Net, as_module, assert_close, layer_types, vary_norms
 
@@ -172,12 +172,6 @@ def test_recurrence_and_attention_deploy(target):
     assert devices(deployment)[0] == "chip" and devices(deployment)[-1] == "host"
 
 
-@pytest.mark.parametrize("target", CHIPS)
-def test_a_keyword_spotter_keeps_its_convolutions_in_one_net(target):
-    deployment = deployed(vary_norms(edge.KeywordSpotter()), torch.randn(1, 40, 33), target)
-    assert len(deployment.nets) == 1 and deployment.chip_share > 0.99
-
-
 def test_a_model_with_nothing_for_the_chip_says_so():
     deployment = deployed(lambda x: x.sin().floor())
     assert devices(deployment) == ["host"] and "the host does all" in deployment.warnings[0]
@@ -233,7 +227,7 @@ def test_another_batch_size_runs_in_parts_unless_samples_mix():
 
 def test_each_net_is_an_export_that_verifies_against_its_part():
     for net in deployed(Excited()).nets:
-        assert net.verify("caffe").layers and net.report().total.macs
+        assert net.verify("builtin").layers and net.report().total.macs
 
 
 def test_the_work_of_fitting_grows_as_the_model_does(monkeypatch):

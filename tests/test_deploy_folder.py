@@ -261,7 +261,7 @@ def test_tuning_and_simulation_span_all_steps(tmp_path):
     assert deployment.tuning.applied and deployment.tuning.tuned_db > 25
     assert [link.name for link in deployment.verify("builtin").links][1] == "tune_int8"
     simulation = deployment.simulate_int8()
-    (got,), expected = simulation.run(IMAGENET.pixels_for(PICTURE)), model(PICTURE)
+    (got,), expected = simulation.run(PICTURE), model(PICTURE)
     assert 1e-4 < (got - expected).abs().max() < 0.03
     layers = deployment.report(simulation=simulation).layers
     assert {row.step for row in layers if row.int8} == {net.name for net in deployment.nets}
