@@ -41,6 +41,7 @@ MODELS = {
     **zoo.GROUPS["edge"],
     **{f"crnn_{kind}": build for kind, build in zoo.GROUPS["crnn"].items()},
 }
+_HEAD = "| Model | Target | Outcome | Nets | Multiplies | On chip | In the files | host.py | C |"
 
 
 class Result(NamedTuple):
@@ -63,7 +64,7 @@ def judge(
     with tempfile.TemporaryDirectory() as folder:
         deployment.save(folder)
         saved, inputs = p2c.SavedDeployment(folder), [x.numpy() for x in other]
-        runs = [[y.numpy() for y in deployment.run(*other)]]
+        runs = [saved.run(*inputs)]
     errors = [
         max(relative_error(*pair) for pair in zip(got, expected, strict=True)) for got in runs
     ]
@@ -129,8 +130,7 @@ def main() -> int:
         rows.append(row)
         print(*row, flush=True)
     if options.write:
-        head = "| Model | Target | Outcome | Nets | Multiplies | On the chip | In the files | host.py | C |"
-        lines = [head, "|---|---|---|" + "--:|" * 6, *(f"| {' | '.join(row)} |" for row in rows)]
+        lines = [_HEAD, "|---|---|---|" + "--:|" * 6, *(f"| {' | '.join(row)} |" for row in rows)]
         write_section("deployments", "\n".join(lines) + "\n")
     return int(any(row[2] == "WRONG" for row in rows))
 
