@@ -200,3 +200,15 @@ def test_opencv_reads_back_a_blob_that_it_would_fuse_into_a_concat():
     model = Model(lambda m, x: torch.cat([m.a(x), m.b(x)], 1).tanh(), a=left, b=right)
     checked = p2c.export(model, torch.randn(1, 3, 6, 6), target="opencv").verify("opencv")
     assert len(checked.layers) > 2
+
+
+def test_nets_that_take_turns_are_loaded_once(tmp_path):
+    nets, x = [], {"data": np.full((1, 3), -1.0)}
+    for name, layer in [("first", nn.ReLU()), ("second", nn.LeakyReLU(0.5))]:
+        (tmp_path / name).mkdir()
+        files = runtimes.Files(*saved(p2c.export(layer, torch.randn(1, 3)), tmp_path / name))
+        nets.append(runtimes.load("caffe", files))
+        nets[-1].run(x, files.structure.outputs)
+        files.caffemodel.unlink()
+    outputs = [y[0, 0] for net in nets for y in net.run(x, net.files.structure.outputs).values()]
+    assert outputs == [0, -0.5]

@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import uuid
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,9 @@ from caffe_proto import Net, write_net
 
 from .process import WorkerProcess
 from .runtime import Blobs, Files, RunError, Runtime
+
+_IN_USE: weakref.WeakValueDictionary[str, External] = weakref.WeakValueDictionary()
+"""A worker keeps the nets of these loaded, so that those of a deployment can take turns."""
 
 
 @functools.cache
@@ -38,6 +42,7 @@ class External(Runtime):
         """How long the last pass took in the worker."""
         self._python = str(self.environment.python) if self.environment else sys.executable
         self._key = uuid.uuid4().hex
+        _IN_USE[self._key] = self
 
     def run(self, inputs: Blobs, wanted: Sequence[str]) -> Blobs:
         return self.ask(inputs, wanted)
@@ -72,6 +77,7 @@ class External(Runtime):
         writers = {top: (layer.name, n) for layer in layers for n, top in enumerate(layer.top)}
         request = {
             **load,
+            "in_use": list(_IN_USE),
             "cpu_seconds": self.cpu_seconds,
             "files": [str(Path(path).resolve()) for path in (files.prototxt, files.caffemodel)],
             "wanted": [(name, *writers.get(name, ("", 0))) for name in wanted],

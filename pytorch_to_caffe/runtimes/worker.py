@@ -44,8 +44,7 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a library prints must stay out of the replies
     load = runpy.run_path(sys.argv[1])["load"]
     send(replies, {}, {})  # the tool could be imported
-    net = None
-    variants: Any = {}  # at most two: for a net's outputs, and for its inner blobs
+    nets: Any = {}
     while True:
         try:
             request, inputs = receive(sys.stdin.buffer)
@@ -53,20 +52,26 @@ def main() -> None:
             return
         if request["cpu_seconds"]:  # the signal ends this process, even inside native code
             signal.setitimer(signal.ITIMER_PROF, request["cpu_seconds"])
+        nets = {key: nets[key] for key in request["in_use"] if key in nets}  # free the others first
         try:
-            variant = json.dumps(request["variant"])
-            if request["net"] != net or (variant not in variants and len(variants) > 1):
-                net, variants = request["net"], {}  # free the old nets first
-            if variant not in variants:
-                variants[variant] = load(*request["files"], **request["settings"])
-            start = time.perf_counter()
-            blobs = variants[variant](inputs, request["wanted"])
-            send(replies, {"seconds": time.perf_counter() - start}, blobs)
+            answer(request, inputs, nets.setdefault(request["net"], {}), load, replies)
         except Exception as error:
-            net = None
+            del nets[request["net"]]
             text = f"{type(error).__name__}: {error}".strip()
             # A tool may put a whole traceback into the message. Its last line has the cause.
             send(replies, {"error": text.splitlines()[-1] if "Traceback" in text else text}, {})
+
+
+def answer(request: Any, inputs: Any, variants: Any, load: Any, replies: BinaryIO) -> None:
+    """Run one variant of a net. Two stay loaded: one for its outputs, one for its inner blobs."""
+    variant = json.dumps(request["variant"])
+    if variant not in variants:
+        if len(variants) > 1:
+            variants.clear()
+        variants[variant] = load(*request["files"], **request["settings"])
+    start = time.perf_counter()
+    blobs = variants[variant](inputs, request["wanted"])
+    send(replies, {"seconds": time.perf_counter() - start}, blobs)
 
 
 if __name__ == "__main__":

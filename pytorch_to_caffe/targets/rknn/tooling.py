@@ -42,7 +42,7 @@ class RknnRuntime(Compiled):
 
     def __init__(self, files: Files, **settings: Any) -> None:
         target = files.target if isinstance(files.target, Rknn) else Rknn()
-        super().__init__(files, chip=target.chip, **settings)
+        super().__init__(files, **{"chip": target.chip, **settings})
 
     def fed(self, net: Net, inputs: Blobs) -> Blobs:
         return read_inputs(net, super().fed(net, inputs))
