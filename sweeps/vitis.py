@@ -3,9 +3,10 @@
 python -m sweeps.vitis 500 --python PYTHON_THAT_IMPORTS_XNNC
 
 vai_q_caffe must be on PATH. A program is right if, with and without optimize,
-1. the quantizer takes it, and its folded net computes the model in float, and
+1. the quantizer takes it, and its folded net computes the model in float,
 2. the front end takes the deploy files, and its graph computes the quantizer's INT8 outputs, in
-   the shapes and the order that a user of the board expects.
+   the shapes and the order that a user of the board expects, and
+3. simulate_int8 gives those outputs too.
 """
 
 from __future__ import annotations
@@ -84,6 +85,9 @@ def check(result: p2c.Export, model, inputs, front_end: WorkerProcess) -> None:
                 raise Wrong(f"the quantizer removes the output {blob!r}")
             _compare("in float", blob, exact.blob(blob), output.float().numpy(), FLOAT_TOLERANCE)
         _check_front_end(result, files, rounded, front_end)
+        simulated = result.simulate_int8([inputs], samples=[inputs]).run(*inputs)
+        for blob, output in zip(result.output_names, simulated, strict=True):
+            _compare("in the simulation", blob, output.numpy(), rounded.blob(blob), INT8_TOLERANCE)
 
 
 def _check_front_end(

@@ -113,7 +113,7 @@ def test_a_norm_that_the_quantizer_gets_wrong_does_not_match(tmp_path):
     norm.running_mean, norm.running_var = torch.tensor([0.5, -1]), torch.tensor([0.3, 2])
     model = model_of(n, {"relu": nn.ReLU(), "norm": norm, "relu2": nn.ReLU()})
     assert verify(model, n, tmp_path, "builtin").ok
-    assert 0.1 < verify(model, n, tmp_path, check=False).error < 10
+    assert verify(model, n, tmp_path, check=False).error == pytest.approx(0.059, abs=0.001)
 
 
 def test_a_crash_is_reported_by_layer_and_module(tmp_path):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from caffe_proto import Net
+from caffe_proto import Net, load_schema
 
 from ...diagnostics import ExportError
 
@@ -75,6 +75,8 @@ def with_data_layers(
     only the main input an Input layer and a rounding node, so the others bring their own.
     """
     fed = copy.deepcopy(message)
+    if len(shapes) > 1 and not hasattr(fed.layer[0], "fixed_param"):  # it was read as stock Caffe
+        fed = load_schema("xilinx").NetParameter.FromString(fed.SerializeToString())
     for field in ("input", "input_dim", "input_shape", "layer"):
         fed.ClearField(field)
 
@@ -90,7 +92,8 @@ def with_data_layers(
             )
             add_twins([*source(name, f"{name}/fed"), *_overwrite(name, f"{name}/fed")])
             if rounded:
-                fed.layer.add(name=f"{name}_fixed", type="FixedNeuron", bottom=[name], top=[name])
+                node = {"name": f"{name}_fixed", "bottom": [name], "top": [name]}
+                fed.layer.add(**node, type="FixedNeuron", fixed_param={"follow_data_layer": True})
     add_twins(source(main, main))  # the quantizer takes the last data layer for the input
     for layer in message.layer:
         if layer.type != "Input":

@@ -18,12 +18,10 @@ from caffe_proto import Array
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
 from .bundle import arch_json
+from .int8 import POOL_FACTORS
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
 from .target import Dpu
-
-# The DPU multiplies and shifts where an average pool divides. The quantizer copies that.
-POOL_FACTORS = {3: 63 / 64, 5: 250 / 256, 6: 252 / 256, 7: 1029 / 1024, 14: 4116 / 4096}
 
 
 class Vitis(Runtime):
