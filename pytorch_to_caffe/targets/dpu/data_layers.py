@@ -74,9 +74,9 @@ def with_data_layers(
     The quantizer leaves a layer out of the deploy files if it is included in one phase. It gives
     only the main input an Input layer and a rounding node, so the others bring their own.
     """
+    if len(shapes) > 1 and not hasattr(message.layer[0], "fixed_param"):  # read as stock Caffe
+        message = load_schema("xilinx").NetParameter.FromString(message.SerializeToString())
     fed = copy.deepcopy(message)
-    if len(shapes) > 1 and not hasattr(fed.layer[0], "fixed_param"):  # it was read as stock Caffe
-        fed = load_schema("xilinx").NetParameter.FromString(fed.SerializeToString())
     for field in ("input", "input_dim", "input_shape", "layer"):
         fed.ClearField(field)
 
