@@ -484,3 +484,34 @@ def test_deploy_and_then_verify_and_report_the_folder(cli):
     assert "replace the input" in cli(f"deploy {gated} -i out/reference.npz -o out", 1).err
     cli(f"deploy {gated} -i 1x3x6x6 -t dpu -o out --tolerance 0", 1)
     assert folder() == before
+
+
+def test_int8_is_simulated_tuned_and_held_to_a_threshold(cli):
+    np.save("data.npy", np.random.default_rng(0).normal(size=(48, 3, 6, 6)))
+    chip = "'torch.nn:Conv2d(3, 40, 3)' -i 1x3x6x6 -t dpu --calibration data.npy"
+    share = cli(f"simulate {chip} --json").json["int8"]["agreement"][0]["value"]
+    assert 0.5 < share < 1
+    assert "--tune-int8" in cli(f"convert {chip} -o net --min-agreement 100%", 1).err
+    assert "below" in cli(f"deploy {chip} -o out --min-agreement 1", 1).err
+    assert sorted(folder()) == ["data.npy", "models.py"]
+    assert "Per-pixel agreement" in cli(f"deploy {chip} -o out --min-agreement {share - 0.1}").out
+    document = cli(f"convert {chip} -o net --tune-int8 --report map.json --json").json
+    assert document["tuning"]["fitted_on"] > 1 and document["int8"]["layers"]
+    assert json.loads(Path("map.json").read_text())["agreement"]
+    assert cli(f"convert {chip} -o net --no-simulate-int8 --json").json["int8"] is None
+    gated = "models.py:Gated -i 1x3x6x6 -t dpu --calibration data.npy"
+    assert "Signal to noise" in cli(f"simulate {gated}").out
+
+
+def test_dumps_against_the_simulation(cli):
+    np.save("data.npy", np.random.default_rng(0).normal(size=(12, 3, 6, 6)))
+    x, model = torch.randn(1, 3, 6, 6), load_model("models.py:Tiny").module
+    np.save("x.npy", x)
+    data = list(torch.tensor(np.load("data.npy")).float().split(1))
+    (right,) = p2c.export(model, x, target="dpu").simulate_int8(data).run(x)
+    Path("dumps").mkdir()
+    words = f"simulate {TINY} -t dpu --calibration data.npy --dumps dumps --samples x.npy"
+    np.save("dumps/head.npy", right)
+    assert "Rounding explains" in cli(words).out
+    np.save("dumps/head.npy", -right)
+    assert "does not explain" in cli(words, 1).err

@@ -21,7 +21,11 @@ def changes(result: Any) -> Document:
     """Describe what was changed on purpose in an export or a deployment."""
     smoothing = result.smoothing
     figures = smoothing and smoothing._asdict() | {"change": _finite(smoothing.change)}
-    return {"smoothing": figures and figures | {"message": str(smoothing)}}
+    tuning = getattr(result, "tuning", None)
+    return {
+        "smoothing": figures and figures | {"message": str(smoothing)},
+        "tuning": tuning and tuning.to_dict() | {"message": str(tuning)},
+    }
 
 
 def _net(result: Export) -> Document:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from . import declared, values
 
 NEEDS = {
     "arithmetic": "output",
+    "net": "dumps",
+    "tune_int8": "calibration",
+    "min_agreement": "calibration",
     "weights_key": "weights",
     "allow_surplus_keys": "weights",
     **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
@@ -108,6 +111,38 @@ def _verification(parser: ArgumentParser) -> None:
 def _dumps(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--dumps", type=Path, metavar="FOLDER", help="a device's blobs, in place of a runtime")
+
+
+def _int8(parser: ArgumentParser) -> None:
+    about = (
+        "show what INT8 costs; on by default with --calibration, unless it needs a vendor's tool"
+    )
+    parser.add_argument("--simulate-int8", action=BooleanOptionalAction, help=about)
+    parser.set_defaults(min_agreement=None)
+
+
+def _min_agreement(parser: ArgumentParser) -> None:
+    about = "fail if INT8 picks the float model's class less often than this, such as 0.95 or 95%%"
+    parser.add_argument("--min-agreement", type=values.share, metavar="SHARE", help=about)
+
+
+def _simulate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--samples",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="inputs to test on; by default a part of --calibration is held out",
+    )
+    add(
+        "--dumps",
+        type=Path,
+        metavar="FOLDER",
+        help="compare a device's blobs for the one input in --samples",
+    )
+    add("--net", metavar="STEM", help="which net of a deployment the dumps are of")
+    parser.set_defaults(simulate_int8=True, classic_names=False)
 
 
 def _layer_table(parser: ArgumentParser) -> None:
@@ -214,11 +249,21 @@ _NET = (*_MODEL, _classic_names)
 COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     "convert": (
         "Write a verified prototxt and caffemodel.",
-        [*_NET, _verification, _dumps, _calibration, _convert, _layer_table, _no_verify],
+        [
+            *_NET,
+            _verification,
+            _dumps,
+            _int8,
+            _min_agreement,
+            _calibration,
+            _convert,
+            _layer_table,
+            _no_verify,
+        ],
     ),
     "deploy": (
         "Split a model between a chip and its host, and write all that the chip needs.",
-        [*_MODEL, _verification, _deploy, _no_verify],
+        [*_MODEL, _verification, _int8, _min_agreement, _deploy, _no_verify],
     ),
     "check": ("List the blockers and the CPU layers, and write nothing.", _NET),
     "verify": (
@@ -227,7 +272,11 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     ),
     "report": (
         "Show which module became which layers. MODEL may be a deployment's folder.",
-        [*_NET, _verification, _dumps, _report, _no_verify],
+        [*_NET, _verification, _dumps, _int8, _report, _no_verify],
+    ),
+    "simulate": (
+        "Show what the chip's INT8 costs, and which layers are to blame.",
+        [*_MODEL, _simulate, _min_agreement],
     ),
     "ops": ("List the operators that a target supports.", [_ops]),
     "probe": ("Write tiny nets to try in a tool, or make a target of their results.", [_probe]),

@@ -53,6 +53,10 @@ def parse(words: Sequence[str]) -> Namespace:
     for name in given:
         if (needed := NEEDS.get(name)) and not getattr(flags, needed):
             command.error(f"--{name} needs --{needed}".replace("_", "-"))
+    if getattr(flags, "simulate_int8", None) and not flags.calibration:
+        command.error("simulating INT8 needs --calibration")
+    if flags.command == "simulate" and flags.dumps and not flags.samples:
+        command.error("--dumps needs --samples")
     flags.deployment = paths.deployment(flags)
     if flags.deployment:
         allowed = _FOR_A_FOLDER if "files" not in given else {*given} - {"dumps", "classic_names"}

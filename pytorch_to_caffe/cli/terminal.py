@@ -25,6 +25,11 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def lines(text: str) -> Text:
+    """Like ``plain``, but line breaks stay."""
+    return Text("\n").join(map(plain, text.split("\n")))
+
+
 def show(view: RenderableType) -> None:
     """A string is written as it is."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -43,8 +48,9 @@ def show(view: RenderableType) -> None:
 
 
 def show_error(message: str) -> None:
-    lines = Text("\n").join(map(plain, message.split("\n")))
-    Console(stderr=True).print(Text.assemble(("error: ", "bold red"), lines), soft_wrap=True)
+    Console(stderr=True).print(
+        Text.assemble(("error: ", "bold red"), lines(message)), soft_wrap=True
+    )
 
 
 @contextmanager

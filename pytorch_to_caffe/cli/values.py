@@ -42,6 +42,13 @@ def not_negative(text: str) -> float:
     return value
 
 
+def share(text: str) -> float:
+    value = number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= value <= 1:
+        raise ArgumentTypeError(f"{text} is no share. Give one such as 0.95 or 95%")
+    return value
+
+
 def named_limit(text: str) -> tuple[str, float]:
     """Read ``NAME=X``, or ``X`` with an empty name."""
     name, _, limit = text.rpartition("=")

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from ..diagnostics.wording import counted, listed
 from .outcome import Document
-from .terminal import plain
+from .terminal import lines, plain
 
 Row = tuple[str, Text]
 
@@ -25,13 +25,13 @@ def summary(document: Document, with_layers: bool, has_model: bool) -> Renderabl
         *(_net_rows(document["net"]) if "net" in document else ()),
         *(_deployment_rows(document["deployment"]) if "deployment" in document else ()),
         *(_weights_rows(document["weights"]) if has_model else ()),
-        *(("Changed", plain(document[key]["message"])) for key in _CHANGES if document.get(key)),
+        *(("Changed", lines(document[key]["message"])) for key in _CHANGES if document.get(key)),
         *_verification_rows(verification),
         *(("Warning", plain(warning, "yellow")) for warning in document["warnings"]),
         *(("Wrote", plain(path)) for path in document["files"].values()),
     ]
-    lines = [Text.assemble((f"{label:<10}", "bold"), text) for label, text in rows]
-    return Group(*([_layers(verification)] if with_layers and verification else []), *lines)
+    shown = [Text.assemble((f"{label:<10}", "bold"), text) for label, text in rows]
+    return Group(*([_layers(verification)] if with_layers and verification else []), *shown)
 
 
 def operators(document: Document) -> RenderableType:

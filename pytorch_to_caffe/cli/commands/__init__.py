@@ -16,6 +16,7 @@ _MODULES = {  # each has a function of the command's name, and is imported only 
     **dict.fromkeys(["convert", "check", "verify", "report"], "nets"),
     **dict.fromkeys(["ops", "install", "install-caffe"], "tools"),
     "deploy": "deployments",
+    "simulate": "int8",
     "probe": "probe",
 }
 

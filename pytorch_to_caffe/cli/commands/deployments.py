@@ -24,6 +24,7 @@ from ..outcome import Document, Outcome
 from ..parser import UsageError
 from ..style import for_command
 from ..terminal import Step
+from .int8 import shortfall, simulation_of, with_int8
 from .results import summary, with_report
 
 
@@ -33,12 +34,16 @@ def deploy(flags: Namespace, step: Step) -> Outcome:
     job = Job(flags, step)
     result = job.run(deploy_model, "Splitting")
     verification = None if flags.no_verify else job.verify(result)
-    files = {}
+    files, simulation = {}, None
     if verification is None or verification.ok:
-        step("Writing")
-        result.save(folder)
-        files["folder"] = folder
-    return summary(flags, _described(result), result.warnings, job.weights, verification, files)
+        simulation = simulation_of(job, result, step)
+        if not shortfall(simulation, flags):
+            step("Writing")
+            result.save(folder)
+            files["folder"] = folder
+    described = _described(result)
+    summed_up = summary(flags, described, result.warnings, job.weights, verification, files)
+    return with_int8(summed_up, simulation, flags)
 
 
 def verify(flags: Namespace, step: Step) -> Outcome:

@@ -8,19 +8,24 @@ from pathlib import Path
 from ... import runtimes
 from ...api.result import Export
 from ...report import read_timings
-from ...verify import MismatchError, Verification
+from ...verify import Verification
 from .. import documents, paths
 from ..drafts import drafts_of
 from ..job import Job
 from ..matching import export_like
 from ..outcome import Outcome
 from ..terminal import Step
+from .int8 import shortfall, simulation_of, with_int8
 from .results import summary, with_report
+
+
+class _Rejected(Exception):
+    """Drops the drafts. The outcome says why."""
 
 
 def convert(flags: Namespace, step: Step) -> Outcome:
     files = flags.writes
-    verification = None
+    verification, simulation = None, None
     # For a folder of images, the library itself writes the prototxt together with its pictures.
     with_pictures = flags.calibration_list and Path(flags.calibration_list).is_dir()
     drafted = {k: path for k, path in files.items() if k != "calibration" or not with_pictures}
@@ -36,15 +41,18 @@ def convert(flags: Namespace, step: Step) -> Outcome:
             if not flags.no_verify:
                 verification = job.verify(result, files=net_files, dumps=flags.dumps)
                 if not verification.ok:
-                    raise MismatchError(verification)
+                    raise _Rejected
+            if shortfall(simulation := simulation_of(job, result, step), flags):
+                raise _Rejected
             if flags.report:
                 step("Reporting")
-                result.report(drafts["report"], format=flags.format, verification=verification)
+                made = result.report(verification=verification, simulation=simulation)
+                made.save(drafts["report"], flags.format)
             if with_pictures:
                 _save_calibration(result, files["calibration"], flags)
-    except MismatchError:  # it drops the drafts
-        return _summary(job, result, verification)
-    return _summary(job, result, verification, files)
+    except _Rejected:
+        files = {}
+    return with_int8(_summary(job, result, verification, files), simulation, flags)
 
 
 def check(flags: Namespace, step: Step) -> Outcome:
@@ -65,11 +73,15 @@ def report(flags: Namespace, step: Step) -> Outcome:
         job = Job(flags, step)
         result = job.export()
         verification = None if flags.no_verify else job.verify(result, dumps=flags.dumps)
+        simulation = simulation_of(job, result, step)
         step("Reporting")
-        made = result.report(depth=flags.depth, timings=timings, verification=verification)
+        made = result.report(
+            depth=flags.depth, timings=timings, verification=verification, simulation=simulation
+        )
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)
-    return with_report(_summary(job, result, verification, flags.writes), made, flags)
+    summed_up = with_int8(_summary(job, result, verification, flags.writes), simulation, flags)
+    return with_report(summed_up, made, flags)
 
 
 def _save_calibration(result: Export, path: Path, flags: Namespace) -> None:
