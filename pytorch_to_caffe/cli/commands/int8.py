@@ -82,8 +82,8 @@ def shortfall(simulation: Simulation | None, flags: Namespace) -> ExportError | 
     if worst.value >= flags.min_agreement:
         return None
     found = f"{worst.name} is {worst.value:.1%}, below {flags.min_agreement:.1%}."
-    advice = [] if flags.tune_int8 else [" Try ", Setting("tune_int8", True), "."]
-    return AgreementError(Message(found, " No file was changed.", *advice))
+    advice = "" if flags.tune_int8 else Message(" Try ", Setting("tune_int8", True), ".")
+    return AgreementError(Message(found, " No file was changed.", advice))
 
 
 def with_int8(outcome: Outcome, simulation: Simulation | None, flags: Namespace) -> Outcome:
