@@ -85,6 +85,12 @@ class Preprocess:
         """The order of colours that the net is fed: RGB or BGR."""
         return self.model_order[::-1] if self.bgr else self.model_order
 
+    def lower(self, pixels: Any) -> Any:
+        """Apply the normalisation to a ``Value``, inside a converter."""
+        from ..convert.preprocess import apply_preprocess  # late, because it imports this module
+
+        return apply_preprocess(self, pixels)
+
     def pixels_for(self, model_input: Tensor) -> Tensor:
         """What to feed the net, so that the model inside it sees this."""
         gain, offset = self.gain_and_offset(model_input.shape)

@@ -114,7 +114,7 @@ class Op(_Dataclass, ABC):
         settings = [
             f"{field.name}={_short(value)}"
             for field in dataclasses.fields(self)
-            if (value := getattr(self, field.name)) is not field.default
+            if (value := getattr(self, field.name)) is not field.default and value is not None
         ]
         return self.__class__.__name__ + (f"[{', '.join(settings)}]" if settings else "")
 

@@ -29,6 +29,10 @@ class Window(NamedTuple):
     dilation: Shape = (1, 1)
     groups: int = 1
 
+    def __str__(self) -> str:
+        unusual = [(k, v) for k, v in self._asdict().items() if v != self._field_defaults[k]]
+        return f"({', '.join(f'{name}={value}' for name, value in unusual)})"
+
     def undilated(self) -> Window:
         return self._replace(dilation=(1,) * len(self.dilation))
 
