@@ -97,7 +97,9 @@ def _check_front_end(
     request = {"net": uuid.uuid4().hex, "variant": None, "files": paths, "settings": {}}
     # The deploy files always have a batch of one.
     inputs = {name: np.moveaxis(rounded.blob(name)[:1], 1, -1) for name in result.input_names}
-    reply, tensors = front_end.ask({**request, "wanted": [], "cpu_seconds": 0}, inputs)
+    reply, tensors = front_end.ask(
+        {**request, "wanted": [], "in_use": [], "cpu_seconds": 0}, inputs
+    )
     if "error" in reply:
         raise Wrong(f"the front end stops with {reply['error']}")
     laid_out = in_caffes_order(files)
