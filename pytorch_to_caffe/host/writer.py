@@ -38,7 +38,7 @@ class Sizes(NamedTuple):
     sizes: Sequence[int | Shape]
 
 
-Setting = int | float | Shape | Axes | Sizes | None
+Setting = int | Shape | Axes | Sizes | None
 
 
 class Writer(ABC, Generic[T]):

@@ -6,7 +6,7 @@ import math
 
 from ...ir import Shape, Weight, ops
 from ...ir.shapes import split_sizes
-from ..writer import Sizes, T, Writer
+from ..writer import Setting, Sizes, T, Writer
 from .elementwise import aligned
 from .table import writes
 
@@ -68,16 +68,21 @@ def recurrent(w: Writer[T], op: ops.Recurrent, x: T, *states: T) -> list[T]:
     """Compute the input's share of the gates at once, and leave the steps to a kernel."""
     (steps, batch, _), (gates, size) = x.shape, op.hidden_weight.shape
     from_input = w.reshape(_linear(w, x, op.input_weight, op.input_bias), (steps, batch, gates))
-    weights: list[T | None] = [
-        w.constant("hidden_weight", op.hidden_weight.tensor.T),
-        None if op.hidden_bias is None else w.constant("hidden_bias", op.hidden_bias.tensor),
+    settings: list[T | Setting] = [
+        _transposed(w, "hidden_weight", op.hidden_weight),
+        _transposed(w, "hidden_bias", op.hidden_bias),
     ]
-    sizes = [steps, batch, size]
-    if op.cell == "lstm":
-        held = op.projection
-        weights.append(None if held is None else w.constant("projection", held.tensor.T))
+    kernel, sizes = op.cell.partition("_")[0], [steps, batch, size]
+    if kernel == "lstm":
+        settings.append(_transposed(w, "projection", op.projection))
         sizes.append(gates // 4)
+    elif kernel == "rnn":
+        settings.append(int(op.cell == "rnn_relu"))
     # The kernel also gives the last step's gates, which is the memory that C works in.
     shapes = [*op.infer(x.shape, *(state.shape for state in states)), (batch, gates)]
-    arguments = from_input, *states, *weights, int(op.backward), Sizes(sizes)
-    return w.calls(op.cell, shapes, *arguments)[:-1]
+    arguments = from_input, *states, *settings, int(op.backward), Sizes(sizes)
+    return w.calls(kernel, shapes, *arguments)[:-1]
+
+
+def _transposed(w: Writer[T], role: str, weight: Weight | None) -> T | None:
+    return None if weight is None else w.constant(role, weight.tensor.t())

@@ -152,12 +152,12 @@ def gru(from_input, hidden, *settings):
     return recur(cell, from_input, [hidden], *settings)
 
 
-def rnn_tanh(from_input, hidden, *settings):
-    return recur(lambda new, old, _: [np.tanh(new + old)], from_input, [hidden], *settings)
+def rnn(from_input, hidden, weight, bias, has_relu, backward):
+    def cell(from_input, from_state, hidden):
+        gates = from_input + from_state
+        return [np.maximum(gates, 0) if has_relu else np.tanh(gates)]
 
-
-def rnn_relu(from_input, hidden, *settings):
-    return recur(lambda new, old, _: [np.maximum(new + old, 0)], from_input, [hidden], *settings)
+    return recur(cell, from_input, [hidden], weight, bias, backward)
 
 
 def read_constants(size):
@@ -194,3 +194,36 @@ def run_net(forward, stem, inputs, outputs):
             raise ValueError("forward gave " + wrong + ", but in " + stem + " it is " + str(shape))
         results.append(x.reshape(shape))
     return results
+
+
+def to_steps(values, position, dtype):
+    """Round half away from zero, and keep the result in range. NaN gives 0."""
+    steps, limits = np.ldexp(np.asarray(values, np.float64), position), np.iinfo(dtype)
+    steps = np.clip(np.nan_to_num(steps), limits.min, limits.max)
+    return np.trunc(steps + np.copysign(0.5, steps)).astype(dtype)
+
+
+def from_steps(numbers, position):
+    return np.ldexp(np.ascontiguousarray(numbers, np.float32), -position)
+
+
+def read_channels_last(buffer, shape, dtype, position):
+    numbers = np.frombuffer(buffer, dtype, int(np.prod(shape)))
+    if len(shape) == 4:
+        numbers = numbers.reshape(shape[0], -1, shape[1]).swapaxes(1, 2)
+    return from_steps(numbers, position).reshape(shape)
+
+
+def write_channels_last(values, dtype, position):
+    numbers = to_steps(values, position, dtype)
+    return np.ascontiguousarray(np.moveaxis(numbers, 1, 3) if numbers.ndim == 4 else numbers)
+
+
+def read_padded_rows(buffer, shape, dtype, position, width, stride):
+    rows, steps = int(np.prod(shape)) // width, (stride, np.dtype(dtype).itemsize)
+    return from_steps(np.ndarray((rows, width), dtype, buffer, 0, steps), position).reshape(shape)
+
+
+def write_padded_rows(values, dtype, position, width, stride):
+    numbers = to_steps(values, position, dtype).reshape(-1, width)
+    return np.pad(numbers, [(0, 0), (0, stride // numbers.itemsize - width)], "constant")

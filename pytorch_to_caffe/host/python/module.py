@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...partition import HostStep, NetStep, Plan
 from ...partition.plan import reads, writes
+from ...targets.buffers import BufferFormat, Layout
 from ..constants import Constants
 from ..formulas import FUNCTIONS
 from ..kinds import write_graph
-from ..library import needed, read_source
+from ..library import called_in, needed, read_source
 from ..text import Identifiers, indented, one_line
 from .writer import Expression, NumPyWriter, Statements, in_numpy, literal
 
@@ -28,7 +29,7 @@ def run(forward, *inputs, chip_normalizes=False):
     """'''
 
 
-def python_module(plan: Plan, constants: Constants) -> str:
+def python_module(plan: Plan, constants: Constants, formats: Sequence[BufferFormat]) -> str:
     identifiers, called = Identifiers(), {"take_inputs", "copied", "run_net"}
     values = {name: Expression(identifiers.new(name), shape) for name, shape in plan.shapes.items()}
     steps = [
@@ -38,8 +39,17 @@ def python_module(plan: Plan, constants: Constants) -> str:
     ]
     if constants.file_size:
         called.add("read_constants")
+    converters = [function for one in formats for function in _converters(one)]
+    called |= called_in("".join(converters))
     definitions = "\n".join(_constants(constants))
-    parts = [_HEAD, _run(plan, values), *steps, *needed(_library(), called), definitions]
+    parts = [
+        _HEAD,
+        _run(plan, values),
+        *steps,
+        *converters,
+        *needed(_library(), called),
+        definitions,
+    ]
     return "\n\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -85,6 +95,16 @@ def _step(
     ]
     body = writer.body.returning(_listed(outputs))
     return "\n".join(lines + indented(indented(body if body[0] else body[1:])))
+
+
+def _converters(one: BufferFormat) -> Iterator[str]:
+    rows = ", width, stride" * (one.layout is Layout.PADDED_ROWS)
+    parameters = rows + ", position" * (one.position is None)
+    settings = f"np.{one.dtype}, {'position' if one.position is None else one.position}{rows}"
+    about = "\n    ".join(textwrap.wrap(f"{one.description} {one.layout.value}", 90))
+    for verb, given in ("read", "buffer, shape"), ("write", "values"):
+        head = f'def {verb}_{one.name}({given}{parameters}):\n    """{about}"""'
+        yield f"{head}\n    return {verb}_{one.layout.name.lower()}({given}, {settings})"
 
 
 def _library() -> list[str]:

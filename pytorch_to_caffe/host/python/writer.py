@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,10 +58,11 @@ class Statements:
     def returning(self, code: str) -> list[str]:
         """Finish the body. Each large array is freed after its last use."""
         self.add(f"return {code}")
-        lines = []
+        lines, dead = [], defaultdict(list)
+        for name, number in self._last_use.items():
+            dead[number].append(name)
         for number, line in enumerate(self._lines[:-1]):
-            dead = [name for name, last in self._last_use.items() if last == number]
-            lines += [line, f"del {', '.join(dead)}"] if dead else [line]
+            lines += [line, f"del {', '.join(dead[number])}"] if dead[number] else [line]
         return [*lines, self._lines[-1]]
 
 
@@ -131,4 +133,4 @@ def _argument(argument: Expression | Setting) -> str:
     if isinstance(argument, Axes):
         _, first, last = argument
         return str(first if last is None or last == first else tuple(range(first, last + 1)))
-    return literal(argument) if isinstance(argument, float) else str(argument)
+    return str(argument)

@@ -1,0 +1,5 @@
+"""Writes ``host.h`` and ``host.c``."""
+
+from .files import c_files
+
+__all__ = ["c_files"]
