@@ -21,6 +21,7 @@ Blobs = Mapping[str, Any]
 
 WARNINGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace, and host.c never allocates
 
 
 def compile_c(sources: Sequence[Path], program: Path, flags: Sequence[str]) -> None:
@@ -53,9 +54,8 @@ class CompiledHost:
         self, forward: Callable[[str, Blobs], Blobs], *inputs: Any, repeats: int = 1
     ) -> list[Any]:
         command = [self._program, self._folder / "host.bin", str(repeats)]
-        environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(command, env=environment, **pipes) as process:
+        with subprocess.Popen(command, env=NO_LEAK_CHECK, **pipes) as process:
             for (_, shape), x in zip(_message(process.stdout)["inputs"], inputs, strict=True):
                 _send(process.stdin, x, shape)
             while "stem" in (message := _message(process.stdout)):

@@ -11,7 +11,7 @@ import numpy as np
 from caffe_proto import Array, FormatError, write_net
 
 from ..diagnostics import ExportError, SaveError
-from ..host import host_files
+from ..host import host_files, host_readme
 from ..report import Report
 from ..targets.bundle import Notes
 from .contents import Contents
@@ -58,7 +58,7 @@ def write_steps(contents: Contents, folder: Path) -> None:
     """Write the nets and the host's share."""
     for name, emitted in contents.nets.items():
         write_net(emitted.net, folder / f"{name}.prototxt", folder / f"{name}.caffemodel")
-    for name, content in host_files(contents.plan).items():
+    for name, content in host_files(contents.plan, contents.target.bundler().buffers).items():
         (folder / name).write_bytes(content)
 
 
@@ -79,3 +79,5 @@ def _readme(contents: Contents, notes: Notes) -> Iterator[str]:
     yield from ["", "```sh", "pytorch-to-caffe verify .", "pytorch-to-caffe report .", "```"]
     if notes.readme:
         yield from ["", "## The chip's share", "", *notes.readme]
+    yield from ["", "## The host's share", ""]
+    yield from host_readme(contents.plan, contents.target.bundler().buffers)

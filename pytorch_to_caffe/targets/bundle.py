@@ -10,6 +10,7 @@ from caffe_proto import Array, Net
 
 from ..data.samples import Samples
 from ..ir import Graph, Shape
+from .buffers import BufferFormat
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Bundler:
     """How many calibration samples ``BundledNet.tensors`` holds at most."""
     layout: str = "NCHW"
     """The order of a map's axes in the chip's own buffers."""
+    buffers: Sequence[BufferFormat] = ()
+    """The formats of those buffers. The host's code gets functions that convert each."""
 
     def normalization(self, wanted: Normalization) -> Normalization | None:
         """Choose the part of the model's preprocessing that the vendor's files can state.

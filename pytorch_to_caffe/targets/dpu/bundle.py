@@ -14,6 +14,7 @@ from caffe_proto import Array, Net, write_net
 
 from ...data.samples import Samples
 from ...diagnostics.message import Message, Setting
+from ..buffers import BufferFormat, Layout
 from ..bundle import BundledNet, Bundler, Normalization, Notes
 from ..pictures import write_pictures
 from .data_layers import Layer, main_input, with_data_layers, with_image_source
@@ -58,6 +59,14 @@ class DpuBundler(Bundler):
     target: Dpu
 
     layout = "NHWC"
+    buffers = (
+        BufferFormat(
+            "dpu",
+            "The DPU's int8 steps of `2**-position`. The position is the tensor's `fix_point`.",
+            "int8",
+            Layout.CHANNELS_LAST,
+        ),
+    )
     most_tensors = 100
 
     def normalization(self, wanted: Normalization) -> Normalization:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...diagnostics.message import Message, Setting
+from ..buffers import BufferFormat, Layout
 from ..bundle import BundledNet, Bundler, Normalization, Notes
 from ..pictures import write_as_pictures, write_pictures
 
@@ -40,6 +41,22 @@ _README = [
 
 class NnieBundler(Bundler):
     chip_normalizes = True
+    buffers = (
+        BufferFormat(
+            "nnie",
+            "An S32 or VEC_S32 blob, in steps of 1/4096. Give its `u32Width` and `u32Stride`.",
+            "int32",
+            Layout.PADDED_ROWS,
+            position=12,
+        ),
+        BufferFormat(
+            "nnie_u8",
+            "A U8 blob, with a plane of pixels per channel. Give its `u32Width` and `u32Stride`.",
+            "uint8",
+            Layout.PADDED_ROWS,
+            position=0,
+        ),
+    )
     most_tensors = 50  # the mapper wants 20 to 50 samples
 
     def normalization(self, wanted: Normalization) -> Normalization:
