@@ -146,7 +146,7 @@ def _tables(plan: Plan, nets: Sequence[NetStep]) -> Iterator[str]:
 
     yield blobs("const host_blob host_inputs", [(n, plan.shapes[n]) for n in plan.inputs])
     yield blobs("const host_blob host_outputs", [(n, plan.shapes[n]) for n in plan.outputs])
-    rows = []
+    rows: list[str] = []
     for net in nets:
         row: list[object] = [string(net.name)]
         for side, ports in ("inputs", net.inputs), ("outputs", net.outputs):
