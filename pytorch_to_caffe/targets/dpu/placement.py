@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...ir import Blob, Graph, Node, Op, Shape, ops
-from .architecture import (
-    BANK_DEPTH,
-    LEAKY_SLOPE,
-    MAX_KERNEL,
-    MAX_POOL_KERNEL,
-    MAX_STRIDE,
-    Architecture,
-)
+from ..chips.filters import MAX_KERNEL, MAX_STRIDE
+from .architecture import BANK_DEPTH, LEAKY_SLOPE, MAX_POOL_KERNEL, Architecture
 from .layers import DeephiResize
 
-_CPU_ONLY = (ops.Softmax, ops.Transpose, ops.Reshape, ops.Flatten, ops.Slice)
-_NORMS = (ops.BatchNorm, ops.Scale)
+ACTIVATIONS = (ops.ReLU, ops.LeakyReLU, ops.ReLU6)
+_FOLLOW_THEIR_INPUTS = (ops.Reshape, ops.Flatten, ops.Concat)
 
 
 def cpu_nodes(graph: Graph, architecture: Architecture) -> dict[Node, str]:
@@ -24,39 +18,41 @@ def cpu_nodes(graph: Graph, architecture: Architecture) -> dict[Node, str]:
     writers, readers = graph.writers(), graph.readers()
     found: dict[Node, str] = {}
     for node in graph.nodes:
-        writer = writers.get(node.inputs[0]) if node.inputs else None
-        match node.op:
-            case ops.Custom():
-                broken = ["it is a custom layer"]
-            case ops.Dropout():  # the tools remove it
-                broken = [f"it follows {writer.name}"] if writer and writer in found else []
-            case ops.Flatten() if {type(r.op) for r in readers[node.output]} == {ops.InnerProduct}:
-                broken = []
-            case ops.ReLU() | ops.LeakyReLU() | ops.ReLU6():
-                fused = _fused_into(node, writers, readers)
-                broken = list(_activation(node.op, None if fused in found else fused))
-            case _:
-                reader = writer if writer and isinstance(writer.op, ops.Flatten) else node
-                broken = list(_limits(node.op, reader.inputs[0].shape, architecture))
+        follows_cpu = any(writers.get(blob) in found for blob in node.inputs)
+        if isinstance(node.op, _FOLLOW_THEIR_INPUTS):
+            broken = ["its input is on the CPU"] * follows_cpu
+        elif isinstance(node.op, ACTIVATIONS):
+            carrier = carrier_of(node, writers, readers)
+            fused = carrier and not follows_cpu and fuses(node.op, carrier.op, architecture)
+            broken = [] if fused else ["an activation runs only inside the DPU layer before it"]
+        elif isinstance(node.op, ops.BatchNorm) or _is_folded_scale(node, writers):
+            broken = ["it is folded into a layer on the CPU"] * follows_cpu
+        else:
+            broken = list(limits(node.op, node.input_shapes, architecture))
         if broken:
             found[node] = "; ".join(broken)
     return found
 
 
-def _limits(op: Op, x: Shape, architecture: Architecture) -> Iterator[str]:
+def limits(op: Op, shapes: Sequence[Shape], architecture: Architecture) -> Iterator[str]:
+    """Say why the DPU cannot run an op, whatever its neighbours are."""
+    if is_depthwise(op) and not architecture.depthwise:
+        yield "this build has no depthwise engine"
     match op:
-        case _ if isinstance(op, _CPU_ONLY):
+        case ops.Custom():
+            yield "it is a custom layer"
+        case ops.Softmax() | ops.Transpose():
             yield f"the DPU has no {op.type}"
         case ops.Convolution(window=window):
-            dilation = max(window.dilation)
-            yield from _convolution(op.kernel, x[1] // window.groups, op.num_output, architecture)
+            channels, dilation = shapes[0][1], max(window.dilation)
+            yield from _convolution(op.kernel, channels // window.groups, op, architecture)
             yield from _at_most("stride", window.stride, MAX_STRIDE)
             if any(pad > (k - 1) * dilation for pad, k in zip(window.pad, op.kernel, strict=True)):
                 yield f"padding {window.pad} is over (kernel - 1) * dilation"
             limit = architecture.max_channels
-            yield from _at_most("dilation * input channels", [dilation * x[1]], limit)
+            yield from _at_most("dilation * input channels", [dilation * channels], limit)
         case ops.InnerProduct():
-            yield from _convolution(x[2:] or (1, 1), x[1], op.num_output, architecture)
+            yield from _convolution(shapes[0][2:] or (1, 1), shapes[0][1], op, architecture)
         case ops.Deconvolution():
             ratios = [k / s for k, s in zip(op.kernel, op.window.stride, strict=True)]
             if not all(1 <= ratio <= MAX_KERNEL for ratio in ratios):
@@ -64,19 +60,19 @@ def _limits(op: Op, x: Shape, architecture: Architecture) -> Iterator[str]:
         case ops.Pooling(kernel=kernel):
             yield from _at_most("kernel", kernel, MAX_POOL_KERNEL)
             yield from _at_most("stride", op.stride, MAX_STRIDE)
-            if op.method == "AVE" and (kernel[0] != kernel[1] or kernel[0] < 2):
+            if op.method == "AVE" and not architecture.average_pool:
+                yield "this build has no average pool"
+            elif op.method == "AVE" and (kernel[0] != kernel[1] or kernel[0] < 2):
                 yield f"an average pool's kernel is square and at least 2, not {kernel}"
-        case ops.Concat() if op.axis != 1:
-            yield "it joins along another axis than the channels"
-        case DeephiResize(mode="linear") if set(op.factors(x)) - {2, 4}:
-            yield "bilinear resizing becomes a deconvolution only for factors 2 and 4"
+        case DeephiResize(mode="linear") if op.factors(shapes[0]) not in [(2, 2), (4, 4)]:
+            yield "bilinear resizing needs the same factor on both axes, 2 or 4"
 
 
 def _convolution(
-    kernel: Sequence[int], inputs: int, outputs: int, architecture: Architecture
+    kernel: Sequence[int], inputs: int, op: ops.Weighted, architecture: Architecture
 ) -> Iterator[str]:
     yield from _at_most("kernel", kernel, MAX_KERNEL)
-    yield from _at_most("output channels", [outputs], architecture.max_channels)
+    yield from _at_most("output channels", [op.num_output], architecture.max_channels)
     if not architecture.fits_weight_bank(kernel, inputs):
         parallel = architecture.channel_parallel
         yield f"kernel area * ceil({inputs} channels / {parallel}) is over {BANK_DEPTH}"
@@ -87,32 +83,36 @@ def _at_most(what: str, values: Sequence[int], limit: int) -> Iterator[str]:
         yield f"{what} {max(values)} is over {limit}"
 
 
-def _fused_into(
+def is_depthwise(op: Op) -> bool:
+    """Tell whether an op runs in the depthwise engine."""
+    bilinear = isinstance(op, DeephiResize) and op.mode == "linear"
+    grouped = isinstance(op, ops.Sliding) and op.window.groups > 1
+    return bilinear or grouped or isinstance(op, ops.Scale)
+
+
+def _is_folded_scale(node: Node, writers: Mapping[Blob, Node]) -> bool:
+    writer = writers.get(node.inputs[0]) if isinstance(node.op, ops.Scale) else None
+    return writer is not None and isinstance(writer.op, ops.BatchNorm)
+
+
+def carrier_of(
     node: Node, writers: Mapping[Blob, Node], readers: Mapping[Blob, list[Node]]
 ) -> Node | None:
-    """Find the node that this one would be fused into, once the quantizer has folded the norms."""
+    """Find the node that an activation would run inside, once the norms are folded."""
     writer = writers.get(node.inputs[0])
     if writer is None or len(readers[node.inputs[0]]) > 1:
         return None
-    if isinstance(writer.op, (*_NORMS, ops.Dropout)):
-        earlier = _fused_into(writer, writers, readers)
-        if earlier and isinstance(earlier.op, ops.Weighted):
-            return earlier
-    return writer
+    folded = isinstance(writer.op, ops.BatchNorm) or _is_folded_scale(writer, writers)
+    return carrier_of(writer, writers, readers) if folded else writer
 
 
-def _activation(op: Op, fused: Node | None) -> Iterator[str]:
-    kind = "leaky ReLU" if isinstance(op, ops.LeakyReLU) else op.type
-    if isinstance(op, ops.LeakyReLU) and op.slope != LEAKY_SLOPE:
-        yield f"its slope {op.slope:g} is not 26/256 (the substitution dpu_leaky_slope makes it so)"
-    elif fused is None:
-        yield f"a {kind} runs only fused into the DPU layer before it"
-    elif isinstance(fused.op, _NORMS) or (
-        isinstance(fused.op, ops.Sliding) and fused.op.window.groups > 1
-    ):
-        if isinstance(op, ops.LeakyReLU):
-            yield f"a {kind} cannot be fused into a depthwise layer"
-    elif not isinstance(fused.op, ops.Weighted) and not (
-        isinstance(fused.op, ops.Eltwise) and isinstance(op, ops.ReLU)
-    ):
-        yield f"a {kind} cannot be fused into a {fused.op.type} layer"
+def fuses(activation: Op, carrier: Op, architecture: Architecture) -> bool:
+    """Tell whether the engine that runs ``carrier`` can apply an activation."""
+    weighted = isinstance(carrier, (ops.Weighted, ops.Scale))
+    if isinstance(activation, ops.LeakyReLU):
+        exact = activation.slope == LEAKY_SLOPE and architecture.leaky_relu
+        return exact and weighted and not is_depthwise(carrier)
+    if isinstance(activation, ops.ReLU6):
+        has_it = architecture.depthwise_relu6 if is_depthwise(carrier) else architecture.relu6
+        return weighted and has_it
+    return weighted or isinstance(carrier, (ops.Eltwise, ops.Pooling))

@@ -3,26 +3,51 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import torch
 
 from ...convert import primitives as p
+from ...convert.builder import apply
 from ...convert.value import Value
 from ...ir import ops
-from ...ir.shapes import Shape
-from .architecture import MAX_KERNEL, MAX_POOL_KERNEL, MAX_STRIDE
+from ...ir.shapes import Shape, pooled
+from ..chips.filters import MAX_KERNEL, MAX_STRIDE, filtered
+from ..chips.pooling import in_tiles
+from .architecture import MAX_POOL_KERNEL
 
 _UNPADDED = (0, 0)
 
 
 def pool(op: ops.Pool, x: Value) -> Value | None:
     method, kernel, stride, pad, size = op.method, op.kernel, op.stride, op.pad, op.size
+    if kernel == (1, 1) and not x.infinite and _whole_windows(x, kernel, stride, pad, size):
+        return _every(x, stride, size)
     square = kernel[0] == kernel[1] > 1
     if max(kernel) <= MAX_POOL_KERNEL and (method == "MAX" or square):
         return None
     # With one window on an axis, any stride will do.
     stride = tuple(k if n == 1 else s for k, s, n in zip(kernel, stride, size, strict=True))
-    return (_maximum if method == "MAX" else _average)(x, kernel, stride, pad, size)
+    parts = (_maximum if method == "MAX" else _average)(x, kernel, stride, pad, size)
+    return in_tiles(op, x, MAX_POOL_KERNEL) if parts is None else parts
+
+
+def without_dropped_window(op: ops.Pooling, x: Value) -> Value | None:
+    """Pool at every position and pick, where the compiler keeps a last window that Caffe drops."""
+    size = op.sizes(x.shape)
+    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
+    differs = [pooled(*axis, False) != count for axis, count in zip(axes, size, strict=True)]
+    if not any(differs):
+        return None
+    steps = tuple(stride if wrong else 1 for stride, wrong in zip(op.stride, differs, strict=True))
+    dense = replace(op, stride=tuple(s // n for s, n in zip(op.stride, steps, strict=True)))
+    return _every(apply(dense, x), steps, size)
+
+
+def _every(x: Value, steps: Shape, size: Shape) -> Value:
+    for axis, step, count in zip((2, 3), steps, size, strict=True):
+        x = filtered(x, axis, torch.ones(1), 0, step, count)
+    return x
 
 
 def _maximum(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> Value | None:
@@ -61,7 +86,8 @@ def _average(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) ->
     if max(kernel) <= MAX_KERNEL and max(stride) <= MAX_STRIDE:
         weight = torch.full((x.shape[1], 1, *kernel), 1 / math.prod(kernel))
         return p.convolve(x, weight, None, stride, pad, groups=x.shape[1])
-    if kernel == x.shape[2:] and not any(pad):  # zeros make the sizes divide, and only dilute
+    if kernel == x.shape[2:] and min(kernel) > 1 and not any(pad):
+        # Zeros make the sizes divide, and only dilute the mean.
         padded = p.pad(x, [_UNPADDED, _UNPADDED, *((0, -k % MAX_POOL_KERNEL) for k in kernel)])
         return p.mean(padded, [2, 3]) * (padded.size / x.size)
     return None

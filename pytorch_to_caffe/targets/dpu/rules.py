@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -13,23 +12,30 @@ from ...convert import primitives as p
 from ...convert.builder import apply, weight_of
 from ...convert.value import Value
 from ...ir import ops
-from ...ir.weight import optional_tensor
 from ...legalize import Rule, RuleSet, keep
-from .. import chips
+from ..chips import rules as chips
+from ..chips.kinds import Dense
+from . import convolutions, pooling
 from .architecture import LEAKY_SLOPE, Architecture
 from .layers import DeephiResize, GSTiling
-from .pooling import pool
 
 SUBSTITUTIONS = RuleSet()
 RULES = RuleSet()
-RULES.exact(ops.Pool)(pool)
-RULES.exact(ops.Transpose)(chips.shuffle_channels)
+RULES.exact(ops.Pool)(pooling.pool)
+RULES.exact(ops.Pooling)(pooling.without_dropped_window)
+RULES.exact(ops.Affine)(chips.as_scale)
+RULES.exact(ops.Deconvolution)(convolutions.grouped_deconvolution)
 
 
 def rules_for(architecture: Architecture) -> list[Rule]:
     sized = RuleSet()
-    sized.exact(ops.Convolution)(functools.partial(grouped_convolution, architecture))
-    return [*sized, *RULES, *chips.RULES]
+    for lower, kinds in [
+        (convolutions.grouped, [ops.Convolution]),
+        (convolutions.without_depthwise_engine, [ops.Convolution, ops.Deconvolution]),
+        (convolutions.in_parts, [ops.Convolution, Dense]),
+    ]:
+        sized.exact(*kinds)(functools.partial(lower, architecture))
+    return [*RULES, *chips.RULES, *sized]
 
 
 @SUBSTITUTIONS.changes_values("dpu_leaky_slope", ops.LeakyReLU)
@@ -37,30 +43,59 @@ def leaky_slope(op: ops.LeakyReLU, x: Value) -> Value | None:
     return None if op.slope == LEAKY_SLOPE else p.leaky_relu(x, LEAKY_SLOPE)
 
 
-@RULES.exact(ops.Affine)
-def affine(op: ops.Affine, x: Value) -> Value | None:
-    """Use a Scale, because there is no Power."""
-    if x.ndim < 2:
-        return None
-    scale, shift = (weight_of(torch.full(x.shape[1:2], number)) for number in (op.scale, op.shift))
-    return apply(ops.Scale(1, scale, shift, op.no_fold), x)
+@RULES.exact(ops.LeakyReLU)
+def leaky_relu(op: ops.LeakyReLU, x: Value) -> Value | None:
+    return None if op.slope == LEAKY_SLOPE else with_slopes(x, torch.tensor(op.slope))
 
 
-@RULES.exact(ops.Scale)
-def scale_with_shift(op: ops.Scale, x: Value) -> Value | None:
-    """Add a shift of zeros, because the quantizer expects both blobs."""
-    return None if op.shift else apply(replace(op, shift=weight_of(torch.zeros(op.scale.shape))), x)
+@RULES.exact(ops.PReLU)
+def prelu(op: ops.PReLU, x: Value) -> Value:
+    return with_slopes(x, op.slopes.tensor)
+
+
+@RULES.exact(ops.Abs)
+def absolute(op: ops.Abs, x: Value) -> Value:
+    return with_slopes(x, torch.tensor(-1.0))
+
+
+def with_slopes(x: Value, slopes: Tensor) -> Value:
+    """Compute a leaky ReLU as ``a * x + (1 - a) * relu(x)``, from layers that the DPU runs."""
+    slopes = slopes.expand(x.shape[1])
+    rest = 1 - slopes
+    rectified = p.relu(per_channel(x, rest.abs()))
+    if (rest < 0).any():
+        rectified = per_channel(rectified, rest.sign())
+    return per_channel(x, slopes) + rectified
+
+
+def per_channel(x: Value, factors: Tensor) -> Value:
+    return apply(ops.Scale(1, weight_of(factors)), x)
 
 
 @RULES.exact(ops.EltwiseSum)
 def plain_sum(op: ops.EltwiseSum, *terms: Value) -> Value | None:
-    """Scale terms first, because Eltwise takes no coefficients, and no blob twice."""
-    blobs, factors = [x.blob for x in terms], op.coefficients or (1.0,) * len(terms)
-    plain = [factor == 1 and blobs.index(blobs[i]) == i for i, factor in enumerate(factors)]
-    if all(plain):
+    """Scale the terms first, because the compiler ignores coefficients."""
+    if not op.coefficients:
         return None
-    scaled = [x if stays else x * f for x, f, stays in zip(terms, factors, plain, strict=True)]
-    return keep(ops.EltwiseSum(), *scaled)
+    pairs = zip(terms, op.coefficients, strict=True)
+    return keep(ops.EltwiseSum(), *(x if factor == 1 else x * factor for x, factor in pairs))
+
+
+@RULES.exact(ops.Slice)
+def slice_by_convolutions(op: ops.Slice, x: Value) -> list[Value] | None:
+    """Avoid Slice, which the compiler misreads in several ways."""
+    ranges = zip(itertools.accumulate([0, *op.sizes]), op.sizes, strict=False)
+    parts = [chips.narrow(ops.Narrow(op.axis, start, size), x) for start, size in ranges]
+    found = [part for part in parts if part is not None]
+    return found if len(found) == len(parts) else None
+
+
+@RULES.exact(ops.Tile)
+def tile(op: ops.Tile, x: Value) -> Value | None:
+    """Repeat a single row or column by resizing, which multiplies nothing."""
+    if op.axis == 1 or x.shape[op.axis] > 1:
+        return None
+    return apply(DeephiResize("nearest", op.infer(x.shape)[2:]), x)
 
 
 @RULES.exact(ops.Clamp)
@@ -68,7 +103,7 @@ def clamp(op: ops.Clamp, x: Value) -> Value | None:
     low, high = op.low, op.high
     if (low, high) == (0, 6):
         return apply(ops.ReLU6(), x)
-    if low is None or high is None or not -256 <= low < high <= 256:
+    if low is None or high is None or not -chips.MODERATE <= low < high <= chips.MODERATE:
         return None
     step = (high - low) / 6
     return apply(ops.ReLU6(), p.scale_shift(x, 1 / step, -low / step)) * step + low
@@ -79,43 +114,6 @@ def hardsigmoid(op: ops.HardSigmoid, x: Value) -> Value:
     return apply(ops.ReLU6(), x + 3) / 6
 
 
-@RULES.exact(ops.Slice)
-def slice_by_convolutions(op: ops.Slice, x: Value) -> list[Value] | None:
-    ranges = zip(itertools.accumulate([0, *op.sizes]), op.sizes, strict=False)
-    parts = [chips.narrow(ops.Narrow(op.axis, start, size), x) for start, size in ranges]
-    found = [part for part in parts if part is not None]
-    return found if len(found) == len(parts) else None
-
-
-def grouped_convolution(architecture: Architecture, op: ops.Convolution, x: Value) -> Value | None:
-    """Turn groups other than 1 and depthwise into one dense kernel, or into one layer per group."""
-    groups, ungrouped = op.window.groups, op.window[:3]
-    if groups == 1 or groups == x.shape[1] == op.num_output:
-        return None
-    weight, bias = op.weight.tensor, optional_tensor(op.bias)
-    if architecture.fits_weight_bank(op.kernel, x.shape[1]):
-        return p.convolve(x, _dense(weight, groups), bias, *ungrouped)
-    parts = p.split(x, 1, [x.shape[1] // groups] * groups)
-    biases = [None] * groups if bias is None else bias.chunk(groups)
-    each = zip(parts, weight.chunk(groups), biases, strict=True)
-    return p.cat([p.convolve(*operands, *ungrouped) for operands in each], 1)
-
-
-@RULES.exact(ops.Deconvolution)
-def grouped_deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
-    groups = op.window.groups
-    if groups == 1 or groups == x.shape[1] == op.num_output:
-        return None
-    dense = _dense(op.weight.tensor, groups)
-    return p.deconvolve(x, dense, optional_tensor(op.bias), *op.window[:3])
-
-
-def _dense(weight: Tensor, groups: int) -> Tensor:
-    dense = weight.new_zeros(groups, len(weight) // groups, groups, *weight.shape[1:])
-    dense[range(groups), :, range(groups)] = weight.unflatten(0, (groups, -1))
-    return dense.flatten(2, 3).flatten(0, 1)
-
-
 @RULES.exact(ops.Resize)
 def resize(op: ops.Resize, x: Value) -> Value | None:
     """Use DeephiResize, for whole factors only: the compiler ignores a size given outright."""
@@ -123,9 +121,8 @@ def resize(op: ops.Resize, x: Value) -> Value | None:
     if not nearest and not op.is_bilinear(x.shape):
         return None
     layer = DeephiResize("nearest" if nearest else "linear", op.size)
-    return (
-        apply(layer, x) if all(factor.is_integer() for factor in layer.factors(x.shape)) else None
-    )
+    is_whole = all(factor.is_integer() for factor in layer.factors(x.shape))
+    return apply(layer, x) if is_whole else None
 
 
 @RULES.exact(ops.DepthToSpace)

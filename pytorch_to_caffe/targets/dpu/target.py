@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ...diagnostics import ExportError
-from ...ir import Graph, Node, Pass, ops
-from ...ir.shapes import pooled
-from ...legalize import Arithmetic, Rule
-from ...optimize import merge_reshapes
-from ...optimize.affine import scale_shift_of
-from .. import chips
-from ..target import Target
-from .architecture import ARCHITECTURES
+from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
+from ...legalize import Rule
+from ..chips.chip import Chip
+from ..chips.vectors import as_inner_products
+from ..lacks import lack_of
+from . import layout, passes
+from .architecture import Architecture, find_architecture
+from .convolutions import bundle_groups
 from .placement import cpu_nodes
 from .profiles import read_dnndk, read_vaitrace_csv, read_vaitrace_text
 from .rules import SUBSTITUTIONS, rules_for
@@ -26,30 +27,35 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Dpu(Target):
+class Dpu(Chip):
     """The Xilinx DPUCZDX8G: what both the quantizer and the compiler of Vitis AI 2.0 take."""
 
-    arch: str = "B4096"
-    """The size that it was built in, from "B512" to "B4096"."""
+    arch: str | os.PathLike[str] = "B4096"
+    """Its build: "B512" to "B4096", with "_MIN" if it has no depthwise engine, or an arch.json."""
+    _build: Architecture = field(init=False, repr=False)
 
     name = "dpu"
     schema = "xilinx"
-    arithmetic = Arithmetic.INT8
+    title = "the DPU"
     layer_types = frozenset(
         {
             *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Eltwise", "Softmax"),
-            *("BatchNorm", "Scale", "ReLU", "ReLU6", "Dropout", "DeephiResize", "GSTiling"),
-            *("Reshape", "Flatten", "Concat", "Slice", "Permute", "Silence"),
+            *("BatchNorm", "Scale", "ReLU", "ReLU6", "DeephiResize", "GSTiling"),
+            *("Reshape", "Flatten", "Concat", "Permute"),
         }
     )
     input_ranks = (4,)
+    max_inputs = 1
     substitutions = SUBSTITUTIONS
     profile_readers = (read_dnndk, read_vaitrace_text, read_vaitrace_csv)
 
     def __post_init__(self) -> None:
-        if self.arch not in ARCHITECTURES:
-            choices = ", ".join(ARCHITECTURES)
-            raise ExportError(f"Unknown DPU size {self.arch!r}. Choose one of: {choices}.")
+        object.__setattr__(self, "_build", find_architecture(self.arch))
+
+    @property
+    def arch_json(self) -> dict[str, str]:
+        """What the compiler's ``arch.json`` holds for this build."""
+        return {self._build.key: self._build.value}
 
     def bundler(self) -> Bundler:
         from .bundle import DpuBundler
@@ -66,39 +72,34 @@ class Dpu(Target):
 
         return DpuScheme()
 
+    def map_passes(self) -> Sequence[Pass]:
+        return [partial(bundle_groups, architecture=self._build)]
+
     def rules(self, optimize: bool) -> Sequence[Rule]:
-        return rules_for(ARCHITECTURES[self.arch])
+        return rules_for(self._build)
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [merge_reshapes, pair_batch_norms]
+        build, rules = self._build, self.lowering(optimize).rules
+        return [
+            drop_dead_nodes,
+            passes.activate_before_concat,
+            partial(layout.keep_maps, rules=rules),
+            passes.keep_foldable_norms,
+            passes.copy_shared_blobs,
+            partial(passes.carry_activations, architecture=build, rules=rules),
+            partial(passes.avoid_empty_scales, architecture=build, rules=rules),
+            passes.round_after_softmax,
+            layout.leave_maps,
+            as_inner_products,
+        ]
 
     def problems(self, node: Node) -> Iterator[str]:
-        op, rank = node.op, len(node.outputs[0].shape)
-        yield from chips.problems(node)
-        if isinstance(op, (ops.EltwiseProduct, ops.EltwiseMax)):
-            yield f"its Eltwise only adds, and this is {op.operation}"
-        if isinstance(op, ops.Eltwise) and len(set(node.inputs)) < len(node.inputs):
-            yield "its Eltwise cannot read one blob twice"
-        if isinstance(op, ops.ScaleBy) or (isinstance(op, ops.Scale) and not op.is_per_channel):
-            yield "its Scale takes one constant per channel"
-        if isinstance(op, ops.Reshape) and rank not in (2, 4, 5):
-            yield f"it cannot reshape to rank {rank}"
-        if isinstance(op, (ops.Pooling, ops.PoolingWithIndices)):
-            axes = zip(node.inputs[0].shape[2:], op.kernel, op.stride, op.pad, strict=True)
-            if node.outputs[0].shape[2:] != tuple(pooled(*axis, False) for axis in axes):
-                yield "its compiler keeps a last pooling window that its quantizer drops"
+        yield from super().problems(node)
+        if isinstance(node.op, (ops.EltwiseProduct, ops.EltwiseMax, ops.ScaleBy)):
+            yield lack_of(type(node.op))
+
+    def graph_problems(self, graph: Graph) -> Iterator[tuple[Node, str]]:
+        return layout.layout_problems(graph)
 
     def cpu_nodes(self, graph: Graph) -> dict[Node, str]:
-        return cpu_nodes(graph, ARCHITECTURES[self.arch])
-
-
-def pair_batch_norms(graph: Graph) -> None:
-    """Turn a BatchNorm into a Scale, unless a Scale is its only reader.
-
-    The quantizer folds a BatchNorm with any Scale that reads it, even one reader of several.
-    """
-    readers = graph.readers()
-    for node in graph.nodes:
-        found = scale_shift_of(node) if isinstance(node.op, ops.BatchNorm) else None
-        if found and [type(reader.op) for reader in readers[node.output]] != [ops.Scale]:
-            node.op = found.as_op(node.output.shape)
+        return cpu_nodes(graph, self._build)

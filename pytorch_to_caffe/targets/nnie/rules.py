@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 
 from ...convert import primitives as p
-from ...convert.builder import apply
+from ...convert.builder import apply, weight_of
 from ...convert.value import Value
 from ...ir import ops
 from ...legalize import RuleSet
-from .. import chips
-from ..chips import ROTATION, ROTATION_BACK
+from ...legalize.stock.pooling import reduce
+from ..chips import rules as chips
+from ..chips.kinds import Dense, Rearrange
+from ..chips.maps import MAX_WIDTH
+from ..chips.pooling import in_tiles
+from . import moves
+from .limits import EXPONENTS, MAX_FIELD, MAX_GROUPS
+
+_LONGEST_POOL = 32  # the true limit also depends on the width, and is not known
+_MOST_ROOTS, _HIGHEST_POWER = 3, 64
 
 RULES = RuleSet()
-
-
-@RULES.exact(ops.Transpose)
-def transpose(op: ops.Transpose, x: Value) -> Value | None:
-    """Use NNIE's one Permute, which moves the channels behind everything else."""
-    rotate = ops.Transpose(ROTATION)
-    if op.order == ROTATION_BACK:
-        return apply(rotate, apply(rotate, x))
-    moving = [axis for axis in op.order[1:] if x.shape[axis] > 1]
-    if op.order == ROTATION or op.order[0] != 0:
-        return None
-    turn = moving.index(min(moving))
-    if moving[turn:] + moving[:turn] != sorted(moving):
-        return chips.shuffle_channels(op, x)
-    channels = math.prod(x.shape[axis] for axis in moving[turn:])
-    return p.reshape(apply(rotate, p.reshape(x, (x.shape[0], channels, 1, -1))), op.infer(x.shape))
+RULES.exact(Rearrange)(moves.rearrange)
+RULES.exact(ops.MatMulOnAxis)(moves.matmul_on_axis)
 
 
 @RULES.exact(ops.EltwiseSum)
@@ -38,3 +33,51 @@ def unit_coefficients(op: ops.EltwiseSum, *terms: Value) -> Value | None:
         return None
     pairs = zip(terms, op.coefficients, strict=True)
     return apply(ops.EltwiseSum(), *[x if factor == 1 else x * factor for x, factor in pairs])
+
+
+@RULES.exact(ops.Affine)
+def affine(op: ops.Affine, x: Value) -> Value | None:
+    """Shift by a Scale, because a Power was seen to lose its shift."""
+    return chips.as_scale(op, x) if op.shift else None
+
+
+@RULES.exact(ops.Power)
+def power(op: ops.Power, x: Value) -> Value | None:
+    """Compose an exponent from square roots, squares and products."""
+    if op.exponent in EXPONENTS or not 0 < abs(op.exponent) <= _HIGHEST_POWER:
+        return None
+    numerator, denominator = Fraction(op.exponent).as_integer_ratio()
+    if denominator > 2**_MOST_ROOTS:
+        return None
+    if denominator > 1:
+        return (x**0.5) ** (op.exponent * 2)
+    for factor in (2, 3):
+        if numerator % factor == 0:
+            return apply(ops.Power(factor), x) ** (numerator // factor)
+    return (x**-numerator) ** -1 if numerator < 0 else x * x ** (numerator - 1)
+
+
+@RULES.exact(ops.Convolution, ops.Deconvolution)
+def many_groups(op: ops.Sliding, x: Value) -> Value | None:
+    parts = math.ceil(op.window.groups / MAX_GROUPS)
+    return chips.by_groups(op, x, math.ceil(op.window.groups / parts)) if parts > 1 else None
+
+
+@RULES.exact(Dense)
+def large_kernel(op: Dense, x: Value) -> Value | None:
+    if max(op.kernel) <= MAX_FIELD:
+        return None
+    product = apply(ops.InnerProduct(weight_of(op.weight.tensor.flatten(1)), op.bias), x)
+    return p.reshape(product, op.infer(x.shape))
+
+
+@RULES.exact(ops.Pool)
+def large_pool(op: ops.Pool, x: Value) -> Value | None:
+    return in_tiles(op, x, _LONGEST_POOL)
+
+
+@RULES.exact(ops.Reduce)
+def largest_channel(op: ops.Reduce, x: Value) -> Value | None:
+    """Pool the channels as rows, if a map's pixels fit in one."""
+    fits = (op.method, op.axis) == ("MAX", 1) and math.prod(x.shape[2:]) <= MAX_WIDTH
+    return reduce(op, x) if fits else None

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...emit import NameRules
-from ...ir import Graph, Node, Pass, ops
-from ...legalize import Arithmetic, Rule
+from ...ir import Graph, Node, Pass
+from ...legalize import Rule
 from ...optimize import merge_reshapes
-from .. import chips
-from ..chips import ROTATION
-from ..target import Target
+from ..chips import rules as chips
+from ..chips.chip import Chip
+from ..chips.vectors import as_inner_products
+from .limits import MAX_ENDS, limits
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Nnie(Target):
+class Nnie(Chip):
     """HiSilicon NNIE. Its mapper could not be run, so it gets only plain layers and Permute."""
 
     name = "nnie"
     schema = "nnie"
-    arithmetic = Arithmetic.INT8
+    title = "NNIE"
     layer_types = frozenset(
         {
             *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Softmax", "LRN"),
@@ -36,10 +37,9 @@ class Nnie(Target):
             *("Reshape", "Flatten", "Concat", "Slice", "Permute"),
         }
     )
-    naming = NameRules(max_length=31, reserved_suffixes=("_report", "_cpu"))
+    naming = NameRules(max_length=31, reserved_suffixes=("_report", "_cpu", "_hp"))
     input_ranks = (2, 3, 4)
-    max_outputs = 16
-    always_copies_batch = True
+    max_inputs = max_outputs = MAX_ENDS
 
     def bundler(self) -> Bundler:
         from .bundle import NnieBundler
@@ -60,21 +60,11 @@ class Nnie(Target):
         return [*RULES, *chips.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [merge_reshapes]
+        return [merge_reshapes, as_inner_products]
 
     def problems(self, node: Node) -> Iterator[str]:
-        op, before, after = node.op, node.inputs[0].shape, node.outputs[0].shape
-        yield from chips.problems(node)
-        if len(after) > 4:
-            yield f"its blobs have at most 4 axes, not {len(after)}"
-        elif isinstance(op, ops.Reshape) and (len(after) != 4 or before[:1] != after[:1]):
-            yield f"its Reshape keeps the batch and gives 4 axes, not {before} to {after}"
-        if isinstance(op, ops.Transpose) and op.order != ROTATION:
-            yield f"its only Permute is {ROTATION}, not {op.order}"
-        if isinstance(op, (ops.Concat, ops.Slice, ops.Softmax)) and op.axis == 0:
-            yield f"its {op.type} cannot work along the batch"
-        if isinstance(op, (ops.Scale, ops.Bias)) and not op.is_per_channel:
-            yield f"its {op.type} takes one constant per channel"
+        yield from super().problems(node)
+        yield from limits(node)
 
     def cpu_nodes(self, graph: Graph) -> dict[Node, str]:
         return {}

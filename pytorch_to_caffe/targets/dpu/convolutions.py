@@ -1,0 +1,100 @@
+"""Convolutions that the DPU cannot run as they are, as others that it can."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from torch import Tensor
+
+from ...convert import primitives as p
+from ...convert.builder import apply, weight_of
+from ...convert.primitives.arithmetic import weighted_sum
+from ...convert.value import Value
+from ...ir import Graph, ops
+from ...ir.weight import optional_tensor
+from ..chips.filters import MAX_KERNEL
+from ..chips.passes import rewrite
+from ..chips.rules import by_groups
+from .architecture import BANK_DEPTH, Architecture
+
+
+def _is_plain(op: ops.Sliding, channels: int) -> bool:
+    """The tools take only one group, or one per channel."""
+    return op.window.groups == 1 or op.window.groups == channels == op.num_output
+
+
+def _ungrouped(op: ops.Sliding, x: Value) -> Value:
+    groups, weight = op.window.groups, op.weight.tensor
+    dense = weight.new_zeros(groups, len(weight) // groups, groups, *weight.shape[1:])
+    dense[range(groups), :, range(groups)] = weight.unflatten(0, (groups, -1))
+    window = op.window._replace(groups=1)
+    return apply(replace(op, weight=weight_of(dense.flatten(2, 3).flatten(0, 1)), window=window), x)
+
+
+def grouped(architecture: Architecture, op: ops.Convolution, x: Value) -> Value | None:
+    """Turn groups into one dense kernel, or into one layer per group if that is too large."""
+    if _is_plain(op, x.shape[1]):
+        return None
+    fits = architecture.fits_weight_bank(op.kernel, x.shape[1])
+    return _ungrouped(op, x) if fits else by_groups(op, x, 1)
+
+
+def grouped_deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
+    return None if _is_plain(op, x.shape[1]) else _ungrouped(op, x)
+
+
+def bundle_groups(graph: Graph, architecture: Architecture) -> None:
+    """Give each few groups a layer of their own, as many as fill the DPU's parallel channels.
+
+    The channels can then come straight from parts of the convolution before.
+    """
+
+    def bundled(op: ops.Convolution, x: Value) -> Value:
+        return by_groups(op, x, math.ceil(architecture.channel_parallel / op.weight.shape[1]))
+
+    rewrite(
+        graph,
+        {
+            node: bundled
+            for node in graph.nodes
+            if isinstance(op := node.op, ops.Convolution)
+            and not _is_plain(op, node.inputs[0].shape[1])
+            and math.prod(op.kernel) > 1
+            and node.inputs[0].shape[1] > 2 * architecture.channel_parallel
+        },
+    )
+
+
+def without_depthwise_engine(architecture: Architecture, op: ops.Sliding, x: Value) -> Value | None:
+    """Make a dense layer of a depthwise one that only scales, or treats all channels alike."""
+    if architecture.depthwise or op.window.groups == 1:
+        return None
+    weight = op.weight.tensor
+    is_helper = math.prod(op.kernel) == 1 or bool((weight == weight[:1]).all())
+    fits = architecture.fits_weight_bank(op.kernel, x.shape[1])
+    return _ungrouped(op, x) if is_helper and fits else None
+
+
+def in_parts(architecture: Architecture, op: ops.Convolution, x: Value) -> Value | None:
+    """Split a convolution with too many channels: join parts of its outputs, add up its inputs."""
+    limit, channels = architecture.max_channels, x.shape[1]
+    if op.window.groups > 1 or max(op.kernel) > MAX_KERNEL or channels > limit or x.infinite:
+        return None
+    weight, bias = op.weight.tensor, optional_tensor(op.bias)
+
+    def part(y: Value, weights: Tensor, biases: Tensor | None) -> Value:
+        return p.convolve(y, weights, biases, *op.window)
+
+    if (count := math.ceil(op.num_output / limit)) > 1:
+        biases = [None] * count if bias is None else bias.tensor_split(count)
+        pairs = zip(weight.tensor_split(count), biases, strict=True)
+        return p.cat([part(x, *pair) for pair in pairs], 1)
+    in_bank = BANK_DEPTH // math.prod(op.kernel) * architecture.channel_parallel
+    most = min(in_bank, limit // max(op.window.dilation))
+    if not 0 < most < channels:
+        return None
+    weights = weight.tensor_split(math.ceil(channels / most), 1)
+    inputs = p.split(x, 1, [w.shape[1] for w in weights])
+    terms = list(map(part, inputs, weights, [bias, *[None] * len(weights)]))
+    return weighted_sum(terms, [1.0] * len(terms))

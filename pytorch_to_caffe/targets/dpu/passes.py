@@ -1,0 +1,145 @@
+"""Changes that keep a legal graph's values, and steer it past the faults of Xilinx's tools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...convert import primitives as p
+from ...convert.builder import apply
+from ...convert.value import Value
+from ...diagnostics import THE_OUTPUT
+from ...ir import Editor, Graph, Node, Op, Weight, ops
+from ...legalize import Rule, keep
+from ..chips.passes import rewrite
+from .architecture import Architecture
+from .layout import Layout, layouts, needed_as_maps
+from .placement import ACTIVATIONS, carrier_of, fuses
+from .rules import with_slopes
+
+
+def activate_before_concat(graph: Graph) -> None:
+    """Apply an activation to each part of a Concat, where the layer before can run it."""
+    editor = Editor(graph)
+    waiting = [node for node in graph.nodes if isinstance(node.op, ACTIVATIONS)]
+    rectified = {node.output for node in waiting if isinstance(node.op, ops.ReLU)}
+    for node in waiting:
+        concat = editor.private_writer(node)
+        if concat and isinstance(concat.op, ops.Concat):
+            editor.merge_into_writer(node, concat.op)
+            for position, part in enumerate(concat.inputs):
+                if not (isinstance(node.op, ops.ReLU) and part in rectified):
+                    waiting.append(editor.insert(node.op, concat, position))
+                    waiting[-1].origin = node.origin
+            editor.commit()
+
+
+def keep_foldable_norms(graph: Graph) -> None:
+    """Turn a BatchNorm into a Scale, except where the quantizer folds it rightly.
+
+    That is with its own Scale, straight after a convolution that is not a depthwise Deconvolution.
+    """
+    editor, readers = Editor(graph), graph.readers()
+    for node in editor:
+        if not isinstance(norm := node.op, ops.BatchNorm):
+            continue
+        before, after = editor.private_writer(node), next(iter(readers[node.output]), None)
+        if after and not (isinstance(after.op, ops.Scale) and editor.private_writer(after)):
+            after = None
+        scale = (norm.variance.array.astype(np.float64) + norm.eps) ** -0.5
+        shift = -norm.mean.array * scale
+        if after and isinstance(own := after.op, ops.Scale):
+            if before and _takes_norm(before.op):
+                zeros = Weight(torch.zeros(own.scale.shape))
+                after.op = replace(own, shift=own.shift or zeros)
+                continue
+            shift = shift * own.scale.array + (own.shift.array if own.shift else 0)
+            scale = scale * own.scale.array
+        node.op = ops.Scale(1, Weight(scale), Weight(shift))
+        if after:
+            editor.merge_into_writer(after, node.op)
+
+
+def _takes_norm(op: Op) -> bool:
+    grouped = isinstance(op, ops.Deconvolution) and op.window.groups > 1
+    return isinstance(op, ops.Weighted) and not grouped
+
+
+def copy_shared_blobs(graph: Graph) -> None:
+    """Copy a blob that one layer reads twice, and an output that a layer reads.
+
+    The compiler stops at the first, and a board does not return the second.
+    """
+    layout = layouts(graph)
+
+    def copy(blob_shape: Sequence[int], is_map: bool) -> Op:
+        if is_map:
+            return ops.Scale(1, Weight(torch.ones(blob_shape[1])), no_fold=True)
+        return ops.Reshape(tuple(blob_shape), no_fold=True)
+
+    editor = Editor(graph)
+    for node in editor:
+        seen = set()
+        for position, blob in enumerate(node.inputs):
+            if blob in seen:
+                editor.insert(copy(blob.shape, layout[blob] is not Layout.PLAIN), node, position)
+            seen.add(blob)
+    taken = {*graph.inputs, *graph.readers()}
+    for position, blob in enumerate(graph.outputs):
+        if blob in taken:
+            op = copy(blob.shape, layout[blob] is not Layout.PLAIN and len(blob.shape) == 4)
+            graph.outputs[position] = graph.add(op, blob, origin=THE_OUTPUT)
+            graph.outputs[position].symbol = blob.symbol
+        taken.add(blob)
+
+
+def carry_activations(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
+    """Give an activation a layer to run inside, if the one before it cannot do that."""
+    writers, readers, layout = graph.writers(), graph.readers(), layouts(graph)
+
+    def is_alone(node: Node) -> bool:
+        carrier = carrier_of(node, writers, readers)
+        return not (carrier and fuses(node.op, carrier.op, architecture))
+
+    def carried(op: Op, x: Value) -> Value:
+        if isinstance(op, ops.LeakyReLU):
+            return with_slopes(x, torch.tensor(op.slope))
+        return keep(op, keep(ops.Scale(1, Weight(torch.ones(x.shape[1]))), x))
+
+    activations = (node for node in graph.nodes if isinstance(node.op, ACTIVATIONS))
+    on_maps = (node for node in activations if layout[node.output] is Layout.NHWC)
+    rewrite(graph, dict.fromkeys(filter(is_alone, on_maps), carried), rules)
+
+
+def avoid_empty_scales(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
+    """Write a Scale as a convolution if its factors or its shifts are all zero.
+
+    The quantizer gives such a tensor the position 32767, and mends that only in a convolution.
+    """
+    norms = {node.output for node in graph.nodes if isinstance(node.op, ops.BatchNorm)}
+
+    def is_unsafe(op: Op) -> bool:
+        if not isinstance(op, ops.Scale) or op.may_give_infinity(False):
+            return False
+        usable = op.shift and op.shift.array.any() and op.scale.array.any()
+        return not (usable and architecture.depthwise)
+
+    def as_convolution(op: ops.Scale, x: Value) -> Value:
+        bias = op.shift.tensor if op.shift and op.shift.array.any() else None
+        return p.convolve(x, op.scale.tensor.reshape(-1, 1, 1, 1), bias, groups=x.shape[1])
+
+    unsafe = (node for node in graph.nodes if is_unsafe(node.op) and node.inputs[0] not in norms)
+    rewrite(graph, dict.fromkeys(unsafe, as_convolution), rules)
+
+
+def round_after_softmax(graph: Graph) -> None:
+    """Put a Concat of one input after a Softmax that other layers compute on.
+
+    The quantizer gives a Softmax no position and then aborts, but it rounds after every Concat.
+    """
+    needed = needed_as_maps(graph)
+    inner = (n for n in graph.nodes if isinstance(n.op, ops.Softmax) and n.output in needed)
+    rewrite(graph, dict.fromkeys(inner, lambda op, x: apply(ops.Concat(1), apply(op, x))))

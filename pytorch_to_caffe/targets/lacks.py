@@ -1,0 +1,63 @@
+"""Words for what a call needs and a target lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..diagnostics import Origin
+from ..ir import Op, ops
+from .chips.kinds import Rearrange
+
+
+class Lack(str):
+    """A problem as a noun phrase, such as "a sigmoid". Any other problem is a whole clause."""
+
+
+class Lacking(Exception):
+    """Raised by a pass that meets something which the target lacks."""
+
+    def __init__(self, lack: str) -> None:
+        super().__init__(lack)
+        self.lack = Lack(lack)
+
+
+PRODUCT = Lack("a product of two activations")
+ACROSS_BATCH = Lack("a way to mix the batch axis with other data")
+
+_KINDS: dict[type[Op] | tuple[type[Op], ...], str] = {
+    (ops.EltwiseProduct, ops.ScaleBy): PRODUCT,
+    (ops.MatMul, ops.DynamicConvolution): "a matrix product of two activations",
+    ops.EltwiseMax: "a maximum that keeps very large values",
+    ops.Sigmoid: "a sigmoid",
+    ops.TanH: "a hyperbolic tangent",
+    (ops.Exp, ops.ELU): "an exponential",
+    ops.Log: "a logarithm",
+    ops.Power: "a power or a division",
+    ops.Threshold: "a comparison",
+    ops.Constant: "a constant tensor as an operand",
+    (ops.Lookup, ops.Embed): "a lookup by indices that depend on the input",
+    ops.TopK: "a search for the largest elements",
+    ops.PoolingWithIndices: "the positions of a pool's maxima",
+    Rearrange: "a way to move this much data between axes",
+    ops.MatMulOnAxis: "a resampling with so many different weights",
+    ops.Recurrent: "a recurrent cell",
+    ops.Slice: "a cut of this size, or of values that may be infinite",
+}
+
+
+def lack_of(kind: type[Op]) -> Lack:
+    """Name what a target would need in order to run a kind of op."""
+    phrases = (phrase for kinds, phrase in _KINDS.items() if issubclass(kind, kinds))
+    return Lack(next(phrases, f"the layer {kind.layer or kind.__name__}"))
+
+
+def reason(origin: Origin, problems: Iterable[str], title: str) -> str:
+    """Word the problems of one call. ``title`` is what a sentence calls the target."""
+    distinct = dict.fromkeys(problems)
+    lacks = " and ".join(problem for problem in distinct if isinstance(problem, Lack))
+    others = "; ".join(problem for problem in distinct if not isinstance(problem, Lack))
+    clauses = [
+        lacks and f"{origin.operator.strip('_')} needs {lacks}, which {title} lacks",
+        others and f"{title} cannot take it: {others}",
+    ]
+    return "; ".join(filter(None, clauses))
