@@ -63,7 +63,7 @@ def test_rewrites_keep_layers_on_the_dpu(model, shape):
     ("model", "types"),
     [
         (nn.Upsample(scale_factor=2), ["DeephiResize"]),
-        (nn.Upsample((16, 32), mode="bilinear"), ["DeephiResize"]),
+        (nn.Upsample((32, 32), mode="bilinear"), ["DeephiResize"]),
         (nn.PixelShuffle(2), ["GSTiling"]),
         (nn.Sequential(nn.Conv2d(4, 8, 1), nn.PixelShuffle(2)), ["Convolution", "GSTiling"]),
         (nn.Sequential(nn.Conv2d(4, 8, 1), nn.ReLU6()), ["Convolution", "ReLU6"]),
@@ -86,9 +86,10 @@ def test_gs_tiling_reads_channels_in_xilinxs_order(tmp_path):
 
 
 def test_the_caffemodel_holds_whole_layers(tmp_path):
-    model = nn.Sequential(vary_norms(nn.BatchNorm2d(4)), as_module(lambda x: x.permute(0, 2, 3, 1)))
+    layers = nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), as_module(lambda x: x.permute(0, 2, 3, 1))
+    model = vary_norms(nn.Sequential(*layers))
     _, caffemodel = saved(p2c.trans_net(model, X, target="dpu"), tmp_path)
-    _, norm, scale, permute = (
+    *_, norm, scale, permute = (
         load_schema("xilinx").NetParameter.FromString(caffemodel.read_bytes()).layer
     )
     assert (len(norm.blobs), len(scale.blobs), scale.bottom) == (3, 2, norm.top)
@@ -96,14 +97,8 @@ def test_the_caffemodel_holds_whole_layers(tmp_path):
 
 
 def test_segments_give_each_broken_limit():
-    layers = (
-        nn.Conv2d(4, 4, 1),
-        nn.LeakyReLU(0.1),
-        nn.Conv2d(4, 4, 17, padding=8),
-        nn.Conv2d(4, 4, 1),
-        nn.ReLU(),
-    )
-    result = assert_right(nn.Sequential(*layers, nn.Softmax(1)), X, target="dpu")
+    layers = nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 17, padding=8), nn.ReLU(), nn.Conv2d(4, 4, 1)
+    result = assert_right(nn.Sequential(*layers, nn.ReLU(), nn.Softmax(1)), X, target="dpu")
     split = [(segment.device, segment.layers) for segment in result.segments]
     assert split == [
         ("accelerator", ["0"]),
@@ -111,8 +106,7 @@ def test_segments_give_each_broken_limit():
         ("accelerator", ["3", "4"]),
         ("cpu", ["5"]),
     ]
-    assert "26/256" in on_cpu(result)["1"]
-    assert on_cpu(result)["2"] == "kernel 17 is over 16"
+    assert on_cpu(result)["1"] == "kernel 17 is over 16"
     assert p2c.export(nn.ReLU(), X).segments == []
 
 
@@ -135,25 +129,40 @@ def test_substitutions_happen_only_by_name(name, activation, equivalent):
     assert result.verify("caffe", layers=False)
 
 
-def test_lists_every_layer_that_the_dpu_lacks():
-    model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.Sigmoid(), nn.PReLU(), nn.LocalResponseNorm(3))
-    error = refusal(model, X, target="dpu")
-    assert [blocker.origin.module for blocker in error.blockers] == ["1", "2", "3"]
-    assert "stop_at=['0']" in error.blockers[0].remedy
-    assert layer_types(assert_right(model, X, target="dpu", stop_at=["0"])) == ["Convolution"]
-
-
 @pytest.mark.parametrize(
     ("target", "function", "x", "reason"),
     [
-        ("dpu", lambda x: x * x.relu(), X, "only adds"),
-        ("dpu", nn.Linear(8, 2), X, "axis 1 only"),
-        ("dpu", lambda x: x.flatten(2), X, "rank 3"),
-        ("dpu", nn.MaxPool2d(2, 2, 1), torch.randn(1, 1, 5, 7), "last pooling window"),
-        ("dpu", nn.Linear(4, 2), torch.randn(1, 4), "rank 4"),
-        ("nnie", lambda x: x.view(1, 2, 2, 8, 8), X, "at most 4 axes"),
-        ("nnie", lambda x: x.mT, X, "only Permute"),
+        (
+            "dpu",
+            F.hardswish,
+            X,
+            "hardswish needs a product of two activations, which the DPU",
+        ),
+        ("dpu", nn.LocalResponseNorm(3), X, "a product of two activations and a power"),
+        ("dpu", torch.sigmoid, X, "sigmoid needs a sigmoid"),
+        ("dpu", nn.GRU(8, 2), X[0], "a recurrent cell"),
+        ("nnie", lambda x: x.view(1, 2, 2, 8, 8), X, "more than 4 axes"),
         ("nnie", lambda x: [x + n for n in range(17)], X, "16 outputs"),
+        ("nnie", lambda *xs: sum(xs), (X,) * 17, "at most 16 inputs"),
+        ("nnie", nn.Conv2d(1, 1, (1, 256)), torch.randn(1, 1, 1, 300), "a kernel over 255"),
+        ("nnie", nn.Conv2d(1, 1, 1, padding=256), X[:, :1], "a padding over 255"),
+        ("nnie", torch.relu, torch.randn(1, 1, 1, 4097), "maps wider than 4096"),
+        ("nnie", lambda x: x.abs() ** 0.3, X, "the exponent 0.3"),
+        *(
+            (target, *case)
+            for target in ("dpu", "nnie")
+            for case in [
+                (torch.round, X, "needs float32"),
+                (lambda x: x.sum(0), torch.randn(2, 3, 4, 4), "the batch axis"),
+                (lambda x: x.flatten(0, 1), torch.randn(2, 3, 4, 4), "the batch axis"),
+                (lambda x: x + X, X, "varies along more than the channels"),
+                (lambda x: x + torch.inf, X, "an infinite value"),
+                (lambda x: x @ x, X, "a matrix product of two activations"),
+                (nn.MaxPool2d(2, return_indices=True), X, "the positions of a pool's maxima"),
+                (nn.Conv3d(1, 1, 1), X[None], "inputs of rank"),
+                (lambda x: F.conv3d(x[:, None], X[None, :, :2]), X, "over three axes"),
+            ]
+        ),
     ],
 )
 def test_refuses(target, function, x, reason):

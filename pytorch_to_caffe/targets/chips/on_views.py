@@ -173,6 +173,8 @@ def _beside(x: Operand, lead: View) -> Value:
             return as_value(x.reshape(-1)[0] if x.numel() == 1 else x[(0,) * x.ndim])
         sizes = (1,) * (len(lead.axes) - x.ndim) + tuple(x.shape)
         return as_value(_arranged(x, lead, _places(lead, sizes)))
+    if x.map.shape[0] != lead.map.shape[0]:
+        raise Lacking(ACROSS_BATCH)
     while missing := [
         (axis, digit.axis)
         for axis, digits in enumerate(lead.axes)

@@ -30,8 +30,9 @@ def in_tiles(op: ops.Pool, x: Value, largest: int) -> Value | None:
         math.ceil(length / side) if kernel == length else length // side
         for length, side, kernel in zip(x.shape[2:], tile, op.kernel, strict=True)
     ]
-    kernel, stride = (
-        [math.ceil(n / t) for n, t in zip(s, tile, strict=True)] for s in (op.kernel, op.stride)
+    kernels, strides = (
+        tuple(math.ceil(size / side) for size, side in zip(sizes, tile, strict=True))
+        for sizes in (op.kernel, op.stride)
     )
     pooled = p.pool(padded, op.method, tuple(tile), tuple(tile), (0, 0), tuple(tiles))
     pooled = p.pool(pooled, op.method, kernels, strides, op.pad, op.size)

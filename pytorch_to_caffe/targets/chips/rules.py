@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import torch
 import torch.nn.functional as F
 
@@ -47,6 +49,14 @@ def narrow(op: ops.Narrow, x: Value) -> Value | None:
     if op.axis == 1:
         return pick_channels(x, torch.arange(op.start, op.start + op.length))
     return None if x.infinite else narrowed(x, op.axis, op.start, op.length)
+
+
+def cut_apart(op: ops.Slice, x: Value) -> list[Value] | None:
+    """Take each part of a Slice by convolutions."""
+    ranges = zip(itertools.accumulate([0, *op.sizes]), op.sizes, strict=False)
+    parts = [narrow(ops.Narrow(op.axis, start, size), x) for start, size in ranges]
+    found = [part for part in parts if part is not None]
+    return found if len(found) == len(parts) else None
 
 
 @RULES.exact(ops.Gather)
@@ -102,7 +112,8 @@ def broadcast(op: ops.Add | ops.Multiply, a: Value, b: Value) -> Value | None:
     shape = common_shape(a.shape, b.shape)
     if a.is_constant or b.is_constant:
         return None
-    wanted = [(*shape[:2], 1, 1) if x.shape[2:] == (1, 1) else shape for x in (a, b)]
+    per_channel = (*shape[:2], 1, 1) if shape[1] > 1 else shape
+    wanted = [per_channel if x.shape[2:] == (1, 1) else shape for x in (a, b)]
     if wanted == [a.shape, b.shape]:
         return None
     return apply(op, p.expand(a, wanted[0]), p.expand(b, wanted[1]))

@@ -16,6 +16,7 @@ from ...ir import Editor, Graph, Node, Op, Weight, ops
 from ...legalize import Rule, keep
 from ..chips.passes import rewrite
 from .architecture import Architecture
+from .layers import DeephiResize
 from .layout import Layout, layouts, needed_as_maps
 from .placement import ACTIVATIONS, carrier_of, fuses
 from .rules import with_slopes
@@ -136,10 +137,14 @@ def avoid_empty_scales(graph: Graph, architecture: Architecture, rules: Sequence
 
 
 def round_after_softmax(graph: Graph) -> None:
-    """Put a Concat of one input after a Softmax that other layers compute on.
+    """Put a resize by 1 after a Softmax that other layers compute on.
 
-    The quantizer gives a Softmax no position and then aborts, but it rounds after every Concat.
+    The quantizer gives a Softmax no position and then aborts, but it rounds after a resize.
     """
     needed = needed_as_maps(graph)
     inner = (n for n in graph.nodes if isinstance(n.op, ops.Softmax) and n.output in needed)
-    rewrite(graph, dict.fromkeys(inner, lambda op, x: apply(ops.Concat(1), apply(op, x))))
+
+    def rounded(op: Op, x: Value) -> Value:
+        return apply(DeephiResize("nearest", x.shape[2:]), apply(op, x))
+
+    rewrite(graph, dict.fromkeys(inner, rounded))

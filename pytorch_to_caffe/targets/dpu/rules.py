@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -24,17 +23,16 @@ RULES = RuleSet()
 RULES.exact(ops.Pool)(pooling.pool)
 RULES.exact(ops.Pooling)(pooling.without_dropped_window)
 RULES.exact(ops.Affine)(chips.as_scale)
+RULES.exact(ops.Slice)(chips.cut_apart)  # the compiler misreads a Slice in several ways
 RULES.exact(ops.Deconvolution)(convolutions.grouped_deconvolution)
 
 
 def rules_for(architecture: Architecture) -> list[Rule]:
     sized = RuleSet()
-    for lower, kinds in [
-        (convolutions.grouped, [ops.Convolution]),
-        (convolutions.without_depthwise_engine, [ops.Convolution, ops.Deconvolution]),
-        (convolutions.in_parts, [ops.Convolution, Dense]),
-    ]:
-        sized.exact(*kinds)(functools.partial(lower, architecture))
+    sized.exact(ops.Convolution)(partial(convolutions.grouped, architecture))
+    without_engine = partial(convolutions.without_depthwise_engine, architecture)
+    sized.exact(ops.Convolution, ops.Deconvolution)(without_engine)
+    sized.exact(ops.Convolution, Dense)(partial(convolutions.in_parts, architecture))
     return [*RULES, *chips.RULES, *sized]
 
 
@@ -79,15 +77,6 @@ def plain_sum(op: ops.EltwiseSum, *terms: Value) -> Value | None:
         return None
     pairs = zip(terms, op.coefficients, strict=True)
     return keep(ops.EltwiseSum(), *(x if factor == 1 else x * factor for x, factor in pairs))
-
-
-@RULES.exact(ops.Slice)
-def slice_by_convolutions(op: ops.Slice, x: Value) -> list[Value] | None:
-    """Avoid Slice, which the compiler misreads in several ways."""
-    ranges = zip(itertools.accumulate([0, *op.sizes]), op.sizes, strict=False)
-    parts = [chips.narrow(ops.Narrow(op.axis, start, size), x) for start, size in ranges]
-    found = [part for part in parts if part is not None]
-    return found if len(found) == len(parts) else None
 
 
 @RULES.exact(ops.Tile)

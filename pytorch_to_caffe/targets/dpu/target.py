@@ -45,7 +45,6 @@ class Dpu(Chip):
         }
     )
     input_ranks = (4,)
-    max_inputs = 1
     substitutions = SUBSTITUTIONS
     profile_readers = (read_dnndk, read_vaitrace_text, read_vaitrace_csv)
 

@@ -64,6 +64,12 @@ def _rotated(x: Value, count: int) -> Value:
     return x
 
 
+def rotation_back(op: ops.Transpose, x: Value) -> Value | None:
+    """Rotate twice, where two rotations were merged."""
+    rotate = ops.Transpose(ROTATION)
+    return apply(rotate, apply(rotate, x)) if op.order == (0, 3, 1, 2) else None
+
+
 def matmul_on_axis(op: ops.MatMulOnAxis, x: Value) -> Value | None:
     """Use a few filters, or else rotate the axis to the channels, for a 1x1 convolution."""
     if not x.infinite and (filters := resampled(x, op.axis, op.matrix.tensor, _FEW)) is not None:

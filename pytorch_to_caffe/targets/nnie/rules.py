@@ -8,12 +8,13 @@ from fractions import Fraction
 from ...convert import primitives as p
 from ...convert.builder import apply, weight_of
 from ...convert.value import Value
-from ...ir import ops
+from ...ir import Graph, drop_dead_nodes, ops
 from ...legalize import RuleSet
 from ...legalize.stock.pooling import reduce
 from ..chips import rules as chips
 from ..chips.kinds import Dense, Rearrange
 from ..chips.maps import MAX_WIDTH
+from ..chips.passes import rewrite
 from ..chips.pooling import in_tiles
 from . import moves
 from .limits import EXPONENTS, MAX_FIELD, MAX_GROUPS
@@ -24,6 +25,7 @@ _MOST_ROOTS, _HIGHEST_POWER = 3, 64
 RULES = RuleSet()
 RULES.exact(Rearrange)(moves.rearrange)
 RULES.exact(ops.MatMulOnAxis)(moves.matmul_on_axis)
+RULES.exact(ops.Transpose)(moves.rotation_back)
 
 
 @RULES.exact(ops.EltwiseSum)
@@ -81,3 +83,16 @@ def largest_channel(op: ops.Reduce, x: Value) -> Value | None:
     """Pool the channels as rows, if a map's pixels fit in one."""
     fits = (op.method, op.axis) == ("MAX", 1) and math.prod(x.shape[2:]) <= MAX_WIDTH
     return reduce(op, x) if fits else None
+
+
+def avoid_unread_parts(graph: Graph) -> None:
+    """Replace each Slice that has an unread part, which the mapper would make an output."""
+    read = {*graph.outputs, *graph.readers()}
+    slices = (node for node in graph.nodes if isinstance(node.op, ops.Slice))
+    wasteful = [n for n in slices if not read.issuperset(n.outputs) and not n.inputs[0].infinite]
+
+    def parts(op: ops.Slice, x: Value) -> list[Value]:
+        return chips.cut_apart(op, x) or p.split(x, op.axis, op.sizes)
+
+    rewrite(graph, dict.fromkeys(wasteful, parts))
+    drop_dead_nodes(graph)

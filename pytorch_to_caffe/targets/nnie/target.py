@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...emit import NameRules
-from ...ir import Graph, Node, Pass
+from ...ir import Graph, Node, Pass, drop_dead_nodes
 from ...legalize import Rule
 from ...optimize import merge_reshapes
 from ..chips import rules as chips
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
 from .limits import MAX_ENDS, limits
-from .rules import RULES
+from .rules import RULES, avoid_unread_parts
 
 if TYPE_CHECKING:
     from ...quantize.scheme import Scheme
@@ -60,7 +60,7 @@ class Nnie(Chip):
         return [*RULES, *chips.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [merge_reshapes, as_inner_products]
+        return [drop_dead_nodes, avoid_unread_parts, merge_reshapes, as_inner_products]
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from super().problems(node)
