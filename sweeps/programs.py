@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 from __future__ import annotations
 
+import functools
 import random
 import re
 from typing import Any
@@ -72,7 +73,7 @@ F.pad(x, (0, 1, 0, 1)) | x * w(x.shape[1], 1, 1) + {c} | x + y | x.relu()
 # What noise and ordinary sizes hide. eps: a small epsilon. int: a narrow type. state: a dict that
 # outlives the call.
 _HARSH_STEPS = """
--(1 - x.sigmoid() + {eps}).log() | x / (1 - x.tanh().abs() + {eps}) / 1e9 | (x.relu() + {eps}).log()
+-(1 - squashed(x.sigmoid(), x) + {eps}).log() | x / (1 - squashed(x.tanh(), x).abs() + {eps}) / 1e9 | (x.relu() + {eps}).log()
 ((x > {c}).float() - 1 + {eps}).abs().log() | (((x > 0).float() - 1) * {c} * 3).sign() | (x.relu() * {c}).abs().add({eps}).rsqrt() / 1e4
 ((1 - (x > 0).float()) @ w(x.shape[-1], {n}).abs() > 0).float() | ((x > 0).float().sum({d}) * 0.1 - 0.1 >= 0).float()
 (F.conv2d(1 - (x > 0).float(), torch.full((1, x.shape[1], {k}, {k}), 1 / 27)) > 0).float()
@@ -162,12 +163,19 @@ class Program(nn.Module):
         tensors = [x.clone() for x in inputs]
         names = {"torch": torch, "F": F, "nn": nn, "w": self._constant, "layer": self._layer}
         names |= {"state": self.state, "remember": _remember, "tick": _tick, "whole": _whole}
+        names["squashed"] = functools.partial(self._squashed, noise)
         for step in self.steps:
             tensors.append(eval(step, {**names, "t": tensors}))
             if noise and 0 not in tensors[-1].stride():
                 scale = tensors[-1].abs() + tensors[-1].abs().mean() * (tensors[-1] != 0)
                 tensors[-1] += noise * scale * torch.randn(scale.shape, generator=self._generator)
         return tensors
+
+    def _squashed(self, noise: float, y: Tensor, x: Tensor) -> Tensor:
+        """Add noise to a sigmoid inside a step, except where every runtime gives exactly 1."""
+        if not noise:
+            return y
+        return y * (1 - noise * torch.rand(y.shape, generator=self._generator) * (x.abs() < 19))
 
     @torch.no_grad()
     def _grow(self) -> None:

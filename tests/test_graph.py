@@ -194,6 +194,7 @@ def test_a_graph_is_legalized_outside_any_export():
 
 
 MORE_SAMPLES = {
+    "lstm with a projection": lambda seq, lstm=torch.nn.LSTM(6, 5, proj_size=2): lstm(seq),  # noqa: B008
     "tanh gelu": lambda x: F.gelu(x, approximate="tanh"),
     "sum along a row": lambda x: x.cumsum(2),
     "large product": lambda x: (y := x.repeat(1, 1, 4, 4)) @ y.mT / 50,

@@ -36,8 +36,8 @@ def _adds_large_shift(op: Op) -> bool:
     match op:
         case ops.Affine():
             return abs(op.shift) > _LARGE_SHIFT
-        case ops.Bias():
-            return bool(np.abs(op.shift.array).max() > _LARGE_SHIFT)
+        case ops.Bias(shift=shift) | ops.Scale(shift=Weight() as shift, is_norm=False):
+            return bool(np.abs(shift.array).max() > _LARGE_SHIFT)
     return False
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -36,7 +38,8 @@ class Recurrent(Op):
         return [(*x[:2], self.hidden_weight.shape[1]), *states]
 
     def run(self, x: Tensor, *states: Tensor) -> list[Tensor]:
-        step, outputs = getattr(torch, f"{self.cell}_cell"), []
+        step: Any = _lstm_cell if self.cell == "lstm" else getattr(torch, f"{self.cell}_cell")
+        outputs = []
         biases = map(optional_tensor, (self.input_bias, self.hidden_bias))
         weights = self.input_weight.tensor, self.hidden_weight.tensor, *biases
         now = [state[0] for state in states]
@@ -52,6 +55,14 @@ class Recurrent(Op):
 
     def keeps_samples_apart(self, *shapes: Shape) -> bool:
         return False
+
+
+def _lstm_cell(x: Tensor, states: list[Tensor], *weights: Any) -> list[Tensor]:
+    """Compute ``torch.lstm_cell``, also for a hidden state that a projection has made smaller."""
+    gates = F.linear(x, *weights[::2]) + F.linear(states[0], *weights[1::2])
+    let_in, forget, candidate, let_out = gates.chunk(4, 1)
+    memory = forget.sigmoid() * states[1] + let_in.sigmoid() * candidate.tanh()
+    return [let_out.sigmoid() * memory.tanh(), memory]
 
 
 class LSTM(Op):

@@ -94,6 +94,10 @@ class Resize(Op):
         check_helper(inputs, self.size[place])
         return self._response(place, torch.eye(inputs)).T.contiguous()
 
+    def reach(self, place: int, inputs: int) -> Tensor:
+        """Flag the entries of ``matrix`` that PyTorch multiplies by, even if they are zero."""
+        return self._response(place, torch.full((inputs,), math.nan).diag()).T.isnan()
+
     @property
     def _scales(self) -> tuple[float | None, ...]:
         return self.scales or (None,) * len(self.size)
