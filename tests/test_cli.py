@@ -327,6 +327,14 @@ def test_dumps_with_infinities_are_valid_json(cli):
     assert (first["blob"], first["error"]) == ("mix", None)
 
 
+def test_a_refusal_is_short_and_the_json_complete(cli):
+    Path("deep.py").write_text(
+        "from torch import nn\nnet = nn.Sequential(*(nn.Tanh() for _ in range(40)))"
+    )
+    ran = cli("check deep.py:net -i 1x3x4x4 -t dpu --json", 1)
+    assert len(ran.json["error"]["blockers"]) == 40 and len(ran.err.splitlines()) < 15
+
+
 def test_report(cli):
     Path("times.csv").write_text("layer,ms\nconv,1.5\nhead,2.25\n")
     assert "3.75" in cli(f"report {TINY} --timings times.csv --depth 1").out

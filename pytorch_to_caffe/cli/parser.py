@@ -63,7 +63,9 @@ def parse(words: Sequence[str]) -> Namespace:
         for name in (name for name in given if name not in allowed):
             command.error(f"a deployment's folder takes no --{name.replace('_', '-')}")
     elif getattr(flags, "input", []) is None:
-        command.error("the following arguments are required: -i/--input")
+        takes_folder = flags.command in ("verify", "report")
+        start = f"{flags.model} is no deployment's folder, so " if takes_folder else ""
+        command.error(f"{start}the argument -i/--input is required")
     samples = getattr(flags, "samples", [])
     if len(samples) > 1 and any(text.isdecimal() for text in samples):
         command.error("--samples takes one number, or files. Give one or the other")

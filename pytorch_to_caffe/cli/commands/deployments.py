@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from ...api.deploy import deploy as deploy_model
 from ...api.deployment import Deployment
 from ...data.preprocess import Preprocess
-from ...deployment.manifest import MANIFEST
+from ...deployment.manifest import MANIFEST, stored_target
 from ...deployment.saved import SavedDeployment
 from ...deployment.summary import chip_share
 from ...diagnostics import SaveError
@@ -92,13 +91,9 @@ def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
     """Fill in the flags that were not given from the folder's own record."""
     stored: dict[str, Any] = dict(manifest.get("options", {}))
     stored |= stored.get("preprocess") or {}
-    target = manifest["target"]
-    settings = (
-        f"{k}={json.dumps(v).strip(chr(34))}"
-        for k, v in target["settings"].items()
-        if v is not None
-    )
-    stored["target"] = f"{target['name']}:{','.join(settings)}"
+    stored["target"] = stored_target(manifest)
+    if not (stored["target"] or flags.target):
+        raise UsageError("The folder's target is not a built-in one. Give --target.")
     if str(stored.get("calibration")).startswith("<") and not flags.calibration:
         raise UsageError("The folder does not record its calibration data. Give --calibration.")
     names = (*declared.names(Options), *declared.names(Preprocess))

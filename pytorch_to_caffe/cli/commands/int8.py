@@ -90,7 +90,8 @@ def with_int8(outcome: Outcome, simulation: Simulation | None, flags: Namespace)
     """Add the figures of a simulation to a command's outcome."""
     if simulation is None:
         return dataclasses.replace(outcome, document=outcome.document | {"int8": None})
-    figures = lines(str(simulation))
+    said = outcome.document["warnings"]  # the summary has shown these
+    figures = lines("\n".join(line for line in str(simulation).split("\n") if line not in said))
     view = figures if outcome.view is None else Group(outcome.view, "", figures)
     document = outcome.document | {"int8": simulation.to_dict()}
     return Outcome(document, view, outcome.error or shortfall(simulation, flags))
