@@ -46,7 +46,7 @@ def with_other_steps(
 
 
 def with_stops(
-    graph: Graph, trace: Trace, blockers: Sequence[Blocker], trial: Trial
+    graph: Graph, trace: Trace, blockers: Sequence[Blocker], trial: Trial | None
 ) -> list[Blocker]:
     """Give every ``StopAt`` the same modules: those at which the whole export can end."""
     if not any(isinstance(remedy, StopAt) for b in blockers for remedy in b.remedies):
@@ -67,7 +67,7 @@ def _too_late(trace: Trace) -> set[Origin]:
     return set(calls[first:])
 
 
-def _stops(graph: Graph, barred: set[Origin], trial: Trial) -> tuple[str, ...]:
+def _stops(graph: Graph, barred: set[Origin], trial: Trial | None) -> tuple[str, ...]:
     """Find the last modules before the barred calls, on every branch. Empty if there are none.
 
     Their results are new outputs, which a target may refuse in turn. So the net is tried.
@@ -79,7 +79,8 @@ def _stops(graph: Graph, barred: set[Origin], trial: Trial) -> tuple[str, ...]:
             for module in modules
             for blob in graph.boundary([node for node in inside if module in _around(node)])[1]
         ]
-        further = {blocker.origin for blocker in trial(graph.extract(graph.inputs, results), [])}
+        part = graph.extract(graph.inputs, results)
+        further = {blocker.origin for blocker in trial(part, [])} if trial else set()
         if not further:
             return tuple(reversed(modules))
         if further <= barred:

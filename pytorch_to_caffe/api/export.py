@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
@@ -12,11 +12,15 @@ from caffe_proto import MAX_FILE_BYTES
 
 from ..capture import Trace
 from ..capture.interpreter import collection_paused
-from ..diagnostics import Code
-from ..options import Options, takes_options
+from ..diagnostics import Blocker, Code
+from ..ir import Graph
+from ..legalize import Rule
+from ..options import Options, as_list, takes_options
 from ..targets import Target
+from ..targets.substitutions import all_substitutions
 from . import int8, stages
-from .frontend import Frontend
+from .advice import with_other_steps
+from .frontend import Converted, Frontend
 from .result import Export
 
 logger = logging.getLogger(__name__)
@@ -53,8 +57,10 @@ def run(
         graph, trace = converted.graph, converted.trace
         shapes = tuple([blob.shape for blob in ends] for ends in (graph.inputs, graph.outputs))
         substituter.apply(graph, converted.substitutions)
+        unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
         fit = stages.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
-        converted.refuse_if_blocked(fit.blockers)
+        _refuse_if_blocked(unfitted, fit.blockers, frontend, options)
+        del unfitted  # it holds weights that fitting has replaced
         substituter.finish(fit.substitutions)
         tuning, changes = None, substituter.changes
         if options.tune_int8:
@@ -84,6 +90,19 @@ def run(
     for warning in result.warnings:
         logger.warning(warning)
     return result
+
+
+def _refuse_if_blocked(
+    converted: Converted, blockers: list[Blocker], frontend: Frontend, options: Options
+) -> None:
+    def trial(part: Graph, more: Sequence[Rule]) -> list[Blocker]:
+        rules = [*more, *frontend.substituter.allowed.rules]
+        return stages.fit_to_target(part, frontend.target, options.optimize, rules).blockers
+
+    if blockers:
+        known, used = all_substitutions(frontend.target), as_list(options.substitute)
+        blockers = with_other_steps(converted.graph, blockers, known, used, trial)
+    converted.refuse_if_blocked(blockers, trial)
 
 
 def _refuse_if_too_large(frontend: Frontend, target: Target) -> None:

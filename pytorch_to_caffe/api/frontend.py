@@ -17,6 +17,7 @@ from ..legalize import Substitution
 from ..options import Options, as_list
 from ..substitute import DEQUANTIZING, dequantize
 from ..targets import find_target
+from .advice import Trial, with_stops
 from .changes import Substituter
 
 
@@ -28,14 +29,17 @@ class Converted(NamedTuple):
     blockers: list[Blocker]
     substitutions: list[Substitution]
 
-    def refuse_if_blocked(self, later: Iterable[Blocker] = ()) -> None:
-        """Raise one error that lists the blockers of every stage, if there are any."""
+    def refuse_if_blocked(self, later: Iterable[Blocker] = (), trial: Trial | None = None) -> None:
+        """Raise one error that lists the blockers of every stage, if there are any.
+
+        ``trial`` tells whether the target would take the part before them.
+        """
         noticed = {
             blocker.origin for blocker in self.trace.blockers if blocker.code is not Code.STATE
         }
         others = [b for b in [*self.blockers, *later] if b.origin not in noticed]
         if blockers := self.trace.blockers + others:
-            raise ExportError.listing(blockers)
+            raise ExportError.listing(with_stops(self.graph, self.trace, blockers, trial))
 
 
 class Frontend:
