@@ -49,7 +49,7 @@ def _evaluate(node, value):
 
 
 def _fix(x, fix_point, round_mode, **_):
-    step = 2.0 ** -min(fix_point, 126)
+    step = 2.0 ** -np.clip(fix_point, -126, 126)  # a blob of zeros has the position 32767
     steps = x / step
     half_up = round_mode == "DPU_ROUND"
     steps = np.floor(steps + 0.5) if half_up else np.sign(steps) * np.floor(np.abs(steps) + 0.5)

@@ -51,7 +51,7 @@ _README = [
 
 def arch_json(target: Dpu) -> str:
     """The file that tells the compiler which DPU to compile for."""
-    return json.dumps({"target": f"DPUCZDX8G_ISA0_{target.arch}_MAX"}) + "\n"
+    return json.dumps(target.arch_json) + "\n"
 
 
 @dataclass(frozen=True)
