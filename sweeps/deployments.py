@@ -25,7 +25,7 @@ from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
 
 from . import zoo
-from .fuzz import is_stable
+from .fuzz import expect
 from .models import write_section
 from .programs import Program
 
@@ -59,7 +59,7 @@ def judge(
         deployment = p2c.deploy(model, example, target=target)
     except p2c.ExportError as error:
         is_fault = any(blocker.code is Code.INTERNAL for blocker in error.blockers)
-        return Result("WRONG" if is_fault else "refused", str(error))
+        return Result("WRONG" if is_fault or _exports(model, example) else "refused", str(error))
     expected = [y.float().numpy() for y in tree_leaves(model(*other)) if torch.is_tensor(y)]
     with tempfile.TemporaryDirectory() as folder:
         deployment.save(folder)
@@ -70,6 +70,14 @@ def judge(
     ]
     detail = " | ".join(f"{error:.0e}" for error in errors)
     return Result("right" if max(errors) <= TOLERANCE else "WRONG", detail, deployment)
+
+
+def _exports(model: nn.Module, example: tuple[Tensor, ...]) -> bool:
+    """Tell whether stock Caffe takes the model. Then no deployment may refuse it."""
+    try:
+        return bool(p2c.export(model, example))
+    except p2c.ExportError:
+        return False
 
 
 def model_rows(models: dict[str, Callable[[], zoo.Built]], only: list[str]) -> Iterator[list[str]]:
@@ -89,13 +97,13 @@ def model_rows(models: dict[str, Callable[[], zoo.Built]], only: list[str]) -> I
             yield [name, target, outcome, *figures, f"{on_chip:,.1f}", detail]
 
 
-def program_outcomes(first_seed: int, count: int) -> Counter[tuple[str, str]]:
+def program_outcomes(first_seed: int, count: int, harsh: bool = False) -> Counter[tuple[str, str]]:
     counts: Counter[tuple[str, str]] = Counter()
     seed = first_seed
     while counts.total() < count * len(CHIPS):
-        program = Program(seed)
+        program = Program(seed, harsh)
         example, other = program.inputs(), program.inputs()
-        for target in CHIPS if is_stable(program, other) else ():
+        for target in CHIPS if expect(program, other) else ():
             try:
                 outcome, detail, _ = judge(program, example, other, target)
             except Exception as error:
@@ -114,6 +122,7 @@ def main() -> int:
     parser.add_argument("only", nargs="*", help="parts of TARGET/NAME")
     parser.add_argument("--timm", nargs="+", default=[], help="other timm models to try instead")
     parser.add_argument("--programs", type=int, help="run this many random programs instead")
+    parser.add_argument("--harsh", action="store_true", help="draw the harsher programs")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--write", action="store_true", help="put the models into docs/models.md")
     options = parser.parse_args()
@@ -121,7 +130,7 @@ def main() -> int:
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     if options.programs:
-        counts = program_outcomes(options.first_seed, options.programs)
+        counts = program_outcomes(options.first_seed, options.programs, options.harsh)
         for (target, outcome), count in sorted(counts.items()):
             print(f"{target:7}{outcome:9}{count}")
         return int(any(outcome == "WRONG" for _, outcome in counts))
