@@ -14,6 +14,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -21,11 +22,13 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
+from pytorch_to_caffe.deployment.running import run_host
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
 
 from . import zoo
 from .fuzz import expect
+from .host_c import CompiledHost
 from .models import write_section
 from .programs import Program
 
@@ -64,7 +67,9 @@ def judge(
     with tempfile.TemporaryDirectory() as folder:
         deployment.save(folder)
         saved, inputs = p2c.SavedDeployment(folder), [x.numpy() for x in other]
-        runs = [saved.run(*inputs)]
+        forward = saved.forward()
+        in_c = CompiledHost(Path(folder), flags=["-O1"]).run(forward, *inputs)
+        runs = [run_host(Path(folder, "host.py"), forward, inputs), in_c]
     errors = [
         max(relative_error(*pair) for pair in zip(got, expected, strict=True)) for got in runs
     ]

@@ -265,5 +265,6 @@ def test_tuning_and_simulation_span_all_steps(tmp_path):
     assert 1e-4 < (got - expected).abs().max() < 0.03
     layers = deployment.report(simulation=simulation).layers
     assert {row.step for row in layers if row.int8} == {net.name for net in deployment.nets}
-    deployment.save(tmp_path / "out")
-    assert p2c.SavedDeployment(tmp_path / "out").verify("builtin")
+    deployment.save(tmp_path, simulation=simulation)
+    saved = p2c.SavedDeployment(tmp_path)
+    assert saved.verify("builtin") and saved.report().layers == layers

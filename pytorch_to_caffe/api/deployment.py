@@ -129,10 +129,11 @@ class Deployment:
         results = [self.run(*part) for part in parts]
         return [torch.cat(pieces)[:rows] for pieces in zip(*results, strict=True)]
 
-    def save(self, folder: StrPath) -> list[str]:
+    def save(self, folder: StrPath, *, simulation: Simulation | None = None) -> list[str]:
         """Write the folder, whole or not at all. Return what the vendor's tool still lacks.
 
         An earlier deployment's files in it are replaced. Other files stay, and are never replaced.
+        With what ``simulate_int8`` returned, the folder's report has the INT8 figures.
         """
         if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
             raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
@@ -141,8 +142,9 @@ class Deployment:
         outputs = list(map(as_array, self.run(*inputs))) if self._chain else outputs
         document = manifest(contents, self.advice, self._changes)
         reference = list(map(as_array, inputs)), outputs
+        report = self.report(simulation=simulation)
         with float32_defaults():
-            warnings = write_folder(Path(folder), contents, document, self.report(), reference)
+            warnings = write_folder(Path(folder), contents, document, report, reference)
         for warning in warnings:
             logger.warning(warning)
         return warnings

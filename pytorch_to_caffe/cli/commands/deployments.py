@@ -38,7 +38,7 @@ def deploy(flags: Namespace, step: Step) -> Outcome:
         simulation = simulation_of(job, result, step)
         if not shortfall(simulation, flags):
             step("Writing")
-            result.save(folder)
+            result.save(folder, simulation=simulation)
             files["folder"] = folder
     described = _described(result)
     summed_up = summary(flags, described, result.warnings, job.weights, verification, files)
