@@ -72,6 +72,10 @@ PROFILES = {
     "two kernels": (dnndk({"a": 1}) + dnndk({"b": 5}) + dnndk({"a": 2}), {"a": 1.5, "b": 5}),
     "vaitrace text": (VAITRACE_TEXT, {"layer1.0.conv": 0.5, "fc": 0, "prob": 0.25}),
     "vaitrace csv": (VAITRACE_CSV, {"conv1": 0.5, "subgraph_x": 0.125}),
+    "from a spreadsheet": (
+        VAITRACE_CSV.replace(",", ";").replace(".", ",").replace("\nsubgraph", "\n;;;\nsubgraph"),
+        {"conv1": 0.5, "subgraph_x": 0.125},
+    ),
 }
 
 

@@ -6,7 +6,6 @@ Each reader returns names with milliseconds, or None if the text has another for
 from __future__ import annotations
 
 import csv
-import itertools
 import math
 import re
 import statistics
@@ -14,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 Times = list[tuple[str, float]]
+
+_CSV_HEADER = re.compile(r'^"?Kernel Name"?([,;\t])"?Number Of Runs"?\1"?CU Full', re.MULTILINE)
 
 
 def read_dnndk(text: str) -> Times | None:
@@ -57,20 +58,17 @@ def read_vaitrace_text(text: str) -> Times | None:
 
 def read_vaitrace_csv(text: str) -> Times | None:
     """Read vaitrace's ``profile_summary.csv``."""
-    lines = text.split("\n")
-    start = next((n for n, line in enumerate(lines) if _CSV_HEADER.match(line)), None)
-    if start is None:
+    if not (title := _CSV_HEADER.search(text)):
         return None
-    header, *rows = csv.reader(lines[start:])
+    header, *rows = csv.reader(text[title.start() :].split("\n"), delimiter=title[1])
     found = []
-    for number, cells in itertools.takewhile(lambda row: any(row[1]), enumerate(rows, start + 2)):
-        if cells[2:3] != ["CPU"]:  # those rows are the program's functions, not layers
+    for number, cells in enumerate(rows, text.count("\n", 0, title.start()) + 2):
+        if any(cells) and cells[2:3] != ["CPU"]:  # those rows are functions, not layers
+            if title[1] == ";":  # a spreadsheet that saves so has decimal commas
+                cells[1:] = [cell.replace(",", ".") for cell in cells[1:]]
             name, ms = _timing(number, header, cells, "Kernel Name", "Average Time (ms)")
             found.append((name.removeprefix("subgraph_"), ms))
     return _as_layers(_means(found))
-
-
-_CSV_HEADER = re.compile(r'"?Kernel Name"?,"?Number Of Runs"?,"?CU Full Name"?,')
 
 
 def _timing(
