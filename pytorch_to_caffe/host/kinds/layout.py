@@ -108,12 +108,12 @@ def resize(w: Writer[T], op: ops.Resize, x: T) -> T:
         if op.mode.startswith("nearest"):
             x = picked(w, x, axis, op.sources(place, x.shape[axis]))
         else:
-            x = _resampled(w, x, axis, op.matrix(place, x.shape[axis]))
+            matrix, used = op.matrix(place, x.shape[axis]), op.reach(place, x.shape[axis])
+            x = _resampled(w, x, axis, matrix, used)
     return x
 
 
-def _resampled(w: Writer[T], x: T, axis: int, matrix: Tensor) -> T:
-    used = matrix != 0
+def _resampled(w: Writer[T], x: T, axis: int, matrix: Tensor, used: Tensor) -> T:
     taps = max(int(used.sum(1).max()), 1)
     indices = (~used).sort(dim=1, stable=True).indices[:, :taps]
     factors = matrix.gather(1, indices)
