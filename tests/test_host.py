@@ -10,7 +10,6 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
@@ -30,7 +29,7 @@ FORMATS = [*find_target("dpu").bundler().buffers, *find_target("nnie").bundler()
 def gated_reader(m, x):
     x = m.first(x).relu()
     x = m.second(x * m.gate(x.mean((2, 3), keepdim=True)).sigmoid())
-    return m.lstm(x.mean(2).permute(2, 0, 1))[0].log_softmax(2), F.silu(x)
+    return m.lstm(x.mean(2).permute(2, 0, 1))[0].log_softmax(2), m.last(x)
 
 
 @pytest.mark.parametrize("target", ["dpu", "nnie"])
@@ -40,6 +39,7 @@ def test_a_saved_deployment_in_both_languages(target, tmp_path):
         first=nn.Conv2d(3, 32, 5, padding=2),
         gate=nn.Conv2d(32, 32, 1),
         second=nn.Conv2d(32, 32, 3),
+        last=nn.GELU(),
         lstm=nn.LSTM(32, 6, bidirectional=True),
     ).eval()
     p2c.deploy(model, torch.randn(1, 3, 48, 48), target=target).save(tmp_path)
@@ -52,9 +52,8 @@ def test_a_saved_deployment_in_both_languages(target, tmp_path):
         ast.unparse(n) for n in ast.walk(ast.parse(source)) if "Import" in type(n).__name__
     ] == ["import numpy as np"]
     for text in source, (tmp_path / "host.c").read_text():
-        assert re.search(r"test_host\.py:\d+", text)
-        assert "return m.lstm(x.mean(2)" in text
-        assert "lstm: " in text
+        assert re.search(r"test_host\.py:\d+: return m\.lstm\(x\.mean\(2\)", text)
+        assert "last: F.gelu" in text
         assert __file__ not in text
     assert f"`read_{target}`" in (tmp_path / "README.md").read_text()
 

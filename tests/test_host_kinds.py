@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -9,9 +10,10 @@ from pytorch_to_caffe.catalog import SAMPLES, Sample
 from pytorch_to_caffe.catalog.sample import weight
 from pytorch_to_caffe.host.kinds import KINDS
 from pytorch_to_caffe.ir import Blob, Graph, Weight, ops
+from sweeps.host_c import SANITIZERS
 from sweeps.programs import Program
 
-from .host_support import LANGUAGES, Batch, differences, graph_of
+from .host_support import LANGUAGES, Batch, Host, differences, graph_of, plan_of
 
 IMAGE = (2, 4, 7, 9)
 SEQUENCE = (5, 2, 3)
@@ -91,7 +93,7 @@ NODES = [
         ops.Deconvolution(w(2, 3, 2, 1, 2), w(3), ops.Window((2, 1, 3), (1, 0, 0), (2, 1, 1))),
         (1, 2, 3, 4, 2),
     ),
-    *(recurrent("lstm", 4, False), recurrent("lstm", 4, True, biased=False, projected=False)),
+    *(recurrent("lstm", 4, False), recurrent("lstm", 4, True, biased=False, projected=True)),
     *(recurrent("gru", 3, True), recurrent("rnn_tanh", 1, False), recurrent("rnn_relu", 1, True)),
     (ops.Constant(Weight(torch.tensor([math.nan, -math.inf, 1e-45, 3e38, -0.0]).expand(2, 5))),),
 ]
@@ -136,9 +138,35 @@ def test_each_kind_computes_what_the_graph_does(nodes, draw, language, monkeypat
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its GELU of infinity is NaN
     expected = {name: graph.run(*inputs[name]) for name, graph in nodes.graphs.items()}
     got = nodes.run(language, inputs)
-    if draw is not_finite:
-        got = {name: x for name, x in got.items() if "linear" not in name and "cubic" not in name}
+    for name in got:
+        if "mode=linear" in name or "mode=cubic" in name:
+            # At an edge PyTorch weighs one input twice, which can turn an infinity into NaN.
+            got[name][0][np.isinf(got[name][0])] = math.nan
+            expected[name][0][expected[name][0].isinf()] = math.nan
     assert differences(got, expected) == {}
+
+
+def test_exp_over_the_whole_range(tmp_path):
+    """The C has its own, which is quicker than libm's."""
+    edges = [
+        88.72283,
+        88.72284,
+        -103.9,
+        -104.1,
+        1e-30,
+        0,
+        3e38,
+        -3e38,
+        math.inf,
+        -math.inf,
+        math.nan,
+    ]
+    x = np.concatenate([np.linspace(-110, 95, 200_001), edges], dtype=np.float32)
+    graph = Graph([Blob(x.shape)])
+    graph.outputs = [graph.add(ops.Exp(), *graph.inputs)]
+    (got,) = Host(plan_of([graph]), tmp_path, flags=["-O2", *SANITIZERS]).run("c", x)
+    expected = torch.from_numpy(x).double().exp().float().numpy()
+    np.testing.assert_allclose(got, expected, rtol=1.2e-7, atol=2e-45)
 
 
 def assert_as_in_pytorch(models, examples, inputs, folder):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import textwrap
+from collections.abc import Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -13,16 +16,15 @@ _LONGEST_STEM, _LONGEST_TEXT = 28, 160
 
 
 class Identifiers:
-    """Gives out identifiers. Each ends in its own number, so it is no keyword or library name."""
+    """Gives out identifiers. Each starts with its own number, so it is no keyword or other name."""
 
     def __init__(self) -> None:
         self._count = 0
 
     def new(self, name: str) -> str:
         words = re.findall(r"[a-z0-9]+", name.lower())
-        stem = "_".join(words)[-_LONGEST_STEM:].lstrip("_0123456789")
         self._count += 1
-        return f"{stem or 'value'}_{self._count}"
+        return f"t{self._count}_{'_'.join(words)[-_LONGEST_STEM:].lstrip('_')}".rstrip("_")
 
 
 def one_line(text: str) -> str:
@@ -31,11 +33,18 @@ def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short)
 
 
-def described(origin: Origin) -> list[str]:
-    """Name a call, its module and its source line. The file's folder is left out."""
+def described(origin: Origin, before: Origin | None) -> list[str]:
+    """Name a call and its module, and quote its line unless the call before was on it too."""
     call = f"{origin.module}: {origin.call}" if origin.module else origin.call
-    place = f"{PurePath(origin.file).name}:{origin.line}"
-    return [f"{call}, at {place}", f"    {origin.source}".rstrip()] if origin.file else [call]
+    if not origin.file or (before and before.location == origin.location):
+        return [call]
+    return [f"{PurePath(origin.file).name}:{origin.line}: {origin.source}".rstrip(), call]
+
+
+def explained(reasons: Sequence[str]) -> list[str]:
+    """Say why a step is on the host."""
+    lines = [textwrap.wrap(f"- {reason}", 94, subsequent_indent="  ") for reason in reasons]
+    return ["Why this is on the host:", *itertools.chain(*lines)] if reasons else []
 
 
 def digits(number: float) -> str:

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
+from ..diagnostics import Origin
 from ..ir import Node, Shape
 from ..ir.ops import Margins
 from ..ir.weight import as_array, without_repeats
@@ -48,15 +49,15 @@ class Writer(ABC, Generic[T]):
         self._constants = constants
         self._stem = ""
         self._named: Counter[str] = Counter()
-        self._comment: list[str] = []
+        self._origin: Origin | None = None
 
     def start(self, node: Node, identifier: str) -> None:
         """Give the statements from here on to this node."""
         self._stem = identifier
-        comment = [line for origin in node.origins for line in described(origin) if line]
-        if comment != self._comment:
-            self.comment(comment)
-        self._comment = comment
+        for origin in node.origins:
+            if origin is not self._origin:
+                self.comment(described(origin, self._origin))
+            self._origin = origin
 
     def name(self, role: str = "") -> str:
         """Make an identifier for one more array of the current node."""

@@ -30,7 +30,7 @@ class Arena:
         for taken in sorted(self._places.values(), key=lambda place: place.start):
             if start + size <= taken.start:
                 break
-            start = taken.stop
+            start = max(start, taken.stop)
         self._places[buffer] = range(start, start + size)
         self.size = max(self.size, start + size)
         return start

@@ -17,7 +17,7 @@ from ..constants import Constant, Constants
 from ..formulas import FUNCTIONS
 from ..kinds import write_graph
 from ..library import called_in, needed, read_source
-from ..text import Identifiers
+from ..text import Identifiers, explained
 from .buffers import converters
 from .syntax import array, braced, comment, in_float, literal, string
 from .views import View
@@ -29,7 +29,11 @@ _HEAD = """\
 
 #include <math.h>
 #include <stdint.h>
-#include <string.h>"""
+#include <string.h>
+
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF /* round each product, as GCC does with -std=c99 */
+#endif"""
 
 _RUN_PARAMETERS = {
     "forward": "host_forward ",
@@ -96,7 +100,7 @@ def _step(
         "constants": "const host_constants *restrict ",
         "arena": "float *restrict ",
     }
-    why = comment([f"On the host because {reason}" for reason in step.reasons])
+    why = comment(explained(step.reasons))
     head = "\n".join([*why, f"static int step_{step.name}"])
     source = writer.body.function(head, parameters, ["return HOST_OK;"])
     return _Function(source, writer.body.code, writer.body.arena.size)

@@ -34,18 +34,28 @@ static void max_over(float *y, const float *x, int outer, int count, int inner)
 static void softmax(float *y, const float *x, int outer, int count, int inner)
 {
     const int size = count * inner;
-    for (int o = 0; o < outer; o++, x += size, y += size)
+    for (int o = 0; o < outer; o++, x += size, y += size) {
         for (int i = 0; i < inner; i++) {
             float largest = x[i];
-            double sum = 0.0;
             for (int c = i; c < size; c += inner)
                 largest = x[c] > largest ? x[c] : largest;
             for (int c = i; c < size; c += inner)
-                sum += y[c] = expf(x[c] - largest);
+                y[c] = x[c] - largest;
+        }
+        const int blocked = size & ~3; /* GCC's -O2 vectorises only a loop that leaves no rest */
+        for (int c = 0; c < blocked; c++)
+            y[c] = exponential(y[c]);
+        for (int c = blocked; c < size; c++)
+            y[c] = exponential(y[c]);
+        for (int i = 0; i < inner; i++) {
+            double sum = 0.0;
+            for (int c = i; c < size; c += inner)
+                sum += y[c];
             const float factor = (float)(1.0 / sum);
             for (int c = i; c < size; c += inner)
                 y[c] *= factor;
         }
+    }
 }
 
 /* Orders two places on a line. NaN is the largest, and among equals the later place is larger. */

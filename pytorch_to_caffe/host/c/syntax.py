@@ -29,6 +29,7 @@ def literal(number: float) -> str:
 
 def in_float(formula: str) -> str:
     """Keep a formula's functions and numbers from computing in double."""
+    formula = re.sub(r"\bexp\(", "exponential(", formula)
     return re.sub(rf"\b(?:{'|'.join(MATH)})(?=\()|\d+\.\d+", r"\g<0>f", formula)
 
 

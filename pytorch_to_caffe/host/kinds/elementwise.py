@@ -7,8 +7,9 @@ import math
 
 from torch import Tensor
 
+from ...convert.primitives.layout import compact
+from ...convert.value import as_value
 from ...ir import Op, ops
-from ...ir.weight import without_repeats
 from ..writer import T, Writer
 from .table import writes
 
@@ -46,7 +47,7 @@ _POWERS = {0.5: "sqrt({0})", -0.5: "1.0 / sqrt({0})", -1: "1.0 / {0}", 3: "{0} *
 
 def aligned(w: Writer[T], role: str, values: Tensor, axis: int, x: T) -> T | float:
     """Give a constant as an operand that matches the axes of ``x`` from ``axis`` on."""
-    values = without_repeats(values)
+    values = compact(as_value(values)).tensor
     if values.numel() == 1:
         return float(values)
     return w.constant(role, values[(..., *[None] * (len(x.shape) - axis - values.ndim))])

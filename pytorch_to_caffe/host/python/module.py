@@ -12,7 +12,7 @@ from ..constants import Constants
 from ..formulas import FUNCTIONS
 from ..kinds import write_graph
 from ..library import called_in, needed, read_source
-from ..text import Identifiers, indented, one_line
+from ..text import Identifiers, explained, indented, one_line
 from .writer import Expression, NumPyWriter, Statements, in_numpy, literal
 
 _HEAD = '''\
@@ -89,7 +89,7 @@ def _step(
     inputs = [values[name] for name in reads(step)]
     outputs = write_graph(writer, step.graph, inputs, identifiers)
     lines = [
-        *(f"# On the host because {one_line(reason)}" for reason in step.reasons),
+        *(f"# {one_line(line)}" for line in explained(step.reasons)),
         f"def step_{step.name}({_listed(inputs)[1:-1]}):",
         '    with np.errstate(all="ignore"):',
     ]
