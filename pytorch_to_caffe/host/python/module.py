@@ -108,6 +108,7 @@ def _converters(one: BufferFormat) -> Iterator[str]:
 
 
 def _library() -> list[str]:
+    """List every function. The formulas take the place of the kernels' own ``sigmoid``."""
     kernels = read_source(__package__, "kernels.py").split("\n\n\n")
     formulas = [f"def {head}:\n    return {in_numpy(body)}" for head, body in FUNCTIONS.items()]
     first = next(n for n, kernel in enumerate(kernels) if kernel.startswith("def sigmoid("))
