@@ -40,15 +40,15 @@ class Moments:
         self.crossed = torch.zeros(groups, columns * self.is_fitted, outputs)
 
     def add(self, given: Tensor, wanted: Tensor) -> None:
-        """Take (places, columns) with the noise of earlier layers, and (places, outputs)."""
-        x, y = (t.reshape(len(t), len(self.weights), -1).transpose(0, 1) for t in (given, wanted))
-        missed = y - x @ self.weights
-        self.places += len(given)
-        self.inputs += given.sum(0).reshape(self.inputs.shape)
-        self.misses += missed.sum(1, True)
+        """Take (columns, places) with the noise of earlier layers, and (outputs, places)."""
+        x, y = (t.unflatten(0, (len(self.weights), -1)) for t in (given, wanted))
+        missed = y.baddbmm(self.weights.mT, x, alpha=-1)
+        self.places += x.shape[2]
+        self.inputs += x.sum(2)[:, None]
+        self.misses += missed.sum(2)[:, None]
         if self.is_fitted:
-            self.products.baddbmm_(x.mT, x)
-            self.crossed.baddbmm_(x.mT, missed)
+            self.products.baddbmm_(x, x.mT)
+            self.crossed.baddbmm_(x, missed.mT)
 
 
 def fit_layer(layer: Linear, sums: Moments, gain: Tensor, scheme: Scheme) -> Op:

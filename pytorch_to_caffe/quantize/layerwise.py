@@ -51,10 +51,10 @@ class Fitter:
         chip, model = Path(self._whole, batches), Path(self._guide, batches)
         for node in tracked(self._whole.nodes, "Tuning layers"):
             if node in self._aims and (layer := Linear.of(node)):
-                factor, sums = factors.get(node.output, 1.0), Moments(layer)
+                factor, sums = factors.get(node.output, torch.ones(1)), Moments(layer)
                 pairs = zip(chip[node.inputs[0]], model.reach(self._aims[node]), strict=True)
                 for given, wanted in self._drawn(layer, pairs, len(batches)):
-                    sums.add(given, wanted * factor)
+                    sums.add(given, wanted * factor[:, None])
                 gain = (channels[node.output].gain / factor**2).float()
                 node.op = fit_layer(layer, sums, gain, scheme)
             chip.run(node, rounded_op(node.op, scheme) if node in self._on_chip else node.op)
@@ -75,8 +75,8 @@ class Fitter:
             drawn = drawn[: -(-places // count)].sort().values
             given.append(layer.columns_at(x, drawn))
             wanted.append(channels_at(y, drawn))
-            if number == count or sum(map(len, given)) >= _CHUNK:
-                yield torch.cat(given), torch.cat(wanted)
+            if number == count or sum(part.shape[1] for part in given) >= _CHUNK:
+                yield torch.cat(given, 1), torch.cat(wanted, 1)
                 given, wanted = [], []
 
 

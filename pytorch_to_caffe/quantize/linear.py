@@ -82,10 +82,10 @@ class Linear:
         return self.with_values(weights, None if self.bias is None else self.bias * outputs)
 
     def columns_at(self, x: Tensor, places: Tensor) -> Tensor:
-        """Gather what the matrix multiplies for some output places, as (places, all columns)."""
+        """Gather what the matrix multiplies for some output places, as (all columns, places)."""
         op = self.op
         if isinstance(op, ops.InnerProduct):
-            return x.flatten(1)[places]
+            return x.flatten(1)[places].T
         if not isinstance(op, ops.Sliding):
             return channels_at(x, places)
         stride, pad, dilation, _ = op.window
@@ -98,11 +98,13 @@ class Linear:
             pad = tuple(span - 1 - margin for span, margin in zip(spans, pad, strict=True))
         if any(pad):
             x = F.pad(x, [pad[1], pad[1], pad[0], pad[0]])
-        windows = x.unfold(2, spans[0], stride[0]).unfold(3, spans[1], stride[1])
-        windows = windows[..., :: dilation[0], :: dilation[1]]
-        height, width = windows.shape[2:4]
-        picked = windows[places // (height * width), :, places // width % height, places % width]
-        return picked.flatten(1)
+        # Each element's own index, seen through the same windows.
+        indices = torch.arange(places_in(x.shape)).reshape(len(x), *x.shape[2:])
+        windows = indices.unfold(1, spans[0], stride[0]).unfold(2, spans[1], stride[1])
+        _, height, width, *_ = windows.shape
+        picked = windows[places // (height * width), places // width % height, places % width]
+        taps = picked[:, :: dilation[0], :: dilation[1]].flatten(1).T
+        return channels_at(x, taps.flatten()).reshape(-1, len(places))
 
 
 def places_in(shape: Shape | torch.Size) -> int:
@@ -111,6 +113,10 @@ def places_in(shape: Shape | torch.Size) -> int:
 
 
 def channels_at(x: Tensor, places: Tensor) -> Tensor:
-    """Gather the values at some places, as (places, channels)."""
-    planes = x.reshape(len(x), x.shape[1], -1)
-    return planes[places // planes.shape[2], :, places % planes.shape[2]]
+    """Gather the values at some places, as (channels, places)."""
+    return planes(x).index_select(1, places)
+
+
+def planes(x: Tensor) -> Tensor:
+    """Arrange a blob as (channels, places)."""
+    return x.detach().transpose(0, 1).reshape(x.shape[1], -1)

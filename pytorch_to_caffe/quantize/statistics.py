@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..ir import Blob, Graph, Node, ops
+from .linear import planes
 from .pipeline import Pipeline
 from .rounded import Inputs, not_finite
 
@@ -45,10 +46,10 @@ def measure_channels(pipeline: Pipeline, batches: Sequence[Inputs]) -> dict[Blob
             results = [x.detach().requires_grad_(probing) for x in results]
         for blob, x in zip(node.outputs, results, strict=True):
             if x.ndim > 1:
-                planes = _planes(x)
+                rows = planes(x)
                 zeros = torch.zeros(3, x.shape[1], dtype=torch.float64)
                 channels = found.setdefault(blob, Channels(*zeros))
-                largest = torch.maximum(planes.amax(1), -planes.amin(1))
+                largest = torch.maximum(rows.amax(1), -rows.amin(1))
                 if not largest.isfinite().all():
                     raise not_finite(node)
                 channels.largest = torch.maximum(channels.largest, largest)
@@ -61,12 +62,12 @@ def measure_channels(pipeline: Pipeline, batches: Sequence[Inputs]) -> dict[Blob
         probing = any(inputs is chosen for chosen in probed)
         whole.run(*inputs, hook=hook)
         for blob, gradient in _gradients(values, ends, generator):
-            planes, channels = _planes(values[blob]), found[blob]
-            mean = planes.mean(1, keepdim=True)
+            rows, channels = planes(values[blob]), found[blob]
+            mean = rows.mean(1, keepdim=True)
             means.setdefault(blob, []).append(mean[:, 0])
-            channels.variance += (planes - mean).square_().mean(1) / len(probed)
+            channels.variance += (rows - mean).square_().mean(1) / len(probed)
             # A zero stays exact, so it takes no noise.
-            channels.gain += (_planes(gradient) * planes.sign()).square_().sum(1) / len(probed)
+            channels.gain += (planes(gradient) * rows.sign()).square_().sum(1) / len(probed)
         values.clear()
     for blob, seen in means.items():
         found[blob].variance += torch.stack(seen).var(0, correction=0)
@@ -92,13 +93,10 @@ def _gradients(
     outputs = [values[blob] for blob in ends if blob in values]
     if not outputs:
         return []
-    probes = [
-        (torch.randint(2, y.shape, generator=generator) * 2.0 - 1) / (float(y.detach().norm()) or 1)
-        for y in outputs
-    ]
-    found = torch.autograd.grad(outputs, list(values.values()), probes, allow_unused=True)
+    with torch.enable_grad():
+        probe = torch.zeros(())
+        for y in outputs:
+            signs = torch.randint(2, y.shape, generator=generator) * 2.0 - 1
+            probe = probe + (y * signs).sum() / (float(y.detach().norm()) or 1)
+    found = torch.autograd.grad(probe, list(values.values()), allow_unused=True)
     return [(blob, g) for blob, g in zip(values, found, strict=True) if g is not None]
-
-
-def _planes(x: Tensor) -> Tensor:
-    return x.detach().transpose(0, 1).reshape(x.shape[1], -1)
