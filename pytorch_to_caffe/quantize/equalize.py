@@ -7,7 +7,6 @@ of a model of the output's noise, and the factors are chosen to make their sum l
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -22,12 +21,9 @@ from .statistics import Channels
 _POWER = 8  # a smooth stand-in for the largest magnitude is this norm
 _ROUNDS = 60
 _MOST = 256.0  # no factor is larger, or smaller than its inverse
-_LEFT_BY_FIT = float(
-    os.environ.get("ETA", 0.3)
-)  # the share of the noise of rounded weights that fitting does not remove
-_TRUST = float(
-    os.environ.get("TRUST", 0.75)
-)  # below 1, a channel that was small in calibration keeps room to be larger later
+_LEFT_BY_FIT = 0.3  # the share of the noise of rounded weights that fitting does not remove
+_TRUST = 0.75  # below 1, a channel that was small in calibration keeps room to be larger later
+_COVERED = 0.75  # of the largest value: a quantizer gives up the rest for finer steps
 _TINY = 1e-300
 
 
@@ -75,8 +71,7 @@ def equalize(
     scalable = {blob for blob, numbers in free.of_blob.items() if numbers.any()}
     blobs = [blob for blob in net.blobs() if blob in rounded and blob in scalable]
     factors = _balanced(free.count, list(_terms(free, blobs, channels)))
-    if not os.environ.get("NOALIGN"):
-        _fill_ranges(factors, free, blobs, channels, scheme)
+    _fill_ranges(factors, free, blobs, channels, scheme)
     of_blob = {blob: factors[numbers].float() for blob, numbers in free.of_blob.items()}
     for node, layer in free.layers.items():
         if node.inputs[0] in scalable or node.output in scalable:
@@ -135,9 +130,7 @@ def _fill_ranges(
         noise = torch.zeros(len(choices), dtype=torch.float64)
         for blob in related:
             scaled = factors[free.of_blob[blob]] * choices[:, free.of_blob[blob]]
-            largest = (scaled * channels[blob].largest).amax(1).clamp(min=_TINY) * float(
-                os.environ.get("HEAD", 1)
-            )
+            largest = (scaled * channels[blob].largest).amax(1).clamp(min=_TINY) * _COVERED
             ranges = noise.new_tensor([scheme.covering(each) for each in largest.tolist()])
             noise += ranges**2 * (channels[blob].gain / scaled**2).sum(1)
         factors *= choices[noise.argmin()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 import torch
@@ -15,12 +14,10 @@ from .scheme import Grid, Scheme
 
 _MOST_COLUMNS = 9300  # the second moments of more would take gigabytes
 _BLOCK = 64
-_PULL = float(
-    os.environ.get("PULL", 0.005)
-)  # towards the original weights, as a share of each column's variance
-_PULL_PER_UNKNOWN = float(
-    os.environ.get("PULLK", 0.3)
-)  # more of it, per unknown and place, since few places are easily overfitted
+_PULL = 0.0005  # towards the original weights, as a share of each column's variance
+_PULL_PER_UNKNOWN = 0.3  # more of it per unknown and place, since few places are easily overfitted
+_FEW_COLUMNS = 128  # up to here, a wider search takes little time
+_SWEEPS = 4
 
 
 class Moments:
@@ -90,16 +87,40 @@ def _fit(sums: Moments, gain: Tensor, scheme: Scheme) -> tuple[Tensor, Grid, Gri
 
     fitted = best[:, back]
     bias_grid, bias_at = scheme.bias_grid(fitted[:, -1]), int(back[-1])
+    candidates = scheme.weight_grids(fitted[:, :-1])
+    if columns > _FEW_COLUMNS:
+        candidates = _likeliest(candidates, fitted[:, :-1], variance, gain)
     pivots = root.diagonal(dim1=1, dim2=2).clone()
     carry = root.div_(pivots[:, None]).mT
     results = []
-    for grid in _likeliest(scheme.weight_grids(fitted[:, :-1]), fitted[:, :-1], variance, gain):
+    for grid in candidates:
         grids = [bias_grid if column == bias_at else grid for column in range(columns + 1)]
         rounded, errors = _round_in_turn(best, carry, grids)
-        loss = (errors * pivots[:, :, None]).square_().sum(1).mul_(gain).sum()
-        results.append((float(loss), rounded, grid))
+        losses = (errors * pivots[:, :, None]).square_().sum(1)
+        if columns <= _FEW_COLUMNS:
+            rounded, losses = _polished(best, rounded, products, grids)
+        results.append((float((losses * gain).sum()), rounded, grid))
     _, rounded, grid = min(results, key=lambda result: result[0])
     return rounded[:, back[:-1]], grid, bias_grid
+
+
+def _polished(
+    best: Tensor, rounded: Tensor, products: Tensor, grids: Sequence[Grid | None]
+) -> tuple[Tensor, Tensor]:
+    """Move one weight at a time while that helps. Give the better of two starts, and its losses.
+
+    Rounding in turn cannot make up for a weight that saturates late, nor leave tiny ones at zero.
+    """
+    plain = [grid.round(best[:, n]) if grid else best[:, n] for n, grid in enumerate(grids)]
+    both, aims = torch.cat([rounded, torch.stack(plain, 1)], 2), best.repeat(1, 1, 2)
+    shares, errors = products / products.diagonal(dim1=1, dim2=2)[:, :, None], aims - both
+    for _ in range(_SWEEPS):
+        for n, grid in enumerate(grids):
+            aim = both[:, n] + (shares[:, n, None] @ errors)[:, 0]
+            both[:, n] = grid.round(aim) if grid else aim
+            errors[:, n] = aims[:, n] - both[:, n]
+    first, second = (errors * (products @ errors)).sum(1).chunk(2, 1)
+    return torch.where((first <= second)[:, None], *both.chunk(2, 2)), torch.minimum(first, second)
 
 
 def _cholesky(moments: Tensor, pull: Tensor) -> Tensor:

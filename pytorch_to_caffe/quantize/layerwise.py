@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 
 import torch
@@ -46,7 +45,7 @@ class Fitter:
         observers = observers_for(pipeline, scheme)
         channels = measure_channels(pipeline, _rows(batches) if pipeline.any_batch else batches)
         factors: dict[Blob, Tensor] = {}
-        for net in pipeline.nets if not os.environ.get("NOEQ") else ():
+        for net in pipeline.nets:
             factors |= equalize(net.graph, observers, channels, scheme)
         chip, model = Path(self._whole, batches), Path(self._guide, batches)
         for node in tracked(self._whole.nodes, "Tuning layers"):
