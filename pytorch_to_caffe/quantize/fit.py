@@ -14,8 +14,9 @@ from .scheme import Grid, Scheme
 
 _MOST_COLUMNS = 9300  # the second moments of more would take gigabytes
 _BLOCK = 64
-_PULL = 0.0005  # towards the original weights, as a share of each column's variance
-_PULL_PER_UNKNOWN = 0.3  # more of it per unknown and place, since few places are easily overfitted
+# Few places are easily overfitted. So a pull towards the given weights, as a share of each column's
+# variance, grows with the columns per place. Rounding errors are larger, and need less of it.
+_LEAST_PULL, _PULL_IN_FIT, _PULL_IN_ROUNDING = 0.0005, 5.0, 0.3
 _FEW_COLUMNS = 128  # up to here, a wider search takes little time
 _SWEEPS = 4
 
@@ -67,10 +68,12 @@ def _fit(sums: Moments, gain: Tensor, scheme: Scheme) -> tuple[Tensor, Grid, Gri
     columns = weights.shape[1]
     bias, power = sums.misses / places, sums.products.diagonal(dim1=1, dim2=2) / places
     variance = (power - (sums.inputs[:, 0] / places) ** 2).clamp(min=0)
-    share = _PULL + _PULL_PER_UNKNOWN * columns / places
-    pull = share * (variance + variance.mean(1, True) / 10)
-    pull += 1e-4 * power + 1e-9 * (float(power.mean()) or 1)  # for the sake of float32
-    pull = F.pad(pull, [0, 1], value=1e-3)
+
+    def pull(strength: float) -> Tensor:
+        share = _LEAST_PULL + strength * columns / places
+        floor = 1e-4 * power + 1e-9 * (float(power.mean()) or 1)  # for the sake of float32
+        pulls = share * (variance + variance.mean(1, True) / 10) + floor
+        return F.pad(pulls, [0, 1], value=1e-3)[:, order] * places
 
     # The columns whose rounding costs most come last. They are rounded first, so that all the
     # others can make up for it.
@@ -81,9 +84,10 @@ def _fit(sums: Moments, gain: Tensor, scheme: Scheme) -> tuple[Tensor, Grid, Gri
     products = F.pad(sums.products, [0, 1, 0, 1], value=places)
     products[:, -1, :-1] = products[:, :-1, -1] = sums.inputs[:, 0]
     products = products[:, order].gather(2, order.expand_as(products))
-    root = _cholesky(products, pull[:, order] * places)
     crossed = F.pad(sums.crossed - sums.inputs.mT @ bias, [0, 0, 0, 1])
-    best = torch.cat([weights, bias], 1)[:, order] + _solved(root, crossed[:, order])
+    change = _solved(_cholesky(products.clone(), pull(_PULL_IN_FIT)), crossed[:, order])
+    best = torch.cat([weights, bias], 1)[:, order] + change
+    root = _cholesky(products, pull(_PULL_IN_ROUNDING))
 
     fitted = best[:, back]
     bias_grid, bias_at = scheme.bias_grid(fitted[:, -1]), int(back[-1])
