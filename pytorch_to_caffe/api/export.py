@@ -70,6 +70,7 @@ def run(
             changes = [*changes, *tuning.changes]
         keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
         emitted = stages.emit_graph(graph, target, frontend.name, options, classic, keys)
+    target.naming.require_marked_layers([graph])
     result = Export(
         name=frontend.name,
         target=target.name,

@@ -23,6 +23,15 @@ class NameRules(NamedTuple):
     reserved_suffixes: tuple[str, ...] = ()
     fetches_by_layer: bool = False
     """Outputs are asked for by layer name, so an output's name goes to its layer too."""
+    endings: tuple[tuple[str, str], ...] = ()
+    """Layers that the user marks for the vendor's tool, each with the ending that does so."""
+
+    def require_marked_layers(self, graphs: Sequence[Graph]) -> None:
+        """Refuse a mark for a layer that none of these named graphs has."""
+        names = {node.name for graph in graphs for node in graph.nodes}
+        for layer, ending in self.endings:
+            if _Names(self._replace(reserved_suffixes=())).fresh(layer + ending) not in names:
+                raise ExportError(f"There is no layer {layer!r} to mark. The report lists them.")
 
 
 def calls(layers: Sequence[Layer]) -> dict[Origin, list[Layer]]:
@@ -104,6 +113,10 @@ def assign_names(
                 blob.name = blob.name or names.fresh(hints[blob])
             else:
                 blob.name = blob.name or (names.fresh(layer.name) if position else layer.name)
+    endings, marked = dict(rules.endings), _Names(rules._replace(reserved_suffixes=()))
+    for layer in layers:
+        if layer.name in endings:
+            layer.node.name = marked.fresh(layer.name + endings[layer.name])
 
 
 def name_map(graph: Graph) -> dict[str, str]:

@@ -124,7 +124,8 @@ def _polished(
             both[:, n] = grid.round(aim) if grid else aim
             errors[:, n] = aims[:, n] - both[:, n]
     first, second = (errors * (products @ errors)).sum(1).chunk(2, 1)
-    return torch.where((first <= second)[:, None], *both.chunk(2, 2)), torch.minimum(first, second)
+    in_turn, plainly = both.chunk(2, 2)
+    return torch.where((first <= second)[:, None], in_turn, plainly), torch.minimum(first, second)
 
 
 def _cholesky(moments: Tensor, pull: Tensor) -> Tensor:

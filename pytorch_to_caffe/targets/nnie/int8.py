@@ -12,8 +12,7 @@ from torch import Tensor
 from ...ir import Blob, Graph, Node, ops
 from ...quantize.norms import fold_norms
 from ...quantize.scheme import Grid, Observer, Scheme
-
-HIGH_PRECISION = "_hp"  # a layer whose name ends so takes its input in 16 bits
+from .target import HIGH_PRECISION
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from ...emit import NameRules
 from ...ir import Graph, Node, Pass, drop_dead_nodes
 from ...legalize import Rule
 from ...optimize import merge_reshapes
+from ...options import as_list
 from ..chips import rules as chips
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
@@ -21,10 +22,15 @@ if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
+HIGH_PRECISION = "_hp"  # a layer whose name ends so takes its input in 16 bits
+
 
 @dataclass(frozen=True)
 class Nnie(Chip):
     """HiSilicon NNIE. Its mapper could not be run, so it gets only plain layers and Permute."""
+
+    high_precision: Sequence[str] = ()
+    """The layers that take their input in 16 bits. Their names get the ending ``_hp``."""
 
     name = "nnie"
     schema = "nnie"
@@ -40,6 +46,12 @@ class Nnie(Chip):
     naming = NameRules(max_length=31, reserved_suffixes=("_report", "_cpu", "_hp"))
     input_ranks = (2, 3, 4)
     max_inputs = max_outputs = MAX_ENDS
+
+    def __post_init__(self) -> None:
+        layers = tuple(as_list(self.high_precision))
+        endings = tuple((layer, HIGH_PRECISION) for layer in layers)
+        object.__setattr__(self, "high_precision", layers)
+        object.__setattr__(self, "naming", self.naming._replace(endings=endings))
 
     def bundler(self) -> Bundler:
         from .bundle import NnieBundler
