@@ -6,13 +6,12 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from .measure import Cost, print_table, typical
 
-ROUNDS = 5
+ROUNDS = 3
 MODELS = ("resnet50", "vit_b_16")
 
 _FLOOR = """
@@ -26,14 +25,13 @@ with open(sys.argv[2], "wb") as file:
 
 
 def cost_of_process(*words: str | Path) -> Cost:
-    """Run Python, and give its seconds and its peak memory."""
-    start = time.perf_counter()
+    """Run Python, and give its CPU seconds and its peak memory. It has one thread."""
     process = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def row(name: str, folder: Path) -> list[str]:
@@ -59,7 +57,7 @@ def rows() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    times = ["Floor, seconds", "Command, seconds", "Times the floor"]
+    times = ["Floor, CPU seconds", "Command, CPU seconds", "Times the floor"]
     sizes = ["Weights, MiB", "Extra MiB", "Of 2 x weights + 100 MiB"]
     print_table("`convert` with verification and a report", ["Model", *times, *sizes], rows())
     seconds = cost_of_process("-m", "pytorch_to_caffe", "convert", "--help").seconds

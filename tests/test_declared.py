@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +148,26 @@ def run(folder, stem):
 
 def test_the_saved_probes_give_their_answers(probes):
     assert not [f for f in probing.judge(probes, probes / "results", "float32") if f.fault]
+
+
+IN_CAFFE = """
+import sys, caffe, numpy as np
+for stem in sys.argv[1:]:
+    net = caffe.Net(stem + ".prototxt", caffe.TEST, weights=stem + ".caffemodel")
+    np.save("in_caffe/" + stem, net.forward(data=np.load("input.npy"), blobs=["out"])["out"])
+"""
+
+
+def test_probing_real_caffe_finds_its_layers(probes):
+    (probes / "in_caffe").mkdir()
+    stock = [name for name in PROBES if name not in FORK_LAYERS and "Permute" not in name]
+    stems = [name.replace(".", "-") for name in stock]  # it aborts on the others
+    command = [runtimes.caffe_home() / "bin/python", "-c", IN_CAFFE, *stems]
+    ran = subprocess.run(command, cwd=probes, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr[-2000:]
+    findings = probing.judge(probes, probes / "in_caffe", "float32")
+    found = probing.declaration_from(findings, "found", "float32")
+    assert (set(found.layers), found.without, found.limits) == (Caffe.layer_types, [], {})
 
 
 def test_a_skipped_layer_is_noticed_even_in_int8():
