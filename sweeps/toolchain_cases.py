@@ -38,6 +38,7 @@ CASES = {
     "linear after five axes": _case(
         lambda x: F.linear(x.unflatten(1, (2, 2)).transpose(1, 2).flatten(1), weight(3, 168))
     ),
+    "linear with one input": _case(lambda x: F.linear(x.tanh(), weight(3, 1)), (2, 4, 1)),
     "square after linear": _case(lambda x: _squared(F.linear(x, weight(1, 7))), (1, 5, 7)),
     "flatten, then transpose": _case(lambda x: x.flatten(1).T),
     "overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True)),

@@ -15,6 +15,7 @@ from ..convert.builder import apply
 from ..convert.value import Value
 from ..ir import Graph, Node, Weight, ops
 from ..ir.shapes import split_sizes
+from ..ir.weight import optional_tensor
 from ..legalize import Legalizer, Lowering, RuleSet
 from ..legalize.stock.norms import normalize_by_moments
 from ..legalize.stock.products import without_dilation
@@ -62,6 +63,11 @@ def product_with_rows(op: ops.InnerProduct, x: Value) -> Value | None:
         return None
     rows = p.reshape(x, (math.prod(x.shape[: op.axis]), -1))
     return p.reshape(apply(replace(op, axis=1), rows), op.infer(x.shape))
+
+
+def product_as_convolution(op: ops.InnerProduct, x: Value) -> Value:
+    points, kernel = p.reshape(x, (x.shape[0], -1, 1, 1)), op.weight.tensor[:, :, None, None]
+    return p.reshape(p.convolve(points, kernel, optional_tensor(op.bias)), op.infer(x.shape))
 
 
 @RULES.exact(ops.Convolution, ops.Deconvolution)

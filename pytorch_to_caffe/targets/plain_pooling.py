@@ -42,9 +42,9 @@ def with_written_border(op: ops.Pooling, x: Value) -> Value:
     # Caffe's divisor leaves out what overhangs the padding.
     for axis, kernel, (before, after) in zip((2, 3), op.kernel, margins, strict=True):
         if after > before:
-            factor = kernel / (kernel - after + before)
-            *rest, edge = p.split(averages, axis, [averages.shape[axis] - 1, 1])
-            averages = p.cat([*rest, edge * factor], axis)
+            factors = torch.ones(averages.shape[axis], *[1] * (3 - axis))
+            factors[-1] = kernel / (kernel - after + before)
+            averages = averages * factors
     return averages
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ...convert import primitives as p
-from ...convert.value import Value
 from ...ir import Graph, Node, ops
-from ...ir.weight import optional_tensor
 from ...legalize import Legalizer, Lowering
+from ..plain_forms import product_as_convolution
 
 
 def keep_rows_apart(lowering: Lowering, graph: Graph) -> None:
@@ -26,9 +24,4 @@ def keep_rows_apart(lowering: Lowering, graph: Graph) -> None:
 
     products = (node for node in graph.nodes if isinstance(node.op, ops.InnerProduct))
     if found := list(filter(follows_reshape, products)):
-        Legalizer(graph, lowering).replace(dict.fromkeys(found, _as_convolution))
-
-
-def _as_convolution(op: ops.InnerProduct, x: Value) -> Value:
-    points, kernel = p.reshape(x, (x.shape[0], -1, 1, 1)), op.weight.tensor[:, :, None, None]
-    return p.reshape(p.convolve(points, kernel, optional_tensor(op.bias)), op.infer(x.shape))
+        Legalizer(graph, lowering).replace(dict.fromkeys(found, product_as_convolution))

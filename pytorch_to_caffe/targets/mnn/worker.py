@@ -14,6 +14,7 @@ import MNN
 import numpy as np
 
 expr = MNN.expr
+WINOGRAD_MEMORY_LEVEL = 3  # of MNN's HintMode
 
 
 def convert(prototxt: str, caffemodel: str, output: Path) -> None:
@@ -32,7 +33,12 @@ def load(prototxt: str, caffemodel: str) -> Any:
         # An output has the name of its blob, or of its layer if the converter replaced that.
         known = expr.load_as_dict(file)
         names = {blob: name for blob, layer, _ in wanted for name in (layer, blob) if name in known}
-        module = MNN.nn.load_module_from_file(file, list(inputs), list(names.values()))
+        # Winograd convolutions round so coarsely that they would hide a fault of the net.
+        manager = MNN.nn.create_runtime_manager(({"numThread": 1},))
+        manager.set_hint(WINOGRAD_MEMORY_LEVEL, 0)
+        module = MNN.nn.load_module_from_file(
+            file, list(inputs), list(names.values()), runtime_manager=manager
+        )
         fed = [expr.const(x, list(x.shape), expr.NCHW) for x in inputs.values()]
         outputs = module.forward([expr.convert(x, expr.NC4HW4) for x in fed])
         if len(outputs) != len(names):

@@ -18,6 +18,7 @@ from ..twin_outputs import tell_twin_outputs_apart
 from .rules import RULES
 
 if TYPE_CHECKING:
+    from ...quantize.scheme import Simulator
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
@@ -60,6 +61,12 @@ class Rknn(Target):
         from .bundle import RknnBundler
 
         return RknnBundler(self.chip)
+
+    def int8(self) -> Simulator:
+        from ..simulated import ToolchainSimulator
+        from .tooling import RknnRuntime
+
+        return ToolchainSimulator(RknnRuntime, self.chip)
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *plain_forms.RULES]

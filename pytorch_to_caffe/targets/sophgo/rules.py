@@ -67,3 +67,10 @@ def ungrouped_deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
     dense[range(groups), :, range(groups)] = weight.unflatten(0, (groups, -1))
     whole = weight_of(dense.flatten(2, 3).flatten(0, 1))
     return apply(replace(op, weight=whole, window=op.window._replace(groups=1)), x)
+
+
+@RULES.exact(ops.InnerProduct)
+def product_with_one_input(op: ops.InnerProduct, x: Value) -> Value | None:
+    """Use a Convolution, because its optimiser fails on a matrix with one column."""
+    is_column = op.weight.shape[1] == 1 and op.axis == 1
+    return plain_forms.product_as_convolution(op, x) if is_column else None

@@ -16,6 +16,7 @@ from ..target import Target
 from .rules import RULES
 
 if TYPE_CHECKING:
+    from ...quantize.scheme import Simulator
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
@@ -55,6 +56,12 @@ class Sophgo(Target):
         from .bundle import SophgoBundler
 
         return SophgoBundler(self.chip)
+
+    def int8(self) -> Simulator:
+        from ..simulated import ToolchainSimulator
+        from .tooling import SophgoRuntime
+
+        return ToolchainSimulator(SophgoRuntime, self.chip)
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *plain_forms.RULES]
