@@ -16,6 +16,9 @@ PER_ELEMENT = 2
 TRIFLES = 0.05
 """The share of the chip's multiplies that all trifles together may hold."""
 
+TRIFLE = "it is too little work for a net of its own"
+BESIDE = "it is light work next to the host's"
+
 _MOVES_DATA = (ops.Reshape, ops.Flatten, ops.Transpose, ops.Concat, ops.Slice, ops.Narrow)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ..ir import Blob, Node, ops
+from .costs import BESIDE, is_heavy
 from .probe import Probe
 from .wiring import Wiring
 
@@ -47,7 +48,7 @@ def connected_groups(
                 stage, joined, inputs = stage + 2, [], set(operands)
             problem = None if joined else probe.input_problem(operands)
             if problem and not isinstance(node.op, ops.Opaque):
-                on_host[node] = problem
+                on_host[node] = problem if is_heavy(node) or ready == _BEFORE_ALL else BESIDE
             else:
                 group = max(
                     joined, key=lambda g: len(g.nodes), default=Group(stage, [], set(), side)

@@ -21,7 +21,10 @@ class Verdict(NamedTuple):
     fitted: Graph
     substitutions: list[Substitution]
     refused: dict[Node, str]
-    """The given graph's nodes that the target cannot load, or would leave to its CPU."""
+    """The given graph's nodes that the target cannot load, or would leave to its CPU.
+
+    Each has its first reason, since later ones often only follow from that.
+    """
     unplaced: list[str]
     """Reasons that no node is to blame for, such as the number of outputs."""
     blockers: list[Blocker]
@@ -60,7 +63,7 @@ class Probe:
         return Verdict(
             fitted,
             [one._replace(origin=original(one.origin)) for one in made],
-            {sources[origin]: reason for origin, reason in problems if origin in sources},
+            {sources[origin]: reason for origin, reason in problems[::-1] if origin in sources},
             [reason for origin, reason in problems if origin not in sources],
             [Blocker(original(b.origin), b.reason, b.remedies, b.code) for b in blockers],
         )

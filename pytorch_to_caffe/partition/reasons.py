@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ..diagnostics import Origin
 from ..ir import Node
-from .splitter import BESIDE, TRIFLE
+from .costs import BESIDE, TRIFLE
 
 
 def host_reasons(nodes: Sequence[Node], on_host: Mapping[Node, str]) -> list[str]:

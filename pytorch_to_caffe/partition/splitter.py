@@ -13,9 +13,7 @@ from .groups import Group, connected_groups, host_groups, packed
 from .probe import Probe, Verdict
 from .wiring import Wiring
 
-TRIFLE = "it is too little work for a net of its own"
 COPY = "the model returns an input, a constant, or one tensor twice"
-BESIDE = "it is light work next to the host's"
 
 
 class Part(NamedTuple):
@@ -89,7 +87,7 @@ class Splitter:
         for nodes in (group.nodes for group in groups if any(map(costs.is_heavy, group.nodes))):
             light += costs.light_start(wiring, nodes)
             light += costs.light_end(wiring, self._probe, nodes, self._on_host)
-        return self._move((node, BESIDE) for node in light)
+        return self._move((node, costs.BESIDE) for node in light)
 
     def _drop_trifles(self, groups: list[Group]) -> bool:
         sizes = {group: costs.multiplies(group.nodes) for group in groups}
@@ -99,7 +97,7 @@ class Splitter:
             if affordable and costs.is_trifle(self._wiring, group.nodes):
                 self._trifling += sizes[group]
                 dropped += group.nodes
-        return self._move((node, TRIFLE) for node in dropped)
+        return self._move((node, costs.TRIFLE) for node in dropped)
 
     def _confirm(self, net: Group) -> bool:
         """Fit a net. If the target refuses it, change something for the next round."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..diagnostics import THE_OUTPUT
 from ..ir import Graph, ops
-from .costs import is_heavy
+from .costs import TRIFLE, is_heavy
 from .maps import PRODUCTS, with_convolutions
 from .probe import Probe
-from .splitter import TRIFLE, Split, Splitter
+from .splitter import Split, Splitter
 
 
 def split(graph: Graph, probe: Probe) -> Split:
