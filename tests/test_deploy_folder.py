@@ -21,6 +21,7 @@ from .test_deploy import Excited, Toy, X, conv, devices
 
 IMAGENET = p2c.Preprocess(1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 PICTURE = torch.randn(1, 3, 12, 12)
+VALUE = {"name": "a", "shape": [1]}
 FIRST_FORMAT = Path(__file__).parent / "data" / "deployment_1"
 
 
@@ -149,6 +150,7 @@ def test_a_folder_of_format_1_still_opens():
         ({"format_version": 2}, "Upgrade"),
         ({"format": "other"}, "another program"),
         ({"steps": [{"name": 1}]}, "damaged: 'name'"),
+        ({"steps": [{"name": "a", "device": "chip", "inputs": [], "outputs": [VALUE]}]}, "'blob'"),
         ({"files": ["../precious"]}, "no file inside the folder"),
     ],
 )
@@ -231,7 +233,8 @@ def test_the_vendor_normalises_and_the_rest_folds_away(photographs, tmp_path, in
     assert_close(fed[0, 0], stated.transpose(2, 0, 1))
     assert len(handed) == 2
     assert_close(handed[0], model[:2](seen))
-    assert "Run the vendor's tool." in (tmp_path / "out" / "README.md").read_text()
+    readme = (tmp_path / "out" / "README.md").read_text()
+    assert "Run the vendor's tool." in readme and "It lacks something." in readme
 
 
 def test_a_picture_that_the_host_reads_is_not_the_vendors_to_normalise():

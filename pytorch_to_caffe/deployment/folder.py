@@ -79,5 +79,7 @@ def _readme(contents: Contents, notes: Notes) -> Iterator[str]:
     yield from ["", "```sh", "pytorch-to-caffe verify .", "pytorch-to-caffe report .", "```"]
     if notes.readme:
         yield from ["", "## The chip's share", "", *notes.readme]
+    if notes.warnings:
+        yield from ["", "## Still missing", "", *(f"- {warning}" for warning in notes.warnings)]
     yield from ["", "## The host's share", ""]
     yield from host_readme(contents.plan, contents.target.bundler().buffers)

@@ -86,18 +86,19 @@ def read_manifest(folder: Path) -> Document:
             f"{path} has format version {version!r}, and this release reads version "
             f"{FORMAT_VERSION}. Upgrade pytorch_to_caffe."
         )
-    if problem := _problem(document, _REQUIRED, "it"):
+    problem = _problem(document, _REQUIRED, "it")
+    nets = [] if problem else [step for step in document["steps"] if step["device"] == "chip"]
+    if problem := problem or _problem(nets, _NETS, "its nets"):
         raise ExportError(f"{path} is damaged: {problem}. Deploy the model again.")
-    nets = [step for step in document["steps"] if step["device"] == "chip"]
-    stated = [step.get(key) for step in nets for key in ("prototxt", "caffemodel")]
-    for name in [*document["files"], *stated]:
-        parts = PurePosixPath(name).parts if isinstance(name, str) else ()
+    for name in [*document["files"], *(net["name"] for net in nets)]:
+        parts = PurePosixPath(name).parts
         if not parts or parts[0].startswith("/") or ".." in parts:
             raise ExportError(f"{path} is damaged: {name!r} is no file inside the folder.")
     return document
 
 
 _VALUES = [{"name": str, "shape": [int]}]
+_NETS = [{"outputs": [{"blob": str}]}]
 _REQUIRED = {
     "name": str,
     "target": {"name": str},

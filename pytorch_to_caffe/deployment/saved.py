@@ -62,6 +62,8 @@ class SavedDeployment:
             raise VerificationError(f"{HOST} gives {len(got)} outputs, not {len(expected)}.")
         writers = {top: row for row in self.report().layers for top in row.tops}
         names = [output["name"] for output in self.manifest["outputs"]]
+        if not writers.keys() >= set(names):
+            raise VerificationError(f"{self.folder / REPORT} belongs to another deployment.")
         rows = [
             compare(name, writers[name].name, writers[name].module, *pair)
             for name, *pair in zip(names, got, expected, strict=True)
