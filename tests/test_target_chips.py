@@ -139,7 +139,7 @@ def test_substitutions_happen_only_by_name(name, activation, equivalent):
             "hardswish needs a product of two activations, which the DPU",
         ),
         ("dpu", nn.LocalResponseNorm(3), X, "a product of two activations and a power"),
-        ("dpu", torch.sigmoid, X, "sigmoid needs a sigmoid"),
+        ("dpu", torch.sigmoid, X, "the DPU has no sigmoid"),
         ("dpu", nn.GRU(8, 2), X[0], "a recurrent cell"),
         ("nnie", lambda x: x.view(1, 2, 2, 8, 8), X, "more than 4 axes"),
         ("nnie", lambda x: [x + n for n in range(17)], X, "16 outputs"),

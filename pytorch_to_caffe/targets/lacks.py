@@ -22,6 +22,7 @@ class Lacking(Exception):
 
 
 PRODUCT = Lack("a product of two activations")
+VARYING_CONSTANT = Lack("a constant that varies along more than the channels")
 ACROSS_BATCH = Lack("a way to mix the batch axis with other data")
 
 _KINDS: dict[type[Op] | tuple[type[Op], ...], str] = {
@@ -56,8 +57,12 @@ def reason(origin: Origin, problems: Iterable[str], title: str) -> str:
     distinct = dict.fromkeys(problems)
     lacks = " and ".join(problem for problem in distinct if isinstance(problem, Lack))
     others = "; ".join(problem for problem in distinct if not isinstance(problem, Lack))
-    clauses = [
-        lacks and f"{origin.operator.strip('_')} needs {lacks}, which {title} lacks",
-        others and f"{title} cannot take it: {others}",
-    ]
-    return "; ".join(filter(None, clauses))
+    call = origin.operator.strip("_")
+    clauses = []
+    if lacks == f"a {call}":
+        clauses.append(f"{title} has no {call}")
+    elif lacks:
+        clauses.append(f"{call} needs {lacks}, which {title} lacks")
+    if others:
+        clauses.append(f"{title} cannot take it: {others}")
+    return "; ".join(clauses)

@@ -12,7 +12,7 @@ from ...legalize.stock.norms import local_response_norm, normalize_by_moments, r
 from ...legalize.stock.recurrent import unroll
 from ...legalize.stock.resizing import resize
 from ...optimize.affine import fold_affines, merge_affines
-from ..lacks import Lack
+from ..lacks import VARYING_CONSTANT, Lack
 from ..target import Target
 from .channels import route_channels
 from .maps import to_maps
@@ -59,6 +59,6 @@ class Chip(Target):
     def problems(self, node: Node) -> Iterator[str]:
         op = node.op
         if isinstance(op, (ops.Scale, ops.Bias)) and not op.is_per_channel:
-            yield Lack("a constant that varies along more than the channels")
+            yield VARYING_CONSTANT
         elif isinstance(op, (ops.Affine, ops.Scale, ops.Bias)) and op.may_give_infinity(False):
             yield Lack("an infinite value")

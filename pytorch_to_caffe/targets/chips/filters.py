@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from ...convert.value import Value
 from ...ir.shapes import Shape, resized
 
 MAX_KERNEL, MAX_STRIDE = 16, 8  # what every chip runs
-_MOST_REPEATS, _LONGEST_PERIOD, _MOST_PIECES = 128, 16, 128
+_MOST_REPEATS, _LONGEST_PERIOD = 128, 16
 _ROUNDING = 2e-5  # PyTorch computes the weights of a resize in float32
 
 
@@ -78,7 +79,7 @@ def repeated(x: Value, axis: int, count: int) -> Value:
     return narrowed(x, axis, 0, count)
 
 
-def resampled(x: Value, axis: int, matrix: Tensor, most: int = _MOST_PIECES) -> Value | None:
+def resampled(x: Value, axis: int, matrix: Tensor, most: int) -> Value | None:
     """Apply a matrix of shape (outputs, inputs). None if that takes more than ``most`` pieces.
 
     Rows that repeat one pattern are one piece. Where none does, each row is a piece.
@@ -87,9 +88,18 @@ def resampled(x: Value, axis: int, matrix: Tensor, most: int = _MOST_PIECES) -> 
     return None if plan is None else p.cat(_pieces(x, axis, plan), axis)
 
 
-# One filter: its taps, with a start, on an input that was spread by `up` and is read by `down`.
-_Filter = tuple[Tensor, int, int, int, int]
-_Plan = tuple[int, int, "_Filter | list[_Plan]"]  # the columns that are read, and how
+class _Filter(NamedTuple):
+    """Gives ``up`` outputs for every ``down`` inputs."""
+
+    taps: Tensor
+    start: int
+    up: int
+    down: int
+    outputs: int
+
+
+_Plan = tuple[int, int, "_Filter | list[_Plan]"]
+"""The first input that is read and how many, with one filter for them or plans for the parts."""
 
 
 def _pieces(x: Value, axis: int, plan: _Plan) -> list[Value]:
@@ -137,9 +147,9 @@ def _best_filter(rows: Tensor) -> tuple[_Filter, int, int]:
     """Find the filter that gives the longest range of rows around the middle one."""
     count, width = rows.shape
     if (rows == rows[0]).all():
-        return (rows[0], 0, count, int(count == 1), count), 0, count
+        return _Filter(rows[0], 0, count, int(count == 1), count), 0, count
     firsts = (rows != 0).int().argmax(1).tolist()
-    best: tuple[_Filter, int, int] = (rows[count // 2], 0, 1, 1, 1), count // 2, count // 2 + 1
+    best = _Filter(rows[count // 2], 0, 1, 1, 1), count // 2, count // 2 + 1
     for up in range(1, min(_LONGEST_PERIOD, count - 1) + 1):
         middle = (count - 1 - up) // 2
         down = firsts[middle + up] - firsts[middle]
@@ -157,5 +167,5 @@ def _best_filter(rows: Tensor) -> tuple[_Filter, int, int]:
             taps, start = taps[used[0] : used[-1] + 1], (width - 1) * up - used[0]
             if up == 1:
                 taps, start = taps.flip(0), start - len(taps) + 1
-            best = (taps, start, up, down, count), low, high
+            best = _Filter(taps, start, up, down, count), low, high
     return best

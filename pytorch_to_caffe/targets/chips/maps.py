@@ -10,10 +10,10 @@ from ...convert.value import Value
 from ...diagnostics import THE_OUTPUT, Blocker, Code, Origin, cause_of
 from ...ir import Blob, Graph, Node, Shape, drop_dead_nodes, ops, what_fixes_batch
 from ...ir.op import Elementwise
-from ..lacks import ACROSS_BATCH, Lacking, reason
+from ..lacks import ACROSS_BATCH, Lacking, lack_of, reason
 from ..target import Target
-from .on_views import Operand, on_views
-from .views import View, map_shape, per_sample
+from .on_views import on_views
+from .views import Operand, View, map_shape, per_sample
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ MAX_WIDTH = 4096
 def to_maps(graph: Graph, target: Target) -> list[Blocker]:
     """Rewrite a graph on maps. Its ends keep their order, and may gain or lose axes of size 1."""
     graph.batch_fixed_by = graph.batch_fixed_by or what_fixes_batch(graph)
-    with _Mapper(graph, target).active() as mapper:
-        assert isinstance(mapper, _Mapper)
+    mapper = _Mapper(graph, target)
+    with mapper.active():
         mapper.run()
     drop_dead_nodes(graph)
     return mapper.blockers
@@ -96,9 +96,12 @@ class _Mapper(Builder):
 
     def _custom(self, node: Node, operands: Sequence[Operand]) -> list[View]:
         """The user's own layer gets its tensors in their own shapes."""
-        if not all(isinstance(x, View) and x.shape[:1] == x.map.shape[:1] for x in operands):
+        views = [x for x in operands if isinstance(x, View)]
+        if len(views) < len(operands):
+            raise Lacking(lack_of(ops.Constant))
+        if any(x.shape[:1] != x.map.shape[:1] for x in views):
             raise Lacking(ACROSS_BATCH)
-        inputs = [x.in_order(x.shape[1:]) for x in operands if isinstance(x, View)]
+        inputs = [x.in_order(x.shape[1:]) for x in views]
         return [
             View.of(self._as_map(y, self._any_map(y.shape)), y.shape)
             for y in self.add(node.op, inputs)

@@ -73,7 +73,10 @@ def gather(op: ops.Gather, x: Value) -> Value | None:
 @RULES.exact(ops.MatMulOnAxis)
 def matmul_on_axis(op: ops.MatMulOnAxis, x: Value) -> Value:
     """Use filters. Failing that, the node stays and is refused."""
-    filters = None if x.infinite else resampled(x, op.axis, op.matrix.tensor)
+    matrix = op.matrix.tensor
+    # A host enlarges a map better than hundreds of layers do, but would be handed more to shrink.
+    blends_more = len(matrix) > matrix.shape[1] and matrix.count_nonzero() > len(matrix)
+    filters = None if x.infinite else resampled(x, op.axis, matrix, 128 if blends_more else 512)
     return keep(op, x) if filters is None else filters
 
 

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from torch import Tensor
+
 from ...convert import primitives as p
 from ...convert.builder import apply, builder
 from ...convert.value import Value
@@ -152,7 +154,9 @@ class View:
         pairs = list(zip(self.axes, template, strict=True))
         parts = [regrouped(own, [d.size for d in other]) if own else () for own, other in pairs]
         if None in parts:
-            return self.settled().like(template)
+            if (settled := self.settled()).axes == self.axes:
+                raise Lacking(ACROSS_BATCH)
+            return settled.like(template)
         own_of = {
             digit: own
             for part, other in zip(parts, template, strict=True)
@@ -220,6 +224,10 @@ class View:
             return apply(op, x)
         finally:
             builder().start(moving)
+
+
+Operand = View | Tensor
+"""A tensor that depends on the input, or a constant."""
 
 
 def _positions(digits: Sequence[Digit]) -> list[int]:

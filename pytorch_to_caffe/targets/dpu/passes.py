@@ -35,7 +35,7 @@ def activate_before_concat(graph: Graph) -> None:
                 if not (isinstance(node.op, ops.ReLU) and part in rectified):
                     waiting.append(editor.insert(node.op, concat, position))
                     waiting[-1].origin = node.origin
-            editor.commit()
+    editor.commit()
 
 
 def keep_foldable_norms(graph: Graph) -> None:

@@ -24,6 +24,7 @@ RULES.exact(ops.Pool)(pooling.pool)
 RULES.exact(ops.Pooling)(pooling.without_dropped_window)
 RULES.exact(ops.Affine)(chips.as_scale)
 RULES.exact(ops.Slice)(chips.cut_apart)  # the compiler misreads a Slice in several ways
+RULES.exact(ops.Convolution)(convolutions.large_patches)
 RULES.exact(ops.Deconvolution)(convolutions.grouped_deconvolution)
 
 
