@@ -44,6 +44,11 @@ def test_a_batch_norm_stays_only_where_the_quantizer_folds_it_rightly(before, st
     assert types.count("BatchNorm") == stays and types.count("Scale") == 1
 
 
+def test_no_second_scale_follows_a_batch_norm():
+    types = layer_types(unoptimized(conv(), nn.BatchNorm2d(4), lambda x: 1 - x))
+    assert types == ["Convolution", "BatchNorm", "Scale", "Convolution"]
+
+
 def test_a_batch_norm_after_a_shared_blob_is_a_scale():
     block = Net(lambda m, x: m.norm(x) + x, norm=nn.BatchNorm2d(4))
     assert layer_types(unoptimized(conv(), block)) == ["Convolution", "Scale", "Eltwise"]

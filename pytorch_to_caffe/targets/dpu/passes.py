@@ -12,7 +12,7 @@ from ...convert import primitives as p
 from ...convert.builder import apply
 from ...convert.value import Value
 from ...diagnostics import THE_OUTPUT
-from ...ir import Editor, Graph, Node, Op, Weight, ops
+from ...ir import Blob, Editor, Graph, Node, Op, Weight, ops
 from ...legalize import Rule, keep
 from ..chips.passes import rewrite
 from .architecture import Architecture
@@ -115,25 +115,33 @@ def carry_activations(graph: Graph, architecture: Architecture, rules: Sequence[
     rewrite(graph, dict.fromkeys(filter(is_alone, on_maps), carried), rules)
 
 
-def avoid_empty_scales(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
-    """Write a Scale as a convolution if its factors or its shifts are all zero.
+def avoid_unsafe_scales(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
+    """Write a Scale as a convolution where the quantizer would go wrong.
 
-    The quantizer gives such a tensor the position 32767, and mends that only in a convolution.
+    It gives factors or shifts that are all zero the position 32767, and mends that only in a
+    convolution. And it takes a second Scale after a BatchNorm for that norm's own.
     """
-    norms = {node.output for node in graph.nodes if isinstance(node.op, ops.BatchNorm)}
+    norms: set[Blob] = set()
+    after_norms: set[Blob] = set()  # an activation in place keeps the blob's name
+    for node in graph.nodes:
+        if isinstance(node.op, ops.BatchNorm):
+            norms.add(node.output)
+        elif isinstance(node.op, (ops.Scale, *ACTIVATIONS)):
+            earlier = norms if isinstance(node.op, ops.Scale) else after_norms
+            after_norms.update(node.outputs if node.inputs[0] in earlier else ())
 
-    def is_unsafe(op: Op) -> bool:
-        if not isinstance(op, ops.Scale) or op.may_give_infinity(False):
+    def is_unsafe(node: Node) -> bool:
+        op = node.op
+        if not isinstance(op, ops.Scale) or node.inputs[0] in norms or op.may_give_infinity(False):
             return False
         usable = op.shift and op.shift.array.any() and op.scale.array.any()
-        return not (usable and architecture.depthwise)
+        return not (usable and architecture.depthwise) or node.inputs[0] in after_norms
 
     def as_convolution(op: ops.Scale, x: Value) -> Value:
         bias = op.shift.tensor if op.shift and op.shift.array.any() else None
         return p.convolve(x, op.scale.tensor.reshape(-1, 1, 1, 1), bias, groups=x.shape[1])
 
-    unsafe = (node for node in graph.nodes if is_unsafe(node.op) and node.inputs[0] not in norms)
-    rewrite(graph, dict.fromkeys(unsafe, as_convolution), rules)
+    rewrite(graph, dict.fromkeys(filter(is_unsafe, graph.nodes), as_convolution), rules)
 
 
 def round_after_softmax(graph: Graph) -> None:

@@ -86,7 +86,7 @@ class Dpu(Chip):
             passes.keep_foldable_norms,
             passes.copy_shared_blobs,
             partial(passes.carry_activations, architecture=build, rules=rules),
-            partial(passes.avoid_empty_scales, architecture=build, rules=rules),
+            partial(passes.avoid_unsafe_scales, architecture=build, rules=rules),
             passes.round_after_softmax,
             layout.leave_maps,
             as_inner_products,
