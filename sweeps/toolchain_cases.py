@@ -51,6 +51,7 @@ CASES = {
     "three times nearest": _case(lambda x: F.interpolate(x, scale_factor=3)),
     "uneven nearest": _case(lambda x: F.interpolate(x, (7, 9))),
     "absolute value": _case(lambda x: x.tanh().abs()),
+    "uneven parts, one scaled": _case(lambda x: torch.cat([x[:, :3], x[:, 3:] * 2], 1)),
     "twin outputs": _case(lambda x: (x.relu(), x.relu(), F.interpolate(x.relu(), (6, 7)), x, x)),
     "one part of a split": _case(lambda x: (x.chunk(2, 1)[0], x.chunk(2, 1)[1].tanh())),
 }

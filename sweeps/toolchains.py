@@ -16,6 +16,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -71,18 +72,18 @@ def judge(
 
 
 def models(toolchain: str, parts: Sequence[str], size: int | None) -> Iterator[Outcome]:
-    for name in MODELS:
-        if any(part in name for part in parts or [""]):
-            model, draw = _built(name, size)
-            make = p2c.export if name in zoo.GROUPS["torchvision"] else p2c.deploy
-            yield judge(name, toolchain, model, draw(1), draw(1), make)
+    for name in dict.fromkeys(name for part in parts or [""] for name in MODELS if part in name):
+        model, draw = _built(name, size)
+        make = p2c.export if name in zoo.GROUPS["torchvision"] else p2c.deploy
+        yield judge(name, toolchain, model, draw(1), draw(1), make)
 
 
 @functools.cache
 def _built(name: str, size: int | None) -> zoo.Built:
     torch.manual_seed(0)
-    model, draw = (zoo.GROUPS["torchvision"] | zoo.GROUPS["ultralytics"])[name]()
-    return zoo.made_responsive(model, zoo.images(3, size, size)) if size else (model, draw)
+    build, images = (zoo.GROUPS["torchvision"] | zoo.GROUPS["ultralytics"])[name], zoo.images
+    with mock.patch.object(zoo, "images", lambda c, h, w: images(c, size or h, size or w)):
+        return build()
 
 
 def samples(toolchain: str, names: Sequence[str]) -> Iterator[Outcome]:

@@ -54,6 +54,7 @@ def test_random_programs_in_mnn():
         ("rknn", lambda x: F.interpolate(x, scale_factor=3), ["Resize"]),
         ("rknn", lambda x: F.interpolate(x, (7, 9), mode="bilinear"), ["Resize"]),
         ("rknn", lambda x: x * x, ["Power"]),
+        ("rknn", lambda x: (x * x).sqrt(), ["ReLU"]),
         ("rknn", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
         ("sophgo", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
         ("sophgo", lambda x: F.interpolate(x, scale_factor=3), ["Upsample"]),

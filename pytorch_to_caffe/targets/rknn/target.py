@@ -15,6 +15,7 @@ from ...legalize import Arithmetic, Rule
 from .. import plain_forms
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart
+from .passes import avoid_root_of_square, shield_unchanged_parts
 from .rules import RULES
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class Rknn(Target):
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
         steps = plain_forms.restore_usual_forms, tell_twin_outputs_apart
-        return [functools.partial(step, self.lowering()) for step in steps]
+        lowered = [functools.partial(step, self.lowering()) for step in steps]
+        return [avoid_root_of_square, shield_unchanged_parts, *lowered]
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from plain_forms.problems(node, max_rank=4)
