@@ -229,6 +229,11 @@ def test_an_activation_beside_a_host_step_stays_exact():
     assert [one.origin.module for one in changed.substitutions] == ["4"]
 
 
+def test_a_mark_for_a_layer_that_no_net_has_is_refused():
+    with pytest.raises(p2c.ExportError, match="no layer 'gone'"):
+        p2c.deploy(Excited(), X, target=p2c.targets.Nnie(high_precision=["gone"]))
+
+
 def test_a_deployment_is_a_snapshot_and_checks_its_inputs():
     deployment = deployed(model := Excited())
     before = deployment.run(X)[0]

@@ -83,6 +83,7 @@ def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Opt
         name: stages.emit_graph(net, target, name, unnamed, keys=steps.blob_keys[name])
         for name, net in steps.nets.items()
     }
+    target.naming.require_marked_layers([net.graph for net in nets.values()])
     warnings = [*_warnings(trace), *substituter.warnings, *(tuning.warnings if tuning else ())]
     if not nets:
         warnings.append(f"Nothing in the model suits {target.name}, so the host does all of it.")
