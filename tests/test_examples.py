@@ -17,14 +17,16 @@ EXPECTED = {
         "accelerator: 50 layers",
         ["calibration.prototxt", "float.caffemodel", "float.prototxt", "names.csv"],
     ),
+    "photographs_to_dpu.py": ("INT8", ["dpu", "photographs", "resnet18.pth"]),
     "resnet18.py": ("cat", ["resnet18.caffemodel", "resnet18.names.json", "resnet18.prototxt"]),
 }
+SMALLER = {"photographs_to_dpu.py": ["64"]}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_example(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(extend, "_registered", {})
-    monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path), *SMALLER.get(name, [])])
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     text, files = EXPECTED[name]
     assert text in capsys.readouterr().out

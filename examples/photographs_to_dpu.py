@@ -1,0 +1,39 @@
+"""Takes a ResNet-18 from a checkpoint and photographs to a folder for the Xilinx DPU.
+
+python examples/photographs_to_dpu.py [FOLDER] [SIZE]
+"""
+
+import shlex
+import sys
+from pathlib import Path
+
+import skimage.data
+import timm
+import torch
+from PIL import Image
+
+from pytorch_to_caffe.cli import main
+
+folder = Path(sys.argv[1] if sys.argv[1:] else "out")
+size = int(sys.argv[2]) if sys.argv[2:] else 224
+checkpoint, photographs = folder / "resnet18.pth", folder / "photographs"
+photographs.mkdir(parents=True, exist_ok=True)
+
+# You would bring these two. Here the photographs are parts of scikit-image's sample pictures.
+torch.save(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), checkpoint)
+for name in ("astronaut", "chelsea", "coffee", "rocket"):
+    picture = Image.fromarray(getattr(skimage.data, name)())
+    for part in range(12):
+        left, top = (part % 4) * picture.width // 12, (part // 4) * picture.height // 8
+        box = left, top, left + picture.width * 3 // 4, top + picture.height * 3 // 4
+        picture.crop(box).save(photographs / f"{name}_{part}.jpg")
+
+words = [
+    *("deploy", "torchvision.models:resnet18", "--weights", str(checkpoint)),
+    *("--input", f"1x3x{size}x{size}", "--target", "dpu"),
+    *("--scale", "1/255", "--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"),
+    *("--calibration", str(photographs), "--tune-int8", "-o", str(folder / "dpu")),
+]
+print("$ pytorch-to-caffe", shlex.join(words), flush=True)
+if status := main(words):
+    sys.exit(status)
