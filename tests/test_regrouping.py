@@ -56,3 +56,12 @@ def test_a_norm_with_dead_channels_folds():
     for tensor in (model[1].weight, model[1].bias, model[1].running_mean, model[1].running_var):
         tensor.data[1], tensor.data[2] = 3e-31, 5.6e-45
     assert layer_types(assert_right(model, torch.randn(1, 3, 5, 5))) == ["Convolution"]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_large_channel_leaves_no_error_in_the_later_windows_of_an_lrn(size):
+    model = nn.LocalResponseNorm(size, alpha=0.5)
+    x = torch.rand(1, 8, 4, 4)
+    x[:, 0] = 12345.678
+    (got,) = run_saved(p2c.export(model, torch.rand(1, 8, 4, 4)), x)
+    np.testing.assert_allclose(got, model(x), rtol=1e-5)
