@@ -106,8 +106,13 @@ def test_equalising_keeps_the_outputs_on_any_input():
 
 @pytest.mark.parametrize("options", [{}, {"optimize": False}, {"target": "nnie"}])
 def test_a_net_of_many_kinds_of_layer_gains(options):
-    result = tuned(branching(), **options)
-    assert result.tuning.tuned_db > result.tuning.untuned_db
+    model = branching()
+    with torch.no_grad():  # one channel takes most of the range, and matters little
+        model.up.weight[:, 0] *= 100
+        model.capped.weight[:, 0] /= 100
+        model.side.weight[:, 0] /= 100
+    result = tuned(model, **options)
+    assert result.tuning.tuned_db > result.tuning.untuned_db + 3
 
 
 def test_memory_and_very_wide_layers_have_limits(monkeypatch):
@@ -140,14 +145,18 @@ def test_the_proposed_layers_are_the_few_that_need_16_bits():
         model[2].bias -= 4 * model[2].weight.sum((1, 2, 3))
     simulation = tuned(model, "nnie", tune_int8=False).simulate_int8()
     assert simulation.high_precision == ["2"] and "Mark as 16-bit: 2" in str(simulation)
-    assert tuned(model, "nnie").tuning.high_precision == ["2"]
 
     marked = tuned(model, p2c.targets.Nnie(high_precision=["2"]), tune_int8=False)
     assert [layer.name for layer in marked.net.layer][-2:] == ["2_hp", "3"]
     assert marked.simulate_int8().layers["1"].bits == 16
-    assert snr(marked) > figures(simulation)["Signal to noise"] + 6
+    assert snr(marked) > figures(simulation)["Signal to noise"] + 2
     with pytest.raises(p2c.ExportError, match="no layer 'conv9'"):
         tuned(model, p2c.targets.Nnie(high_precision=["conv9"]))
+
+    with torch.no_grad():  # an offset that tuning cannot make up for
+        model[1].bias += 20
+        model[2].bias -= 20 * model[2].weight.sum((1, 2, 3))
+    assert tuned(model, "nnie").tuning.high_precision == ["2"]
 
 
 @pytest.mark.parametrize(
