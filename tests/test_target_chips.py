@@ -1,4 +1,4 @@
-"""The DPU and NNIE. No vendor tool runs here, so values are judged by the runtimes that do."""
+"""The layers of the DPU and NNIE, and what they refuse. Runtimes that CI has judge the values."""
 
 import numpy as np
 import pytest
@@ -140,6 +140,7 @@ def test_substitutions_happen_only_by_name(name, activation, equivalent):
         ),
         ("dpu", nn.LocalResponseNorm(3), X, "a product of two activations and a power"),
         ("dpu", torch.sigmoid, X, "the DPU has no sigmoid"),
+        ("dpu", nn.Upsample((8, 301), mode="bicubic"), X, "interpolate needs a resampling"),
         ("dpu", nn.GRU(8, 2), X[0], "a recurrent cell"),
         ("nnie", lambda x: x.view(1, 2, 2, 8, 8), X, "more than 4 axes"),
         ("nnie", lambda x: [x + n for n in range(17)], X, "16 outputs"),

@@ -57,7 +57,8 @@ def reason(origin: Origin, problems: Iterable[str], title: str) -> str:
     distinct = dict.fromkeys(problems)
     lacks = " and ".join(problem for problem in distinct if isinstance(problem, Lack))
     others = "; ".join(problem for problem in distinct if not isinstance(problem, Lack))
-    call = origin.operator.strip("_")
+    written = origin.call.rpartition(".")[2]
+    call = (origin.operator if written.startswith("_") else written).strip("_")
     clauses = []
     if lacks == f"a {call}":
         clauses.append(f"{title} has no {call}")
