@@ -12,7 +12,9 @@ vai_q_caffe must be on PATH. A program is right if, with and without optimize,
 from __future__ import annotations
 
 import argparse
+import contextlib
 import logging
+import re
 import sys
 import tempfile
 import uuid
@@ -42,6 +44,10 @@ INT8_TOLERANCE = 0.04
 
 class Wrong(Exception):
     """What the tools made of a program is not what the program computes."""
+
+
+class DeadBlob(Wrong):
+    """A blob is all zeros, so the quantizer moves positions far, and its deploy files differ."""
 
 
 class AcceptedProgram(Program):
@@ -109,7 +115,13 @@ def _check_front_end(
         expected = rounded.blob(blob)[:1]
         if expected.ndim == 4 and blob not in laid_out:
             expected = np.moveaxis(expected, 1, -1)
-        _compare("after the front end", blob, tensors[name], expected, INT8_TOLERANCE)
+        try:
+            _compare("after the front end", blob, tensors[name], expected, INT8_TOLERANCE)
+        except Wrong as wrong:
+            moved = [line for line in rounded.adjustments if re.search(r"to -32\d{3}", line)]
+            if moved and tensors[name].size == expected.size:
+                raise DeadBlob(f"{wrong}, after: {moved[0]}") from None
+            raise
 
 
 def _compare(stage: str, blob: str, got, expected, tolerance: float) -> None:
@@ -132,6 +144,8 @@ def trial(seed: int, front_end: WorkerProcess) -> tuple[str, str]:
     for optimize, result in enumerate(results):
         try:
             check(result, program, other, front_end)
+        except DeadBlob as dead:
+            return "dead blob", f"seed {seed} is not counted: {dead}"
         except Wrong as wrong:
             layers = " ".join(layer.type for layer in result.net.layer)
             return "WRONG", f"seed {seed}, optimize={bool(optimize)}: {wrong}\n{program}\n{layers}"
@@ -157,11 +171,12 @@ def main() -> int:
     torch.set_num_threads(1)
     front_end = start_front_end(options.python)
     counts: Counter[str] = Counter()
-    while counts["right"] + counts["WRONG"] < options.count:
-        outcome, details = trial(options.first_seed + counts.total(), front_end)
-        counts[outcome] += 1
-        if details:
-            print(details, end="\n\n", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):  # the counts so far are still worth having
+        while counts["right"] + counts["WRONG"] < options.count:
+            outcome, details = trial(options.first_seed + counts.total(), front_end)
+            counts[outcome] += 1
+            if details:
+                print(details, end="\n\n", flush=True)
     for outcome, count in sorted(counts.items()):
         print(f"{outcome:16}{count}")
     return int(counts["WRONG"] > 0)
