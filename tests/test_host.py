@@ -189,6 +189,21 @@ def test_the_arena_is_used_again_as_blobs_die():
     assert b"#define HOST_ARENA_FLOATS 2000\n" in host_files(plan_of([graph]))["host.h"]
 
 
+def test_a_long_step_is_cut_into_functions(tmp_path):
+    graph = Graph([Blob((3,)), Blob((3, 1))])
+    ids, table = graph.inputs
+    early = x = graph.add(ops.Affine(2.0, 0.0), table)
+    for _ in range(210):
+        x = graph.add(ops.Affine(1.0, 1.0), x)
+    graph.outputs = [graph.add(ops.Lookup(), graph.add(ops.Add(), x, early), ids), early]
+    host, column = Host(plan_of([graph]), tmp_path), [[1], [2], [3]]
+    assert "part_3_of_step" in (tmp_path / "host.c").read_text()
+    expected = [[[222], [214], [218]], [[2], [4], [6]]]
+    np.testing.assert_array_equal(host.run("c", [2, 0, 1], column), expected)
+    with pytest.raises(HostError, match="returned 2"):
+        host.run("c", [2, 0, 3], column)
+
+
 def test_every_unknown_kind_is_listed():
     class Halved(ops.ReLU):
         layer = None

@@ -101,8 +101,7 @@ def _step(
         "arena": "float *restrict ",
     }
     why = comment(explained(step.reasons))
-    head = "\n".join([*why, f"static int step_{step.name}"])
-    source = writer.body.function(head, parameters, ["return HOST_OK;"])
+    source = writer.body.function(f"step_{step.name}", parameters, "\n".join([*why, "static "]))
     return _Function(source, writer.body.code, writer.body.arena.size)
 
 
@@ -134,7 +133,7 @@ def _run(
         body.add(lines, [*given, *made, own])
     for n, name in enumerate(plan.outputs):
         writer.deliver(values[name], f"outputs[{n}]")
-    source = body.function("int host_run", _RUN_PARAMETERS, ["return HOST_OK;"])
+    source = body.function("host_run", _RUN_PARAMETERS, "")
     return _Function(source, body.code, body.arena.size)
 
 
