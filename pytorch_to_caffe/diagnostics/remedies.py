@@ -96,4 +96,5 @@ def as_remedies(given: Remedies) -> tuple[Remedy, ...]:
 def any_of(remedies: Sequence[Remedy]) -> Message:
     """Join remedies into one sentence: a, b, or c."""
     *others, last = [remedy.message for remedy in remedies] or [""]
-    return Message.joined(", ", [*others, Message("or ", last) if others else last])
+    separator = "; " if any("," in clause for clause in others) else ", "
+    return Message.joined(separator, [*others, Message("or ", last) if others else last])
