@@ -251,7 +251,7 @@ class Export:
         Args:
             path: Where to save it too.
             format: ``"table"``, ``"csv"``, ``"json"`` or ``"html"``. By default the extension's.
-            by: Whether the saved table or CSV has a row a ``"layer"`` or a row a ``"module"``.
+            by: Whether the saved table or CSV has one row per ``"layer"`` or per ``"module"``.
             depth: How many levels of modules the totals tell apart. By default all.
             timings: The output of ``caffe time``, a CSV, or milliseconds by layer name.
             verification: What ``verify`` returned, for each layer's error.
