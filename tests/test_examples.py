@@ -23,11 +23,7 @@ EXPECTED = {
 SMALLER = {"photographs_to_dpu.py": ["64"]}
 
 
-# This one runs in OpenVINO's own environment, and `sweeps.declared` judges what it gives.
-OUTSIDE = {"probe_openvino.py"}
-
-
-@pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - OUTSIDE))
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_example(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(extend, "_registered", {})
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path), *SMALLER.get(name, [])])
