@@ -80,10 +80,10 @@ def test_no_average_overhangs(target):
 @pytest.mark.parametrize(
     ("target", "function", "reason"),
     [
-        ("rknn", torch.exp, "no Exp layer"),
+        ("rknn", torch.exp, "an exponential"),
         ("rknn", torch.round, "needs float32"),
         ("rknn", lambda x: x * 1e5, "float16 ends at 65504"),
-        ("sophgo", lambda x: x.abs().sqrt(), "no Power layer"),
+        ("sophgo", lambda x: x.abs().sqrt(), "a power or a division"),
         ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "2-D only"),
     ],
 )
