@@ -14,7 +14,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import logging
-import re
 import sys
 import tempfile
 import uuid
@@ -44,10 +43,6 @@ INT8_TOLERANCE = 0.04
 
 class Wrong(Exception):
     """What the tools made of a program is not what the program computes."""
-
-
-class DeadBlob(Wrong):
-    """A blob is all zeros, so the quantizer moves positions far, and its deploy files differ."""
 
 
 class AcceptedProgram(Program):
@@ -115,13 +110,7 @@ def _check_front_end(
         expected = rounded.blob(blob)[:1]
         if expected.ndim == 4 and blob not in laid_out:
             expected = np.moveaxis(expected, 1, -1)
-        try:
-            _compare("after the front end", blob, tensors[name], expected, INT8_TOLERANCE)
-        except Wrong as wrong:
-            moved = [line for line in rounded.adjustments if re.search(r"to -32\d{3}", line)]
-            if moved and tensors[name].size == expected.size:
-                raise DeadBlob(f"{wrong}, after: {moved[0]}") from None
-            raise
+        _compare("after the front end", blob, tensors[name], expected, INT8_TOLERANCE)
 
 
 def _compare(stage: str, blob: str, got, expected, tolerance: float) -> None:
@@ -144,8 +133,6 @@ def trial(seed: int, front_end: WorkerProcess) -> tuple[str, str]:
     for optimize, result in enumerate(results):
         try:
             check(result, program, other, front_end)
-        except DeadBlob as dead:
-            return "dead blob", f"seed {seed} is not counted: {dead}"
         except Wrong as wrong:
             layers = " ".join(layer.type for layer in result.net.layer)
             return "WRONG", f"seed {seed}, optimize={bool(optimize)}: {wrong}\n{program}\n{layers}"
