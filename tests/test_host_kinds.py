@@ -132,11 +132,11 @@ def test_each_kind_has_a_case():
 
 @pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("draw", [ordinary, tied, saturating, not_finite])
-def test_each_kind_computes_what_the_graph_does(nodes, draw, language, monkeypatch):
+def test_each_kind_computes_what_the_graph_does(nodes, draw, language):
     torch.manual_seed(0)
     inputs = {name: [draw(b.shape) for b in graph.inputs] for name, graph in nodes.graphs.items()}
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its GELU of infinity is NaN
-    expected = {name: graph.run(*inputs[name]) for name, graph in nodes.graphs.items()}
+    with torch.backends.mkldnn.flags(enabled=False):  # its GELU of infinity is NaN
+        expected = {name: graph.run(*inputs[name]) for name, graph in nodes.graphs.items()}
     got = nodes.run(language, inputs)
     for name in got:
         if "mode=linear" in name or "mode=cubic" in name:

@@ -1,6 +1,7 @@
 """Every operator's sample, on every target."""
 
 import functools
+import math
 from pathlib import Path
 
 import pytest
@@ -36,8 +37,12 @@ def test_is_right_or_refused(name, target):
             assert not faults(error)
             continue
         assert not must_refuse
+        # A chip drops fake quantisation on purpose, so there the files are held to the float graph.
+        is_changed = name.startswith("fake_quantize") and target in ("dpu", "nnie")
+        assert bool(result.substitutions) == is_changed
+        limit = math.inf if is_changed else None
         for runtime in {JUDGE[target], "builtin"}:
-            result.verify(runtime, samples=[sample.inputs(1)], tolerance=1e-4)
+            result.verify(runtime, samples=[sample.inputs(1)], tolerance=1e-4, max_change=limit)
 
 
 def test_every_converter_has_a_sample():

@@ -194,6 +194,8 @@ def test_nnie_names(convert):
     result.verify("caffe", tolerance=1e-4)
     with pytest.raises(p2c.ExportError, match="at most 31"):
         convert(model, X, target="nnie", output_names=["y" * 32])
+    with pytest.raises(p2c.ExportError, match="Use no ending _reshape"):
+        p2c.export(nn.ReLU(), X, target="sophgo", output_names=["y_reshape"])
 
 
 def test_calibration_prototxt(tmp_path):

@@ -138,11 +138,11 @@ class _Names:
             raise ExportError(f"{name!r} cannot name a blob. Use printable text.")
         if name in self._taken:
             raise ExportError(f"{name!r} is given to two blobs. Use a different name for each.")
-        if (limit and len(name.encode()) > limit) or name.endswith(self._rules.reserved_suffixes):
-            raise ExportError(
-                f"{name!r} cannot name a blob on this target. Use at most {limit} "
-                f"characters, and no ending {' or '.join(self._rules.reserved_suffixes)}."
-            )
+        refused = f"{name!r} cannot name a blob on this target."
+        if limit and len(name.encode()) > limit:
+            raise ExportError(f"{refused} Use at most {limit} characters.")
+        if name.endswith(reserved := self._rules.reserved_suffixes):
+            raise ExportError(f"{refused} Use no ending {' or '.join(reserved)}.")
         self._taken.add(name)
         return name
 
