@@ -58,10 +58,11 @@ def test_a_norm_with_dead_channels_folds():
     assert layer_types(assert_right(model, torch.randn(1, 3, 5, 5))) == ["Convolution"]
 
 
+@pytest.mark.parametrize("target", ["caffe", "opencv"])
 @pytest.mark.parametrize("size", [1, 3])
-def test_a_large_channel_leaves_no_error_in_the_later_windows_of_an_lrn(size):
+def test_a_large_channel_leaves_no_error_in_the_later_windows_of_an_lrn(size, target):
     model = nn.LocalResponseNorm(size, alpha=0.5)
     x = torch.rand(1, 8, 4, 4)
     x[:, 0] = 12345.678
-    (got,) = run_saved(p2c.export(model, torch.rand(1, 8, 4, 4)), x)
+    (got,) = run_saved(p2c.export(model, torch.rand(1, 8, 4, 4), target=target), x)
     np.testing.assert_allclose(got, model(x), rtol=1e-5)

@@ -48,11 +48,21 @@ def test_a_text_encoder_keeps_its_padding_mask():
     result.verify("caffe", samples=[(ids.flip(1), torch.arange(7) < torch.tensor([[3], [5]]))])
 
 
+def right_in_caffe(first, harsh):
+    """How many of 50 exports are right in Caffe. None may be wrong on any target."""
+    trials = [trial for seed in range(first, first + 25) for trial in fuzz.trials(seed, harsh)]
+    assert [details for _, outcome, details in trials if outcome == "WRONG"] == []
+    return sum(trial[:2] == ("caffe", "right") for trial in trials)
+
+
 @pytest.mark.parametrize("first", range(0, 150, 25))
 def test_random_programs(first):
-    trials = [trial for seed in range(first, first + 25) for trial in fuzz.trials(seed)]
-    assert [details for _, outcome, details in trials if outcome == "WRONG"] == []
-    assert sum(trial[:2] == ("caffe", "right") for trial in trials) >= 40
+    assert right_in_caffe(first, harsh=False) >= 40
+
+
+@pytest.mark.parametrize("first", range(0, 75, 25))
+def test_harsh_random_programs(first):
+    assert right_in_caffe(first, harsh=True) >= 25  # some keep state, and must be refused
 
 
 @pytest.mark.parametrize("seed", [21_471, 21_874])

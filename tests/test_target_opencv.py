@@ -33,7 +33,7 @@ TRAPS = {
         SQUARE,
     ),
     "padding on one axis": (nn.Conv2d(4, 2, (1, 3), padding=(0, 1)), SQUARE),
-    "LRN with k": (nn.LocalResponseNorm(3, 0.5, k=2), SQUARE),
+    "LRN with k": (nn.LocalResponseNorm(3, 2e-3, k=2), SQUARE),
     "shift after a root": (lambda x: x.abs().sqrt() + 1, SQUARE),
     "scale after a norm": (lambda x: F.instance_norm(x) * 2 + 1, torch.randn(2, 3, 1, 5)),
     "PReLU after a rank-3 linear": (
@@ -84,4 +84,4 @@ def test_outputs_can_be_fetched_by_their_names():
 
 
 def test_refuses_what_it_cannot_load():
-    assert "opencv cannot take it: it has no ArgMax" in str(refusal(torch.sort, W, target="opencv"))
+    assert "sort needs a search for the largest" in str(refusal(torch.sort, W, target="opencv"))

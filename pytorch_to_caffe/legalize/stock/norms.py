@@ -37,16 +37,23 @@ def log_softmax(op: ops.LogSoftmax, x: Value) -> Value:
     return shifted - p.log(p.total(p.exp(shifted), [op.axis]))
 
 
-def local_response_by_windows(op: ops.LRN, x: Value) -> Value:
+def _by_windows(op: ops.LRN, x: Value) -> Value:
     """Compute an LRN without its layer, with a sum of its own for each window."""
     window = torch.ones(x.shape[1], x.shape[1]).triu(-(op.size // 2)).tril((op.size - 1) // 2)
     return x * (p.along(x * x, 1, window * op.alpha / op.size) + op.k) ** -op.beta
 
 
+@ALWAYS.needs_float32(ops.LRN)
+def strong_response_norm(op: ops.LRN, x: Value) -> Value | None:
+    # The layer keeps one running sum over the channels, so a large value leaves its rounding error
+    # in all later windows. With the small alpha of the classic nets, k hides that error.
+    return _by_windows(op, x) if op.alpha > 1e-3 * op.k else None
+
+
 @ALWAYS.exact(ops.LRN)
 def local_response_norm(op: ops.LRN, x: Value) -> Value | None:
     if not (has_layer(ops.LRN) and x.ndim == 4 and op.size % 2 and op.k > 0):
-        return local_response_by_windows(op, x)
+        return _by_windows(op, x)
     if op.k == 1:
         return None
     # Most runtimes other than Caffe ignore the layer's own k.

@@ -6,21 +6,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...convert.value import Value
-from ...ir import Node, Pass, ops
-from ...legalize import Arithmetic, Rule, RuleSet
-from ...legalize.stock.norms import local_response_by_windows
+from ...ir import Node, Pass
+from ...legalize import Arithmetic, Rule
 from ..target import Target
 from . import tuning
-
-_RULES = RuleSet()
-
-
-@_RULES.exact(ops.LRN)
-def _strong_lrn(op: ops.LRN, x: Value) -> Value | None:
-    # Caffe keeps one running sum over the channels, so a large value leaves its rounding error in
-    # all later windows. With the small alpha of the classic nets, k hides that error.
-    return local_response_by_windows(op, x) if op.alpha > 1e-3 * op.k else None
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,7 @@ class Caffe(Target):
     takes_input_dim = True
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
-        return [*_RULES, *(tuning.RULES if optimize else ())]
+        return tuning.RULES if optimize else ()
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
         tile = functools.partial(tuning.tile_last_axis_weights, lowering=self.lowering())
