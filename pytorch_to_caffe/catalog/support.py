@@ -23,7 +23,7 @@ class Support:
 
 
 def support(target: str) -> list[Support]:
-    """Give one row per operator. Other arguments or shapes than its sample's may fare differently."""
+    """Give one row per operator. Other arguments or shapes than its sample's may differ."""
     find_target(target)
     rows = {row.operator: row for row in _refused()}
     rows.update({name: _tried(name, target) for name in SAMPLES})
