@@ -58,10 +58,9 @@ def _fix(x, fix_point, round_mode, **_):
 
 def _windows(x, kernel, stride, pad, dilation=(1, 1), ceil=False, fill=0.0, beyond=0.0):
     """As (N, H, W, kernel height, kernel width, C). XIR gives the width before the height."""
+    x = np.pad(x, [(0, 0), tuple(pad[2:]), tuple(pad[:2]), (0, 0)], constant_values=fill)
     for axis, n in ((1, 1), (3, 0)):
         widths = [(0, 0)] * x.ndim
-        widths[axis] = tuple(pad[2 * n : 2 * n + 2])
-        x = np.pad(x, widths, constant_values=fill)
         room = x.shape[axis] - (kernel[n] - 1) * dilation[n] - 1
         count = (-(-room // stride[n]) if ceil else room // stride[n]) + 1
         widths[axis] = (0, stride[n] * ceil)

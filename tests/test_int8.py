@@ -120,6 +120,15 @@ def test_an_adjusted_position_is_a_warning():
     assert "position of the bias of 0 from 30" in warning
 
 
+def test_small_weights_without_a_bias_keep_their_position():
+    """With no bias in the files, the quantizer would lower it, to suit a shift of 16 bits."""
+    model = nn.Sequential(nn.Conv2d(3, 2, 1, bias=False))
+    model[0].weight.data.fill_(0.01)
+    result, simulation = simulated(model)
+    assert result.net.layer[1].convolution_param.bias_term
+    assert simulation.layers["data"].position + 13 > 16 and not simulation.warnings
+
+
 def test_photographs_reach_the_net_as_whole_pixels(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 128, (4, 8, 8, 3), np.uint8)
     for number, picture in enumerate(pixels):

@@ -164,6 +164,8 @@ class DpuScheme(Scheme):
                 )
         positions = deployed_positions(net, voted)
         for change in adjustments(net, positions, self.weight_positions):
+            if change.before == ALL_ZERO and change.part != "output":
+                continue  # zeros are the same at any position
             yield (
                 f"In the deploy files, the quantizer will move the position of the {change.part} "
                 f"of {change.layer} from {change.before} to {change.after}. Neither its own test "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -142,6 +143,21 @@ def avoid_unsafe_scales(graph: Graph, architecture: Architecture, rules: Sequenc
         return p.convolve(x, op.scale.tensor.reshape(-1, 1, 1, 1), bias, groups=x.shape[1])
 
     rewrite(graph, dict.fromkeys(filter(is_unsafe, graph.nodes), as_convolution), rules)
+
+
+def add_zero_biases(graph: Graph) -> None:
+    """Give a bias of zeros to a layer that has none, and gets none from a BatchNorm.
+
+    The quantizer takes a missing bias to have the position 0, and makes small weights coarser
+    until they suit it. A bias of zeros is moved instead. Whole numbers lose nothing either way.
+    """
+    normalized = {node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.BatchNorm)}
+    zeros = functools.cache(lambda size: Weight(torch.zeros(size)))  # shared weights stay shared
+    for node in graph.nodes:
+        if not isinstance(op := node.op, ops.Weighted) or op.bias or node.output in normalized:
+            continue
+        if op.weight.tensor.frac().any():
+            node.op = replace(op, bias=zeros(op.num_output))
 
 
 def round_after_softmax(graph: Graph) -> None:

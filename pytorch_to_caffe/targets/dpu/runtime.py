@@ -6,6 +6,7 @@ import bisect
 import copy
 import math
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +20,12 @@ from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
 from .bundle import arch_json
 from .int8 import POOL_FACTORS
+from .int8_positions import ALL_ZERO
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
 from .target import Dpu
+
+_MOVED_ZEROS = re.compile(rf"'s (bias|weight) value .* from {ALL_ZERO} ")  # which changes nothing
 
 
 class Vitis(Runtime):
@@ -96,7 +100,8 @@ class Vitis(Runtime):
 
     def _deploy(self, message: Any, inputs: Blobs, folder: Path) -> tuple[Quantized, list[str]]:
         quantized = quantize(message, self.files.caffemodel, inputs, folder)
-        said = [f"{QUANTIZER.name} says: {warning}." for warning in quantized.adjustments]
+        moved = (text for text in quantized.adjustments if not _MOVED_ZEROS.search(text))
+        said = [f"{QUANTIZER.name} says: {warning}." for warning in moved]
         return quantized, [*said, *self._compile(quantized)]
 
     def _layer_to_blame(self, inputs: Blobs, reason: str) -> str | None:

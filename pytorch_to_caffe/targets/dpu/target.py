@@ -90,6 +90,7 @@ class Dpu(Chip):
             passes.round_after_softmax,
             layout.leave_maps,
             as_inner_products,
+            passes.add_zero_biases,
         ]
 
     def problems(self, node: Node) -> Iterator[str]:
