@@ -24,6 +24,14 @@ def _squared(x: Tensor) -> Tensor:
     return x * x
 
 
+def _grouped(x: Tensor) -> Tensor:
+    return F.conv2d(x, weight(6, 2, 2, 2), groups=2)
+
+
+def _twins(x: Tensor) -> tuple[Tensor, ...]:
+    return x.view(1, 1, -1), x.view(1, 1, -1).relu(), x, x.relu()
+
+
 CASES = {
     "gate": _case(lambda x: x * x.mean((2, 3), keepdim=True).sigmoid()),
     "gate over the map": _case(lambda x: x * x.mean(1, keepdim=True)),
@@ -53,5 +61,16 @@ CASES = {
     "absolute value": _case(lambda x: x.tanh().abs()),
     "uneven parts, one scaled": _case(lambda x: torch.cat([x[:, :3], x[:, 3:] * 2], 1)),
     "twin outputs": _case(lambda x: (x.relu(), x.relu(), F.interpolate(x.relu(), (6, 7)), x, x)),
+    "twin outputs of two shapes": _case(lambda x: _twins(x.tanh().view(7, 1).relu()), (1, 1, 7)),
+    "shuffle after groups": _case(lambda x: F.channel_shuffle(_grouped(x), 2)),
+    "channels rolled after groups": _case(lambda x: _grouped(x).roll(1, 1)),
+    "maximum longer than the map": _case(lambda x: F.max_pool2d(x, 9, 1, 4)),
+    "maximum longer than the map, strided": _case(lambda x: F.max_pool2d(x, 9, 2, 4), (1, 2, 8, 8)),
+    "windows of padding": _case(lambda x: F.conv2d(x, weight(2, 4, 1, 1), stride=3, padding=1)),
+    "long stride after a cut": _case(lambda x: x[:, ::8], (1, 42)),
+    "sum of one blob": _case(lambda x: (F.leaky_relu(x), x + x)),
+    "reshaped part, twice": _case(
+        lambda x: torch.cat([x.relu().view(2, 4)] * 2).view(4, 4, 1, 1).sigmoid(), (2, 1, 4)
+    ),
     "one part of a split": _case(lambda x: (x.chunk(2, 1)[0], x.chunk(2, 1)[1].tanh())),
 }

@@ -11,6 +11,7 @@ import argparse
 import functools
 import itertools
 import logging
+import math
 import sys
 import warnings
 from collections import Counter
@@ -40,6 +41,8 @@ MODELS = (
 )
 _ROUNDING = {"rknn": 2**-11}  # float16's; the others compute in float32
 _OUR_FAULTS = (Code.INTERNAL, Code.CONVERTER_FAILED)
+# An INT8 chip rounds by itself. The files are then held to the graph without the model's rounding.
+_ON_PURPOSE = {"drop_fake_quantization": math.inf}
 _STUCK = 20  # seconds of processor time for one small net
 
 
@@ -62,7 +65,7 @@ def judge(
     try:
         result = make(model, example, target=toolchain, **options)
         outputs_only = {"layers": False} if make is p2c.export else {}
-        checked = result.verify(toolchain, samples=[other], **outputs_only)
+        checked = result.verify(toolchain, samples=[other], max_change=_ON_PURPOSE, **outputs_only)
     except p2c.VerificationError as error:
         return Outcome(case, "WRONG", str(error))
     except p2c.ExportError as error:

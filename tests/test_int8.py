@@ -129,6 +129,15 @@ def test_small_weights_without_a_bias_keep_their_position():
     assert simulation.layers["data"].position + 13 > 16 and not simulation.warnings
 
 
+def test_a_layer_that_only_gives_its_bias_has_a_weight():
+    """The real quantizer loses the bias of a layer whose weights are all zero."""
+    model = nn.Sequential(nn.Conv2d(3, 2, 1))
+    model[0].weight.data.zero_()
+    result, simulation = simulated(model)
+    assert np.abs(result._emitted.net.weights["0"][0]).max() == 2.0**-64
+    assert result.verify(tolerance=0) and not simulation.warnings
+
+
 def test_photographs_reach_the_net_as_whole_pixels(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 128, (4, 8, 8, 3), np.uint8)
     for number, picture in enumerate(pixels):

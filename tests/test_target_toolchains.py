@@ -26,6 +26,7 @@ from .support import as_module, layer_types, refusal, saved
 
 JUDGES = {"mnn": "mnn", "rknn": "builtin", "sophgo": "builtin"}
 MAP = (1, 4, 6, 6)
+KERNEL = torch.arange(16.0).view(4, 4, 1, 1)
 
 
 def exported(function, target, shape=MAP, **options):
@@ -58,6 +59,13 @@ def test_random_programs_in_mnn():
         ("rknn", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
         ("sophgo", lambda x: F.max_pool2d(x, 3, 2, 1), ["Pooling"]),
         ("sophgo", lambda x: F.interpolate(x, scale_factor=3), ["Upsample"]),
+        ("rknn", lambda x: F.conv2d(x, KERNEL, padding=1), ["Convolution", "Convolution"]),
+        ("rknn", lambda x: x + x, ["ReLU", "ReLU", "Eltwise"]),
+        (
+            "rknn",
+            lambda x: F.conv2d(x, KERNEL[:, :2], groups=2).roll(1, 1),
+            ["Convolution", "ReLU", "ReLU", "Slice", "Concat"],
+        ),
         ("sophgo", F.mish, ["Mish"]),
         ("sophgo", lambda x: x - x.relu(), ["ReLU", "Scale", "Eltwise"]),
         ("sophgo", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
@@ -77,12 +85,19 @@ def test_no_average_overhangs(target):
     assert pooling.inputs[0].shape[2:] == (7, 7)
 
 
+def test_rknn_gets_no_padded_maximum_that_is_longer_than_the_map():
+    result = exported(lambda x: F.max_pool2d(x, 9, 2, 4), "rknn")
+    (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
+    assert pooling.op.pad == (0, 0)
+
+
 @pytest.mark.parametrize(
     ("target", "function", "reason"),
     [
         ("rknn", torch.exp, "an exponential"),
         ("rknn", torch.round, "needs float32"),
         ("rknn", lambda x: x * 1e5, "float16 ends at 65504"),
+        ("rknn", F.normalize, "float16 loses the 1e-12"),
         ("sophgo", lambda x: x.abs().sqrt(), "a power or a division"),
         ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "2-D only"),
     ],

@@ -72,6 +72,14 @@ def test_values_near_zero_and_dead_channels_raise_no_alarm(shape, last, noise, t
     assert reference.judge({0: last(logits).numpy()}, tolerance)[0].error <= tolerance
 
 
+@pytest.mark.parametrize("subtract", [torch.sub, torch.Tensor.sub_, lambda x, y: x.lerp(-y, 0.5)])
+def test_a_cancellation_in_float16_is_no_mismatch(subtract):
+    x = torch.tensor([1.0003, 3.0, -2.0])
+    function = lambda sample: [subtract(sample[0].relu(), torch.ones(3))]  # noqa: E731
+    reference, (rounded,) = Reference(function, [x]), function([x.half().float()])
+    assert reference.judge({0: rounded.numpy()}, 3e-2)[0].error < 1e-3
+
+
 def test_a_device_rounds_small_values_to_the_step_of_the_large_ones(tmp_path):
     gains = torch.tensor([100.0, 1, 0.01]).view(3, 1, 1)
     result = p2c.export(as_module(lambda x: x * gains), X, output_names=["y"])

@@ -17,6 +17,7 @@ from .rounded import RoundedNet
 from .scheme import Scheme
 
 _MOST_CHECKED = 50  # rows
+_FEW_BATCHES, _CLEAR_GAIN_DB = 10, 6.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,8 +96,8 @@ def tune(
     reference = exact or pipeline.joined()
     wanted = [reference.run(*batch.inputs) for batch in checks]
 
-    def judged(candidate: Pipeline) -> tuple[float, RoundedNet]:
-        net = RoundedNet(candidate, scheme).calibrate(batches, "Checking")
+    def judged(candidate: Pipeline, stride: int) -> tuple[float, RoundedNet]:
+        net = RoundedNet(candidate, scheme).calibrate(batches[::stride], "Checking")
         pairs = (
             (
                 [real_rows(x, batch) for x in net.run(*batch.inputs)],
@@ -106,7 +107,11 @@ def tune(
         )
         return decibels(output_noise(pairs)), net
 
-    (untuned_db, plain), (tuned_db, rounded) = judged(pipeline), judged(tuned)
+    # Calibrating takes long, and a few batches are enough to show a clear gain.
+    for stride in dict.fromkeys([-(-len(batches) // _FEW_BATCHES), 1]):
+        (untuned_db, plain), (tuned_db, rounded) = judged(pipeline, stride), judged(tuned, stride)
+        if tuned_db > untuned_db + _CLEAR_GAIN_DB:
+            break
     applied, before = tuned_db > untuned_db, {}
     if applied:
         for net, new in zip(pipeline.nets, tuned.nets, strict=True):

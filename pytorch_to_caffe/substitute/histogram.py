@@ -26,10 +26,12 @@ class Histogram:
         if rows.shape[1] > _MOST_PER_CHANNEL:  # an irrational step never follows the map's grid
             steps = torch.arange(_MOST_PER_CHANNEL, dtype=torch.float64) * (math.sqrt(5) - 1) / 2
             rows = rows[:, (steps % 1 * rows.shape[1]).long()]
-        values = rows.double().nan_to_num(0.0, 0.0, 0.0)
-        bins = ((values.asinh() / _REACH + 1) * BINS / 2).clamp(0, BINS - 1).long()
-        self._counts.scatter_add_(1, bins, torch.ones_like(values))
-        self._sums.scatter_add_(1, bins, values)
+        values = rows.float().nan_to_num(0.0, 0.0, 0.0)
+        size = values.abs()
+        asinh = (size + (size * size + 1).sqrt()).log().copysign(values)  # PyTorch's own is slow
+        bins = ((asinh / _REACH + 1) * BINS / 2).clamp(0, BINS - 1).long()
+        self._counts.scatter_add_(1, bins, self._counts.new_ones(()).expand(bins.shape))
+        self._sums.scatter_add_(1, bins, values.double())
 
     def points(self) -> tuple[Tensor, Tensor]:
         """Give a value and a weight for each bin of each channel. A channel's weights add to 1.

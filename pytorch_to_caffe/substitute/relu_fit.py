@@ -34,7 +34,11 @@ def fit_relus(x: Tensor, y: Tensor, weights: Tensor, terms: int) -> ReluSum:
     pooled = weights.mean(0)
     x_all, y_all = ((weights * values).mean(0) / pooled.clamp(min=1e-300) for values in (x, y))
     shared = _search_knots(x_all, y_all, pooled, terms)
-    return _refine(ReluSum(*(part.expand(len(x), -1) for part in shared)), x, y, weights)
+    alike = all((rows == rows[:1]).all() for rows in (x, y, weights))  # as without samples
+    count = 1 if alike else len(x)
+    start = ReluSum(*(part.expand(count, -1) for part in shared))
+    fit = _refine(start, x[:count], y[:count], weights[:count])
+    return ReluSum(*(part.expand(len(x), -1) for part in fit))
 
 
 def _search_knots(x: Tensor, y: Tensor, weights: Tensor, terms: int) -> ReluSum:

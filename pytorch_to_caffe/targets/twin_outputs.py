@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from torch import Tensor
 from ..convert.primitives import leaky_relu
 from ..convert.value import Value
 from ..diagnostics import THE_OUTPUT
-from ..ir import Blob, Graph, Node, ops
+from ..ir import Blob, Graph, Node, Shape, ops
 from ..legalize import Legalizer, Lowering
 
 
@@ -25,21 +24,22 @@ def tell_twin_outputs_apart(lowering: Lowering, graph: Graph) -> None:
     values = _fingerprints(graph)
     twins = Counter(values[blob] for blob in values if blob not in graph.outputs)
     twins.update(values[blob] for blob in graph.outputs)
-    uses: Counter[Hashable] = Counter()
+    uses: Counter[int] = Counter()  # whatever the shape, since a tool may move a Reshape
     with Legalizer(graph, lowering).active() as legalizer:
         legalizer.start(THE_OUTPUT)
         for position, blob in enumerate(graph.outputs):
             if twins[values[blob]] > 1:
-                uses[values[blob]] += 1
-                factor = 2.0 ** uses[values[blob]]
+                _, content = values[blob]
+                uses[content] += 1
+                factor = 2.0 ** uses[content]
                 smaller = leaky_relu(Value(blob.shape, blob=blob), 1 / factor)
                 copy = legalizer.blob(leaky_relu(smaller, factor))
                 graph.outputs[position], copy.symbol = copy, blob.symbol
 
 
-def _fingerprints(graph: Graph) -> dict[Blob, Hashable]:
+def _fingerprints(graph: Graph) -> dict[Blob, tuple[Shape, int]]:
     """Run the graph once on noise. Unlike comparing layers, that finds every twin a tool can."""
-    shapes, found = {blob.shape for blob in graph.outputs}, dict[Blob, Hashable]()
+    shapes, found = {blob.shape for blob in graph.outputs}, dict[Blob, tuple[Shape, int]]()
 
     def noted(blobs: list[Blob], tensors: list[Tensor]) -> list[Tensor]:
         for blob, tensor in zip(blobs, tensors, strict=True):

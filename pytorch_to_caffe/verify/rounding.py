@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..capture.torch_private import DispatchMode, OperatorInfo
+from ..capture.torch_private import DispatchMode, OperatorInfo, has_storage
 from ..capture.trace import find
 
 Args = tuple[Any, ...]
@@ -18,8 +19,8 @@ Args = tuple[Any, ...]
 # not, so that `max_pool(x) == x` and the zeros of a ReLU stay exact.
 _INEXACT = re.compile(
     r"conv(?!ert)|mm$|mv$|matmul|dot$|linear|norm|softmax|sum$|mean$|var$|std$|prod$|dist|avg_pool"
-    r"|attention|transformer|rnn|lstm|gru|cubic|grid_sampler"
-    r"|::(add|r?sub|mul|div|pow|r?sqrt|reciprocal|exp|log|sigmoid|tanh|erf|gelu|silu|sin|cos)$"
+    r"|attention|transformer|rnn|lstm|gru|cubic|grid_sampler|lerp|addc|cross|trace"
+    r"|::(add|r?sub|mul|div|pow|r?sqrt|reciprocal|exp|log|sigmoid|tanh|erf|gelu|silu|sin|cos)_?$"
 )
 # Operators that jump although their result is a float. Any other result of floats is a decision.
 _STEPS = re.compile(
@@ -40,16 +41,26 @@ class Jitter(DispatchMode):
         self.decisions: list[Tensor] = []
         self._seed, self._opposite = divmod(trial, 2)
         self._size = -size if self._opposite else size
+        self._made: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
     def dispatch(self, op: OperatorInfo, args: Args, kwargs: dict[str, Any]) -> Any:
-        if op.written:  # it may write the model's own weights
+        if op.written:
+            if _INEXACT.search(op.name) and self._is_own(args[0]):  # never the model's weights
+                args[0].copy_(self._moved(args[0]))
             result = op.run(*args, **kwargs)
         elif op.name == "aten::topk":
             result = self._top_k(*args, **kwargs)
         else:
             result = op.run(*map(self._moved, args) if _INEXACT.search(op.name) else args, **kwargs)
+        if not (op.written or op.is_view):
+            self._made.update(x.untyped_storage() for x in find(Tensor, result) if has_storage(x))
         self.decisions += [decision.clone() for decision in _decisions(op, args, kwargs, result)]
         return result
+
+    def _is_own(self, operand: Any) -> bool:
+        """Tell whether this pass made the memory of an operand."""
+        is_stored = isinstance(operand, Tensor) and has_storage(operand)
+        return is_stored and operand.untyped_storage() in self._made
 
     def _moved(self, operand: Any) -> Any:
         """Equal values stay equal, and short numbers such as 0, 0.5 and 255 stay exact."""

@@ -104,6 +104,10 @@ class Convolution(Sliding):
         return (x[0], self.num_output, *sizes)
 
     def run(self, x: Tensor) -> Tensor:
+        if self.weight.size == x.shape[1] and self.window == Window(groups=x.shape[1]):
+            # One factor per channel. PyTorch's convolution takes many times longer for this.
+            scaled = x * self.weight.tensor[:, 0]
+            return scaled.add_(self.bias.tensor[:, None, None]) if self.bias else scaled
         return self._run(F.conv2d if x.ndim == 4 else F.conv3d, x)
 
     def macs(self, x: Shape) -> int:

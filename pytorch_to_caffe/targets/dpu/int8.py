@@ -14,7 +14,7 @@ from torch import Tensor
 from ...ir import Blob, Editor, Graph, Node, Op, ops
 from ...quantize.norms import fold_norms
 from ...quantize.scheme import Grid, Observer, Scheme
-from .int8_positions import ALL_ZERO, adjustments, deployed_positions, rounded_blobs
+from .int8_positions import ALL_ZERO, NEGLIGIBLE, adjustments, deployed_positions, rounded_blobs
 
 # The chip divides by multiplying and shifting, so a square kernel's mean is off by this factor.
 POOL_FACTORS = {3: 63 / 64, 5: 250 / 256, 6: 252 / 256, 7: 1029 / 1024, 14: 4116 / 4096}
@@ -81,7 +81,7 @@ def closest_position(x: Tensor) -> int:
 
 
 def _squared(x: Tensor) -> float:
-    return float(x.square_().sum())
+    return float(x @ x)
 
 
 class _Votes(Observer):
@@ -164,7 +164,7 @@ class DpuScheme(Scheme):
                 )
         positions = deployed_positions(net, voted)
         for change in adjustments(net, positions, self.weight_positions):
-            if change.before == ALL_ZERO and change.part != "output":
+            if change.before in (ALL_ZERO, NEGLIGIBLE) and change.part != "output":
                 continue  # zeros are the same at any position
             yield (
                 f"In the deploy files, the quantizer will move the position of the {change.part} "

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...ir import Blob, Graph, Node, ops
 
 ALL_ZERO = 32767  # the position of a tensor of zeros
+NEGLIGIBLE = 70  # the position of a weight that is there only to keep the others from being zeros
 
 _COMPUTING = {"Convolution", "Deconvolution", "InnerProduct", "Scale", "Eltwise"}
 _COMPUTING |= {"GSTiling", "DeephiResize"}

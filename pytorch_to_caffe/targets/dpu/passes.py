@@ -17,6 +17,7 @@ from ...ir import Blob, Editor, Graph, Node, Op, Weight, ops
 from ...legalize import Rule, keep
 from ..chips.passes import rewrite
 from .architecture import Architecture
+from .int8_positions import NEGLIGIBLE
 from .layers import DeephiResize
 from .layout import Layout, layouts, needed_as_maps
 from .placement import ACTIVATIONS, carrier_of, fuses
@@ -54,7 +55,7 @@ def keep_foldable_norms(graph: Graph) -> None:
         scale = (norm.variance.array.astype(np.float64) + norm.eps) ** -0.5
         shift = -norm.mean.array * scale
         if after and isinstance(own := after.op, ops.Scale):
-            if before and _takes_norm(before.op):
+            if before and _takes_norm(before.op) and own.scale.array.any():
                 zeros = Weight(torch.zeros(own.scale.shape))
                 after.op = replace(own, shift=own.shift or zeros)
                 continue
@@ -158,6 +159,19 @@ def add_zero_biases(graph: Graph) -> None:
             continue
         if op.weight.tensor.frac().any():
             node.op = replace(op, bias=zeros(op.num_output))
+
+
+def avoid_zero_weights(graph: Graph) -> None:
+    """Put one negligible weight into a layer that only gives its bias.
+
+    The quantizer calibrates a layer whose weights are all zero as if it had no bias either.
+    """
+    for node in graph.nodes:
+        op = node.op
+        if isinstance(op, ops.Weighted) and op.bias and not op.weight.array.any():
+            weight = torch.zeros(op.weight.shape)
+            weight.view(-1)[0] = 64 * 2.0**-NEGLIGIBLE
+            node.op = replace(op, weight=Weight(weight)) if op.bias.array.any() else op
 
 
 def round_after_softmax(graph: Graph) -> None:

@@ -20,12 +20,13 @@ from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
 from .bundle import arch_json
 from .int8 import POOL_FACTORS
-from .int8_positions import ALL_ZERO
+from .int8_positions import ALL_ZERO, NEGLIGIBLE
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
 from .target import Dpu
 
-_MOVED_ZEROS = re.compile(rf"'s (bias|weight) value .* from {ALL_ZERO} ")  # which changes nothing
+# Zeros are the same at any position.
+_MOVED_ZEROS = re.compile(rf"'s (bias|weight) value .* from ({ALL_ZERO}|{NEGLIGIBLE}) ")
 
 
 class Vitis(Runtime):

@@ -90,6 +90,7 @@ class Dpu(Chip):
             passes.round_after_softmax,
             layout.leave_maps,
             as_inner_products,
+            passes.avoid_zero_weights,
             passes.add_zero_biases,
         ]
 

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from ...ir import Editor, Graph, ops
+from dataclasses import replace
+
+from ...convert import primitives as p
+from ...convert.builder import apply
+from ...convert.value import Value
+from ...ir import Editor, Graph, Op, ops
+from ...legalize import Legalizer, Lowering
 
 
 def avoid_root_of_square(graph: Graph) -> None:
@@ -15,19 +21,19 @@ def avoid_root_of_square(graph: Graph) -> None:
                 editor.absorb_writer(node, ops.LeakyReLU(-1.0))
 
 
-def shield_unchanged_parts(graph: Graph) -> None:
-    """Put two leaky ReLUs, which cancel, between an uneven Slice and a Concat.
+def pad_first(lowering: Lowering, graph: Graph) -> None:
+    """Pad before a convolution if some of its windows hold only padding. Those can abort it."""
 
-    The toolkit fails on such a Concat if another of its parts was scaled or shifted.
-    """
-    writers, editor = graph.writers(), Editor(graph)
-    for node in graph.nodes:
-        made = [writers[blob].op if blob in writers else None for blob in node.inputs]
-        if isinstance(node.op, ops.Concat) and any(
-            isinstance(op, (ops.Affine, ops.Scale)) for op in made
-        ):
-            for position, op in enumerate(made):
-                if isinstance(op, ops.Slice) and len(set(op.sizes)) > 1:
-                    editor.insert(ops.LeakyReLU(0.5), node, position)
-                    editor.insert(ops.LeakyReLU(2.0), node, position)
-    editor.commit()
+    def is_wide(op: Op) -> bool:
+        if not isinstance(op, ops.Convolution):
+            return False
+        sizes = zip(op.window.pad, op.window.dilation, op.kernel, strict=True)
+        return any(pad > dilation * (kernel - 1) for pad, dilation, kernel in sizes)
+
+    def padded(op: ops.Convolution, x: Value) -> Value:
+        margins = [(pad, pad) for pad in (0, 0, *op.window.pad)]
+        window = op.window._replace(pad=(0,) * len(op.kernel))
+        return apply(replace(op, window=window), p.pad(x, margins))
+
+    if wide := [node for node in graph.nodes if is_wide(node.op)]:
+        Legalizer(graph, lowering).replace(dict.fromkeys(wide, padded))

@@ -17,7 +17,6 @@ _GELU_LOGIT = (1.5950157, 0.29604542, -0.011248692)
 RULES = RuleSet()
 RULES.exact(ops.ScaleBy)(plain_forms.scale_only_by_gates)
 RULES.exact(ops.EltwiseSum)(plain_forms.sum_of_two)
-RULES.exact(ops.Pool)(plain_pooling.floor_pooling)
 
 
 class Resize(ops.Resize):
@@ -38,11 +37,22 @@ def resize(op: ops.Resize, x: Value) -> Value | None:
     return apply(Resize("linear", op.size), x) if op.is_bilinear(x.shape) else None
 
 
+def _is_long_maximum(op: ops.Pool | ops.Pooling, x: Value) -> bool:
+    """A padded maximum comes out wrong if its kernel is longer than the map."""
+    is_long = any(k > n for k, n in zip(op.kernel, x.shape[2:], strict=True))
+    return op.method == "MAX" and any(op.pad) and is_long
+
+
+@RULES.exact(ops.Pool)
+def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
+    return None if _is_long_maximum(op, x) else plain_pooling.floor_pooling(op, x)
+
+
 @RULES.exact(ops.Pooling)
 def pooling(op: ops.Pooling, x: Value) -> Value | None:
     """It fails on a window beyond the map, and counts what overhangs in an average."""
-    miscounts = op.method == "AVE" and plain_pooling.overhangs(op, x)
-    if miscounts or plain_pooling.drops_a_window(op, x):
+    is_wrong = plain_pooling.overhangs(op, x) if op.method == "AVE" else _is_long_maximum(op, x)
+    if is_wrong or plain_pooling.drops_a_window(op, x):
         return plain_pooling.with_written_border(op, x)
     return None
 

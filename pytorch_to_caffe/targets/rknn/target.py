@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...diagnostics import ExportError
-from ...ir import Node, Pass, ops
+from ...ir import Blob, Graph, Node, Pass, ops
 from ...legalize import Arithmetic, Rule
 from .. import plain_forms
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart
-from .passes import avoid_root_of_square, shield_unchanged_parts
+from .passes import avoid_root_of_square, pad_first
 from .rules import RULES
+from .shields import shield_inputs
 
 if TYPE_CHECKING:
     from ...quantize.scheme import Simulator
@@ -73,14 +74,25 @@ class Rknn(Target):
         return [*RULES, *plain_forms.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        steps = plain_forms.restore_usual_forms, tell_twin_outputs_apart
+        steps = plain_forms.restore_usual_forms, pad_first, tell_twin_outputs_apart
         lowered = [functools.partial(step, self.lowering()) for step in steps]
-        return [avoid_root_of_square, shield_unchanged_parts, *lowered]
+        return [avoid_root_of_square, *lowered, shield_inputs]
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from plain_forms.problems(node, max_rank=4)
         if (largest := _largest_constant(node)) > _LARGEST:
             yield f"it needs the number {largest:g}, and float16 ends at {_LARGEST:g}"
+
+    def graph_problems(self, graph: Graph) -> Iterator[tuple[Node, str]]:
+        lost: dict[Blob, float] = {}  # the blobs that only a lost epsilon keeps from zero
+        for node in graph.nodes:
+            op, given = node.op, [lost[blob] for blob in node.inputs if blob in lost]
+            if isinstance(op, ops.Affine) and op.shift and not np.float16(min(abs(op.shift), 1)):
+                lost[node.output] = op.shift
+            elif given and isinstance(op, ops.Power) and op.exponent < 0:
+                yield node, f"float16 loses the {given[0]:g} that keeps a divisor from 0"
+            elif given and isinstance(op, (ops.Power, ops.EltwiseMax, ops.Tile, ops.Reshape)):
+                lost[node.output] = given[0]
 
 
 def _largest_constant(node: Node) -> float:
