@@ -27,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exception(error)
         outcome = Outcome({}, error=error)
     finally:
-        gc.unfreeze()
+        if argv is not None:  # the command's own process ends sooner with its objects frozen
+            gc.unfreeze()
     # Read from the words, since they also hold for a command line that could not be parsed.
     if "--json" in words:
         terminal.show(outcome.as_json())

@@ -42,7 +42,8 @@ class Job:
         with _as_misuse():
             self.preprocess = _preprocess(flags)
             self.target = find_target(flags.target or Options.target)
-            Allowed.parse(flags.substitute or (), all_substitutions(self.target))
+            if flags.substitute:
+                Allowed.parse(flags.substitute, all_substitutions(self.target))
             _check_runtime(getattr(flags, "runtime", None))
         step(f"Loading {flags.model}")
         with long_lived():

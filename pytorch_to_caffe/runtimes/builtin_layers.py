@@ -39,7 +39,7 @@ def batch_norm(layer: Any, weights: Weights, x: Tensor) -> Tensor:
 
 def scale(layer: Any, weights: Weights, x: Tensor, *factor: Tensor) -> Tensor:
     factors, *bias = (_aligned(w, x, layer.scale_param.axis) for w in (*factor, *weights))
-    return x * factors + bias[0] if layer.scale_param.bias_term else x * factors
+    return (x * factors).add_(bias[0]) if layer.scale_param.bias_term else x * factors
 
 
 def _aligned(operand: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -56,16 +56,22 @@ def eltwise(layer: Any, weights: Weights, *bottoms: Tensor) -> Tensor:
     if param.operation == param.PROD:
         return functools.reduce(torch.mul, bottoms)
     if param.operation == param.MAX:
-        return functools.reduce(lambda a, b: torch.where(a > b, a, b), bottoms)
-    terms = [c * x for c, x in zip(param.coeff or [1] * len(bottoms), bottoms, strict=True) if c]
-    return functools.reduce(torch.add, terms)
+        return functools.reduce(_larger, bottoms)
+    pairs = zip(param.coeff or [1] * len(bottoms), bottoms, strict=True)
+    return functools.reduce(torch.add, [x if c == 1 else c * x for c, x in pairs if c])
+
+
+def _larger(a: Tensor, b: Tensor) -> Tensor:
+    """Caffe takes ``b`` unless ``a > b``. Without a NaN in ``a``, that is the quicker maximum."""
+    return torch.where(a > b, a, b) if a.sum().isnan() else torch.maximum(a, b)
 
 
 def power(layer: Any, weights: Weights, x: Tensor) -> Tensor:
     param = layer.power_param
     if param.power * param.scale == 0:
         return torch.full_like(x, param.shift) ** param.power
-    return (x * param.scale + param.shift) ** param.power
+    base = (x * param.scale).add_(param.shift)
+    return base if param.power == 1 else base.pow_(param.power)
 
 
 def leaky(x: Tensor, slope: Tensor | float) -> Tensor:
