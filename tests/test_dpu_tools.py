@@ -186,3 +186,9 @@ def test_the_quantizers_own_dumps_are_read(level, tmp_path):
     assert not dumps.notes and all(name.startswith("data_") for name in dumps.unmatched)
     for blob, expected in runtimes.load("builtin", files).run({"data": X}, wanted[1:]).items():
         assert_close(got[blob], expected, 0.04)
+
+
+def test_no_layer_has_the_name_of_a_rounding_layer():
+    model = nn.Sequential(OrderedDict(x=nn.Conv2d(3, 4, 1), x_fixed=nn.Conv2d(4, 4, 1)))
+    result = p2c.export(model, torch.from_numpy(X), target="dpu", optimize=False)
+    assert result.name_map == {"x": "x", "x_fixed": "x_fixed_2"}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ...emit import NameRules
 from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
 from ...legalize import Rule
 from ..chips.chip import Chip
@@ -44,6 +45,7 @@ class Dpu(Chip):
             *("Reshape", "Flatten", "Concat", "Permute"),
         }
     )
+    naming = NameRules(reserved_suffixes=("_fixed",))  # the quantizer's own layers end so
     input_ranks = (4,)
     substitutions = SUBSTITUTIONS
     profile_readers = (read_dnndk, read_vaitrace_text, read_vaitrace_csv)
