@@ -38,7 +38,8 @@ def test_is_right_or_refused(name, target):
             continue
         assert not must_refuse
         # A chip drops fake quantisation on purpose, so there the files are held to the float graph.
-        is_changed = name.startswith("fake_quantize") and target in ("dpu", "nnie")
+        rounds = name.startswith(("fake_quantize", "quantize_per_tensor"))
+        is_changed = rounds and target in ("dpu", "nnie")
         assert bool(result.substitutions) == is_changed
         limit = math.inf if is_changed else None
         for runtime in {JUDGE[target], "builtin"}:
