@@ -56,6 +56,9 @@ CASES = {
     "padded kernel as large as the map": _case(lambda x: F.max_pool2d(x, (6, 7), 1, 1)),
     "unequal dilations": _case(lambda x: F.conv2d(x, weight(2, 4, 2, 2), dilation=(2, 1))),
     "grouped deconvolution": _case(lambda x: F.conv_transpose2d(x, weight(4, 3, 2, 2), groups=2)),
+    "cut after a dilated deconvolution": _case(
+        lambda x: F.conv_transpose2d(x, weight(4, 3, 3, 3), dilation=3)[:, :, :-1]
+    ),
     "three times nearest": _case(lambda x: F.interpolate(x, scale_factor=3)),
     "uneven nearest": _case(lambda x: F.interpolate(x, (7, 9))),
     "absolute value": _case(lambda x: x.tanh().abs()),

@@ -91,6 +91,12 @@ def test_rknn_gets_no_padded_maximum_that_is_longer_than_the_map():
     assert pooling.op.pad == (0, 0)
 
 
+def test_rknn_gets_no_dilated_deconvolution():
+    result = exported(lambda x: F.conv_transpose2d(x, torch.ones(4, 2, 3, 3), dilation=3), "rknn")
+    fields = result.net.layer[-1].convolution_param
+    assert (list(fields.kernel_size), list(fields.dilation)) == ([7], [])
+
+
 @pytest.mark.parametrize(
     ("target", "function", "reason"),
     [

@@ -8,6 +8,7 @@ from ...convert.value import Value
 from ...ir import Shape, ops
 from ...ir.op import Fields
 from ...legalize import RuleSet
+from ...legalize.stock.products import without_dilation
 from .. import plain_forms, plain_pooling
 
 # GELU is x * sigmoid(x * P(u)) to within 2.6e-5, where u = min(x² / 4, 6): a minimax fit. Its error
@@ -17,6 +18,7 @@ _GELU_LOGIT = (1.5950157, 0.29604542, -0.011248692)
 RULES = RuleSet()
 RULES.exact(ops.ScaleBy)(plain_forms.scale_only_by_gates)
 RULES.exact(ops.EltwiseSum)(plain_forms.sum_of_two)
+RULES.exact(ops.Deconvolution)(without_dilation)  # it leaves the dilation out of the output's size
 
 
 class Resize(ops.Resize):
