@@ -67,6 +67,7 @@ CASES = {
     "twin outputs of two shapes": _case(lambda x: _twins(x.tanh().view(7, 1).relu()), (1, 1, 7)),
     "shuffle after groups": _case(lambda x: F.channel_shuffle(_grouped(x), 2)),
     "channels rolled after groups": _case(lambda x: _grouped(x).roll(1, 1)),
+    "shuffle after a pool": _case(lambda x: F.channel_shuffle(x.abs().mean((2, 3), True), 2)),
     "maximum longer than the map": _case(lambda x: F.max_pool2d(x, 9, 1, 4)),
     "maximum longer than the map, strided": _case(lambda x: F.max_pool2d(x, 9, 2, 4), (1, 2, 8, 8)),
     "windows of padding": _case(lambda x: F.conv2d(x, weight(2, 4, 1, 1), stride=3, padding=1)),
@@ -75,5 +76,7 @@ CASES = {
     "reshaped part, twice": _case(
         lambda x: torch.cat([x.relu().view(2, 4)] * 2).view(4, 4, 1, 1).sigmoid(), (2, 1, 4)
     ),
+    "stacked on itself": _case(lambda x: torch.stack([x, x], -1).flatten(), (2, 5)),
+    "sequence, three times": _case(lambda x: torch.cat([x, x, x * -0.5, x]), (1, 2, 2)),
     "one part of a split": _case(lambda x: (x.chunk(2, 1)[0], x.chunk(2, 1)[1].tanh())),
 }

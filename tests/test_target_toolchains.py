@@ -66,6 +66,11 @@ def test_random_programs_in_mnn():
             lambda x: F.conv2d(x, KERNEL[:, :2], groups=2).roll(1, 1),
             ["Convolution", "ReLU", "ReLU", "Slice", "Concat"],
         ),
+        (
+            "rknn",
+            lambda x: x.mean((2, 3), True).roll(1, 1),
+            ["Pooling", "ReLU", "ReLU", "Slice", "Concat"],
+        ),
         ("sophgo", F.mish, ["Mish"]),
         ("sophgo", lambda x: x - x.relu(), ["ReLU", "Scale", "Eltwise"]),
         ("sophgo", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
@@ -89,6 +94,12 @@ def test_rknn_gets_no_padded_maximum_that_is_longer_than_the_map():
     result = exported(lambda x: F.max_pool2d(x, 9, 2, 4), "rknn")
     (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
     assert pooling.op.pad == (0, 0)
+
+
+def test_rknn_can_merge_no_parts_of_a_concat():
+    result = exported(lambda x: torch.cat([x, x, x]), "rknn", (1, 2, 2))
+    slopes = [x.relu_param.negative_slope for x in result.net.layer if x.type == "ReLU"]
+    assert slopes == pytest.approx([1 / 2, 2, 1 / 3, 3])
 
 
 def test_rknn_gets_no_dilated_deconvolution():

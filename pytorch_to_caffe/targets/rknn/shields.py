@@ -13,10 +13,10 @@ _LONGEST_STRIDE = 7
 def shield_inputs(graph: Graph) -> None:
     """Put two leaky ReLUs, which cancel, before each input that is in danger."""
     dangers, editor = _Dangers(graph), Editor(graph)
-    found = [(node, position) for node in graph.nodes for position in dangers.at(node)]
-    for node, position in found:
-        editor.insert(ops.LeakyReLU(0.5), node, position)
-        editor.insert(ops.LeakyReLU(2.0), node, position)
+    for node, positions in [(node, list(dangers.at(node))) for node in graph.nodes]:
+        for factor, position in enumerate(positions, 2):  # it would merge equal shields
+            editor.insert(ops.LeakyReLU(1 / factor), node, position)
+            editor.insert(ops.LeakyReLU(float(factor)), node, position)
     editor.commit()
 
 
@@ -32,11 +32,16 @@ class _Dangers:
             yield 0
 
     def _parts(self, concat: Node) -> Iterator[int]:
-        """It fails on a reshaped part that comes twice, and an uneven part beside a scaled one."""
+        """It fails on a reshaped part that comes twice, and an uneven part beside a scaled one.
+
+        It reshapes every part that is no map by itself, and merges equal Reshapes.
+        """
         made = [self._op(blob) for blob in concat.inputs]
+        sources = [self._source(blob, ops.Reshape) for blob in concat.inputs]
         has_scaled = any(isinstance(op, (ops.Affine, ops.Scale)) for op in made)
         for position, (blob, op) in enumerate(zip(concat.inputs, made, strict=True)):
-            is_repeat = isinstance(op, ops.Reshape) and blob in concat.inputs[:position]
+            is_reshaped = isinstance(op, ops.Reshape) or len(blob.shape) != 4
+            is_repeat = is_reshaped and sources[position] in sources[:position]
             is_uneven = isinstance(op, ops.Slice) and len(set(op.sizes)) > 1
             if is_repeat or (is_uneven and has_scaled):
                 yield position
@@ -44,7 +49,9 @@ class _Dangers:
     def _merges_wrongly(self, node: Node) -> bool:
         first, *others = map(self._source, node.inputs)
         before = self._op(first)
-        is_grouped = isinstance(before, ops.Sliding) and before.window.groups > 1
+        is_grouped = isinstance(before, ops.Pooling) or (  # some pools become depthwise layers
+            isinstance(before, ops.Sliding) and before.window.groups > 1
+        )
         after = [reader.op for blob in node.outputs for reader in self._readers[blob]]
         match node.op:
             # It folds a new order of channels into the weights, as if there were one group.
@@ -58,8 +65,8 @@ class _Dangers:
                 return max(stride) > _LONGEST_STRIDE and isinstance(before, ops.Slice)
         return False
 
-    def _source(self, blob: Blob) -> Blob:
-        while isinstance(self._op(blob), _FOLDED):
+    def _source(self, blob: Blob, past: type | tuple[type, ...] = _FOLDED) -> Blob:
+        while isinstance(self._op(blob), past):
             blob = self._writers[blob].inputs[0]
         return blob
 
