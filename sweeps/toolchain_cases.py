@@ -51,6 +51,7 @@ CASES = {
     "flatten, then transpose": _case(lambda x: x.flatten(1).T),
     "overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True)),
     "padded overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
+    "overhanging maximum": _case(lambda x: F.max_pool2d(x, 3, 3, 1, ceil_mode=True), (1, 2, 6, 9)),
     "dropped window": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1)),
     "dropped window, rounded up": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1, ceil_mode=True)),
     "padded kernel as large as the map": _case(lambda x: F.max_pool2d(x, (6, 7), 1, 1)),
@@ -78,5 +79,6 @@ CASES = {
     ),
     "stacked on itself": _case(lambda x: torch.stack([x, x], -1).flatten(), (2, 5)),
     "sequence, three times": _case(lambda x: torch.cat([x, x, x * -0.5, x]), (1, 2, 2)),
+    "silu of a second half": _case(lambda x: F.silu(x.chunk(2, 1)[1])),
     "one part of a split": _case(lambda x: (x.chunk(2, 1)[0], x.chunk(2, 1)[1].tanh())),
 }

@@ -71,6 +71,11 @@ def test_random_programs_in_mnn():
             lambda x: x.mean((2, 3), True).roll(1, 1),
             ["Pooling", "ReLU", "ReLU", "Slice", "Concat"],
         ),
+        (
+            "rknn",
+            lambda x: F.silu(x.chunk(2, 1)[1]),
+            ["Slice", "Silence", "ReLU", "ReLU", "Sigmoid", "Eltwise"],
+        ),
         ("sophgo", F.mish, ["Mish"]),
         ("sophgo", lambda x: x - x.relu(), ["ReLU", "Scale", "Eltwise"]),
         ("sophgo", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
@@ -90,8 +95,9 @@ def test_no_average_overhangs(target):
     assert pooling.inputs[0].shape[2:] == (7, 7)
 
 
-def test_rknn_gets_no_padded_maximum_that_is_longer_than_the_map():
-    result = exported(lambda x: F.max_pool2d(x, 9, 2, 4), "rknn")
+@pytest.mark.parametrize("window", [(9, 2, 4), (3, 3, 1, 1, True)], ids=["long", "overhanging"])
+def test_rknn_gets_no_padded_maximum_that_it_fails_on(window):
+    result = exported(lambda x: F.max_pool2d(x, *window), "rknn")
     (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
     assert pooling.op.pad == (0, 0)
 

@@ -52,8 +52,9 @@ def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
 
 @RULES.exact(ops.Pooling)
 def pooling(op: ops.Pooling, x: Value) -> Value | None:
-    """It fails on a window beyond the map, and counts what overhangs in an average."""
-    is_wrong = plain_pooling.overhangs(op, x) if op.method == "AVE" else _is_long_maximum(op, x)
+    """It counts what overhangs in an average, and fails on some windows at the border."""
+    must_fit = op.method == "AVE" or max(op.stride) > 2
+    is_wrong = (must_fit and plain_pooling.overhangs(op, x)) or _is_long_maximum(op, x)
     if is_wrong or plain_pooling.drops_a_window(op, x):
         return plain_pooling.with_written_border(op, x)
     return None

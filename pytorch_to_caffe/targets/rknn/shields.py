@@ -61,6 +61,8 @@ class _Dangers:
                 return is_grouped and any(isinstance(op, ops.Concat) for op in after)
             case ops.EltwiseSum():  # it can loop for ever on a * x + b * x
                 return first in others
+            case ops.Sigmoid():  # it takes the gate for a GLU's, whatever the other factor is
+                return isinstance(before, ops.Slice) and len(before.sizes) == 2
             case ops.Pooling(stride=stride):
                 return max(stride) > _LONGEST_STRIDE and isinstance(before, ops.Slice)
         return False
