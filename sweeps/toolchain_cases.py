@@ -52,6 +52,7 @@ CASES = {
     "overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True)),
     "padded overhanging average": _case(lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)),
     "overhanging maximum": _case(lambda x: F.max_pool2d(x, 3, 3, 1, ceil_mode=True), (1, 2, 6, 9)),
+    "one padded average": _case(lambda x: F.avg_pool2d(x, 3, 4, 1), (1, 2, 3, 3)),
     "dropped window": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1)),
     "dropped window, rounded up": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1, ceil_mode=True)),
     "padded kernel as large as the map": _case(lambda x: F.max_pool2d(x, (6, 7), 1, 1)),
@@ -59,6 +60,9 @@ CASES = {
     "grouped deconvolution": _case(lambda x: F.conv_transpose2d(x, weight(4, 3, 2, 2), groups=2)),
     "cut after a dilated deconvolution": _case(
         lambda x: F.conv_transpose2d(x, weight(4, 3, 3, 3), dilation=3)[:, :, :-1]
+    ),
+    "wide deconvolution padding": _case(
+        lambda x: F.conv_transpose2d(x, weight(4, 3, 2, 2), None, 2, 2)
     ),
     "three times nearest": _case(lambda x: F.interpolate(x, scale_factor=3)),
     "uneven nearest": _case(lambda x: F.interpolate(x, (7, 9))),

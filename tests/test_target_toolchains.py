@@ -95,9 +95,13 @@ def test_no_average_overhangs(target):
     assert pooling.inputs[0].shape[2:] == (7, 7)
 
 
-@pytest.mark.parametrize("window", [(9, 2, 4), (3, 3, 1, 1, True)], ids=["long", "overhanging"])
-def test_rknn_gets_no_padded_maximum_that_it_fails_on(window):
-    result = exported(lambda x: F.max_pool2d(x, *window), "rknn")
+@pytest.mark.parametrize(
+    "pool",
+    [nn.MaxPool2d(9, 2, 4), nn.MaxPool2d(3, 3, 1, ceil_mode=True), nn.AvgPool2d(6, 9, 1)],
+    ids=["long", "overhanging", "one window"],
+)
+def test_rknn_gets_no_padded_pool_that_it_fails_on(pool):
+    result = exported(pool, "rknn")
     (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
     assert pooling.op.pad == (0, 0)
 
@@ -106,6 +110,12 @@ def test_rknn_can_merge_no_parts_of_a_concat():
     result = exported(lambda x: torch.cat([x, x, x]), "rknn", (1, 2, 2))
     slopes = [x.relu_param.negative_slope for x in result.net.layer if x.type == "ReLU"]
     assert slopes == pytest.approx([1 / 2, 2, 1 / 3, 3])
+
+
+def test_rknn_gets_no_deconvolution_with_wide_padding():
+    result = exported(lambda x: F.conv_transpose2d(x, KERNEL, padding=1), "rknn")
+    (layer,) = (x for x in result.net.layer if x.type == "Deconvolution")
+    assert not any(layer.convolution_param.pad)
 
 
 def test_rknn_gets_no_dilated_deconvolution():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...convert import primitives as p
 from ...convert.builder import apply
 from ...convert.value import Value
@@ -39,25 +41,34 @@ def resize(op: ops.Resize, x: Value) -> Value | None:
     return apply(Resize("linear", op.size), x) if op.is_bilinear(x.shape) else None
 
 
-def _is_long_maximum(op: ops.Pool | ops.Pooling, x: Value) -> bool:
-    """A padded maximum comes out wrong if its kernel is longer than the map."""
-    is_long = any(k > n for k, n in zip(op.kernel, x.shape[2:], strict=True))
-    return op.method == "MAX" and any(op.pad) and is_long
+def _is_too_long(op: ops.Pool | ops.Pooling, x: Value) -> bool:
+    """A padded maximum is wrong if it is longer than the map, and an average if it is as long."""
+    is_longer = any(k > n for k, n in zip(op.kernel, x.shape[2:], strict=True))
+    return any(op.pad) and (is_longer if op.method == "MAX" else op.kernel == x.shape[2:])
 
 
 @RULES.exact(ops.Pool)
 def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
-    return None if _is_long_maximum(op, x) else plain_pooling.floor_pooling(op, x)
+    return None if _is_too_long(op, x) else plain_pooling.floor_pooling(op, x)
 
 
 @RULES.exact(ops.Pooling)
 def pooling(op: ops.Pooling, x: Value) -> Value | None:
     """It counts what overhangs in an average, and fails on some windows at the border."""
     must_fit = op.method == "AVE" or max(op.stride) > 2
-    is_wrong = (must_fit and plain_pooling.overhangs(op, x)) or _is_long_maximum(op, x)
+    is_wrong = (must_fit and plain_pooling.overhangs(op, x)) or _is_too_long(op, x)
     if is_wrong or plain_pooling.drops_a_window(op, x):
         return plain_pooling.with_written_border(op, x)
     return None
+
+
+@RULES.exact(ops.Deconvolution)
+def crop_afterwards(op: ops.Deconvolution, x: Value) -> Value | None:
+    """It aborts if the padding is as wide as the kernel."""
+    if all(pad < kernel for pad, kernel in zip(op.window.pad, op.kernel, strict=True)):
+        return None
+    whole = apply(replace(op, window=op.window._replace(pad=(0,) * len(op.kernel))), x)
+    return p.pad(whole, [(-pad, -pad) for pad in (0, 0, *op.window.pad)])
 
 
 @RULES.exact(ops.Gelu)
