@@ -13,7 +13,8 @@ import numpy as np
 import torch
 import torchvision
 
-import pytorch_to_caffe as p2c
+# By name, so that the lazy imports happen here and are not timed.
+from pytorch_to_caffe import export, save_caffemodel, save_prototxt, trans_net
 
 from .measure import Cost, cost_of, in_fresh_process, print_table, typical
 
@@ -28,14 +29,14 @@ def floor(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
         file.writelines(tensor.numpy().data for tensor in model.state_dict().values())
 
 
-def export(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
-    p2c.export(model, x).save(folder / "p", folder / "m")
+def export_and_save(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
+    export(model, x).save(folder / "p", folder / "m")
 
 
 def classic(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
-    p2c.trans_net(model, x)
-    p2c.save_prototxt(folder / "p")
-    p2c.save_caffemodel(folder / "m")
+    trans_net(model, x)
+    save_prototxt(folder / "p")
+    save_caffemodel(folder / "m")
 
 
 def onnx(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
@@ -44,7 +45,7 @@ def onnx(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> None:
 
 WAYS = {
     "floor": floor,
-    "`export` + `save`": export,
+    "`export` + `save`": export_and_save,
     "classic calls": classic,
     "`torch.onnx.export`": onnx,
 }
