@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from .export import classic, export
+from .export import classic, export_and_save
 from .measure import Cost, cost_of, in_fresh_process, memory_mib, print_table, typical
 
 ROUNDS = 3
@@ -32,8 +32,8 @@ NETS = {
 def measure(name: str, size: int) -> Cost:
     model, x = NETS[name][1](size)
     with tempfile.TemporaryDirectory() as folder:
-        export(*NETS[name][1](2), Path(folder))  # what only a first export pays is not growth
-        return cost_of(lambda: export(model, x, Path(folder)))
+        export_and_save(*NETS[name][1](2), Path(folder))  # a first export pays extra
+        return cost_of(lambda: export_and_save(model, x, Path(folder)))
 
 
 def growth() -> Iterator[list[str]]:
@@ -63,7 +63,7 @@ def many_exports() -> list[str]:
     marks = []
     with tempfile.TemporaryDirectory() as folder:
         for count in range(1, 1001):
-            (classic if count % 2 else export)(*candidate(count), Path(folder))
+            (classic if count % 2 else export_and_save)(*candidate(count), Path(folder))
             if count in (100, 1000):
                 marks.append(memory_mib("VmHWM"))
     return [f"{marks[0]:.0f}", f"{marks[1]:.0f}", f"{marks[1] / marks[0]:.3f}"]
