@@ -223,7 +223,7 @@ def test_every_operator_sample_runs_as_a_graph_before_and_after_legalizing():
     concrete = {
         kind
         for kind in map(vars(ops).get, ops.__all__)
-        if inspect.isclass(kind) and issubclass(kind, Op)
+        if Op in getattr(kind, "__mro__", ())
     }
     leaves = {kind for kind in concrete if not inspect.isabstract(kind)}
     # The first three cannot be run. ZeroPad exists only during legalizing, and a pass test has it.

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -59,4 +60,5 @@ def test_a_wheel_with_the_oldest_protobuf(repository, tmp_path):
 
 
 def test_a_git_url(repository, tmp_path):
-    assert install_and_export(tmp_path / "site", f"git+{repository.as_uri()}") != OLDEST_PROTOBUF
+    used = install_and_export(tmp_path / "site", f"git+{repository.as_uri()}")
+    assert used == metadata.version("protobuf")
