@@ -31,30 +31,52 @@ static void max_over(float *y, const float *x, int outer, int count, int inner)
         }
 }
 
+/* These two take up to 8 neighbouring places at once, so that a compiler can use vectors. */
+static inline void less_largest(
+    float *restrict y, const float *restrict x, int size, int inner, int places)
+{
+    float largest[8];
+    for (int i = 0; i < places; i++)
+        largest[i] = x[i];
+    for (int c = 0; c < size; c += inner)
+        for (int i = 0; i < places; i++)
+            largest[i] = x[c + i] > largest[i] ? x[c + i] : largest[i];
+    for (int c = 0; c < size; c += inner)
+        for (int i = 0; i < places; i++)
+            y[c + i] = x[c + i] - largest[i];
+}
+
+static inline void over_sum(float *y, int size, int inner, int places)
+{
+    double sums[8] = {0.0};
+    float factors[8];
+    for (int c = 0; c < size; c += inner)
+        for (int i = 0; i < places; i++)
+            sums[i] += y[c + i];
+    for (int i = 0; i < places; i++)
+        factors[i] = (float)(1.0 / sums[i]);
+    for (int c = 0; c < size; c += inner)
+        for (int i = 0; i < places; i++)
+            y[c + i] *= factors[i];
+}
+
 static void softmax(float *y, const float *x, int outer, int count, int inner)
 {
-    const int size = count * inner;
+    /* GCC's -O2 vectorises only a loop that leaves no rest. */
+    const int size = count * inner, blocked = size & ~3, in_eights = inner & ~7;
     for (int o = 0; o < outer; o++, x += size, y += size) {
-        for (int i = 0; i < inner; i++) {
-            float largest = x[i];
-            for (int c = i; c < size; c += inner)
-                largest = x[c] > largest ? x[c] : largest;
-            for (int c = i; c < size; c += inner)
-                y[c] = x[c] - largest;
-        }
-        const int blocked = size & ~3; /* GCC's -O2 vectorises only a loop that leaves no rest */
+        for (int i = 0; i < in_eights; i += 8)
+            less_largest(y + i, x + i, size, inner, 8);
+        for (int i = in_eights; i < inner; i++)
+            less_largest(y + i, x + i, size, inner, 1);
         for (int c = 0; c < blocked; c++)
             y[c] = exponential(y[c]);
         for (int c = blocked; c < size; c++)
             y[c] = exponential(y[c]);
-        for (int i = 0; i < inner; i++) {
-            double sum = 0.0;
-            for (int c = i; c < size; c += inner)
-                sum += y[c];
-            const float factor = (float)(1.0 / sum);
-            for (int c = i; c < size; c += inner)
-                y[c] *= factor;
-        }
+        for (int i = 0; i < in_eights; i += 8)
+            over_sum(y + i, size, inner, 8);
+        for (int i = in_eights; i < inner; i++)
+            over_sum(y + i, size, inner, 1);
     }
 }
 
