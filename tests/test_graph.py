@@ -221,9 +221,7 @@ def test_every_operator_sample_runs_as_a_graph_before_and_after_legalizing():
             )
             met |= {type(node.op) for node in graph.nodes}
     concrete = {
-        kind
-        for kind in map(vars(ops).get, ops.__all__)
-        if Op in getattr(kind, "__mro__", ())
+        kind for kind in map(vars(ops).get, ops.__all__) if Op in getattr(kind, "__mro__", ())
     }
     leaves = {kind for kind in concrete if not inspect.isabstract(kind)}
     # The first three cannot be run. ZeroPad exists only during legalizing, and a pass test has it.
