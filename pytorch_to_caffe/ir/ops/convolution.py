@@ -36,6 +36,9 @@ class Window(NamedTuple):
     def undilated(self) -> Window:
         return self._replace(dilation=(1,) * len(self.dilation))
 
+    def unpadded(self) -> Window:
+        return self._replace(pad=(0,) * len(self.pad))
+
     def fields(self, kernel: Shape) -> Fields:
         """Write the window as a ConvolutionParameter does, without the usual defaults."""
         return {

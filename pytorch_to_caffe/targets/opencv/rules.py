@@ -148,7 +148,7 @@ def deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
     pad = op.window.pad
     if {*op.kernel, *op.window.stride} == {1} and any(pad):
         inner = p.pad(x, [(-amount, -amount) for amount in (0, 0, *pad)])
-        return apply(replace(op, window=op.window._replace(pad=(0,) * len(pad))), inner)
+        return apply(replace(op, window=op.window.unpadded()), inner)
     return without_dilation(op, x)
 
 

@@ -32,8 +32,7 @@ def pad_first(lowering: Lowering, graph: Graph) -> None:
 
     def padded(op: ops.Convolution, x: Value) -> Value:
         margins = [(pad, pad) for pad in (0, 0, *op.window.pad)]
-        window = op.window._replace(pad=(0,) * len(op.kernel))
-        return apply(replace(op, window=window), p.pad(x, margins))
+        return apply(replace(op, window=op.window.unpadded()), p.pad(x, margins))
 
     if wide := [node for node in graph.nodes if is_wide(node.op)]:
         Legalizer(graph, lowering).replace(dict.fromkeys(wide, padded))

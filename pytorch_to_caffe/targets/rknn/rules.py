@@ -67,7 +67,7 @@ def crop_afterwards(op: ops.Deconvolution, x: Value) -> Value | None:
     """It aborts if the padding is as wide as the kernel."""
     if all(pad < kernel for pad, kernel in zip(op.window.pad, op.kernel, strict=True)):
         return None
-    whole = apply(replace(op, window=op.window._replace(pad=(0,) * len(op.kernel))), x)
+    whole = apply(replace(op, window=op.window.unpadded()), x)
     return p.pad(whole, [(-pad, -pad) for pad in (0, 0, *op.window.pad)])
 
 
