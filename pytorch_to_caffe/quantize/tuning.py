@@ -17,7 +17,7 @@ from .rounded import RoundedNet
 from .scheme import Scheme
 
 _MOST_CHECKED = 50  # rows
-_FEW_BATCHES, _CLEAR_GAIN_DB = 10, 3.0
+_FEW_BATCHES, _CLEAR_GAIN_DB = 10, 6.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
