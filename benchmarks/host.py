@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.host import host_files
-from pytorch_to_caffe.partition.plan import Plan, reads, writes
+from pytorch_to_caffe.backend.host import host_files
+from pytorch_to_caffe.ir.plan import Plan, reads, writes
 from sweeps import zoo
 from sweeps.host_c import CompiledHost
 

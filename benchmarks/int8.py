@@ -71,11 +71,11 @@ def measure(spec: str, flags: argparse.Namespace, tune: bool) -> list[str]:
     model, preprocess = detector(spec, flags.size) if detects else classifier(spec)
     calibration, test = (p2c.Photographs(x, preprocess) for x in (flags.calibration, flags.test))
     example = load_example(flags.calibration, preprocess)
-    photographs = load_samples(calibration, [example])
+    images = load_samples(calibration, [example])
 
     one_pass = 0.0
     model(example)
-    for (x,) in photographs:  # reading them is not counted here, though it is in tuning
+    for (x,) in images:  # reading them is not counted here, though it is in tuning
         start = time.process_time()
         model(x)
         one_pass += time.process_time() - start
@@ -98,7 +98,7 @@ def measure(spec: str, flags: argparse.Namespace, tune: bool) -> list[str]:
     name = spec.rpartition(":")[2] if detects else spec.partition("=")[0]
     return [
         name,
-        str(len(photographs)),
+        str(len(images)),
         "yes" if tune else "no",
         f"{share:.1%}",
         f"{snr:.1f}",
@@ -110,8 +110,8 @@ def main() -> None:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("calibration", help="a folder of photographs")
-    add("test", help="a folder of other photographs")
+    add("calibration", help="a folder of images")
+    add("test", help="a folder of other images")
     add("models", nargs="*", metavar="NAME[=WEIGHTS]", help="a classifier, by its name in timm")
     add(
         "--detector",
@@ -125,7 +125,7 @@ def main() -> None:
     add("--target", default="dpu")
     add("--tuned-only", action="store_true")
     flags = parser.parse_args()
-    header = ["Model", "Photographs", "Tuned", "Agreement", "dB", "Float passes", "Peak GiB"]
+    header = ["Model", "Images", "Tuned", "Agreement", "dB", "Float passes", "Peak GiB"]
     rows = (
         in_fresh_process(measure, spec, flags, tune)
         for spec in [*flags.models, *flags.detector]

@@ -1,4 +1,4 @@
-"""Takes a ResNet-18 from a checkpoint and photographs to a folder for the Xilinx DPU.
+"""Takes a ResNet-18 from a checkpoint and images to a folder for the Xilinx DPU.
 
 python examples/photographs_to_dpu.py [FOLDER] [SIZE]
 """
@@ -16,23 +16,23 @@ from pytorch_to_caffe.cli import main
 
 folder = Path(sys.argv[1] if sys.argv[1:] else "out")
 size = int(sys.argv[2]) if sys.argv[2:] else 224
-checkpoint, photographs = folder / "resnet18.pth", folder / "photographs"
-photographs.mkdir(parents=True, exist_ok=True)
+checkpoint, images = folder / "resnet18.pth", folder / "images"
+images.mkdir(parents=True, exist_ok=True)
 
-# You would bring these two. Here the photographs are parts of scikit-image's sample pictures.
+# You would bring these two. Here the images are parts of scikit-image's sample images.
 torch.save(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), checkpoint)
 for name in ("astronaut", "chelsea", "coffee", "rocket"):
-    picture = Image.fromarray(getattr(skimage.data, name)())
+    image = Image.fromarray(getattr(skimage.data, name)())
     for part in range(12):
-        left, top = (part % 4) * picture.width // 12, (part // 4) * picture.height // 8
-        box = left, top, left + picture.width * 3 // 4, top + picture.height * 3 // 4
-        picture.crop(box).save(photographs / f"{name}_{part}.jpg")
+        left, top = (part % 4) * image.width // 12, (part // 4) * image.height // 8
+        box = left, top, left + image.width * 3 // 4, top + image.height * 3 // 4
+        image.crop(box).save(images / f"{name}_{part}.jpg")
 
 words = [
     *("deploy", "torchvision.models:resnet18", "--weights", str(checkpoint)),
     *("--input", f"1x3x{size}x{size}", "--target", "dpu"),
     *("--scale", "1/255", "--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"),
-    *("--calibration", str(photographs), "--tune-int8", "-o", str(folder / "dpu")),
+    *("--calibration", str(images), "--tune-int8", "-o", str(folder / "dpu")),
 ]
 print("$ pytorch-to-caffe", shlex.join(words), flush=True)
 if status := main(words):

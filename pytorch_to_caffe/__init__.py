@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from .api.deploy import deploy
     from .api.deployment import Deployment
     from .api.export import export
+    from .api.folder.saved import SavedDeployment
     from .api.result import Export
-    from .convert import primitives
-    from .convert.extend import converter, custom_layer
     from .data.errors import DataError
     from .data.photographs import Photographs
     from .data.preprocess import Preprocess
-    from .deployment.saved import SavedDeployment
+    from .frontend.convert.extend import converter, custom_layer
+    from .ir import primitives
     from .pytorch_to_caffe import (
         Rp,
         layer_names,
@@ -35,12 +35,12 @@ else:
         {
             "deploy": ".api.deploy",
             "Deployment": ".api.deployment",
-            "SavedDeployment": ".deployment.saved",
+            "SavedDeployment": ".api.folder.saved",
             "export": ".api.export",
             "Export": ".api.result",
-            "primitives": ".convert",
-            "converter": ".convert.extend",
-            "custom_layer": ".convert.extend",
+            "primitives": ".ir",
+            "converter": ".frontend.convert.extend",
+            "custom_layer": ".frontend.convert.extend",
             "DataError": ".data.errors",
             "Photographs": ".data.photographs",
             "Preprocess": ".data.preprocess",

@@ -10,10 +10,10 @@ from torch import nn
 from caffe_proto import embed_weights, load_schema
 
 from .api.export import run
+from .api.options import OPTIONS, Options
 from .api.result import Export, StrPath
-from .capture import Rp
 from .diagnostics import ExportError
-from .options import OPTIONS, Options
+from .frontend.capture import Rp
 
 __all__ = [
     "Rp",

@@ -12,8 +12,8 @@ import warnings
 from collections import Counter
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.catalog.sample import Sample
-from pytorch_to_caffe.catalog.samples import SAMPLES
+from pytorch_to_caffe.cli.catalog.sample import Sample
+from pytorch_to_caffe.cli.catalog.samples import SAMPLES
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.targets.declared import declare
 from pytorch_to_caffe.targets.declared.fork import FORK_LAYERS
@@ -36,7 +36,7 @@ def outcome(seed: int) -> str:
         return f"{name} on {base}: {faults[0]}" if faults else "refused"
     if lacking := {layer.type for layer in result.net.layer} & set(without):
         return f"{name} on {base}: it has {lacking}"
-    # On a chip a fake-quantised sample changes on purpose, and the files are held to that change.
+    # On a chip a fake-quantised sample changes on purpose, and the files must match that change.
     is_right = result.verify(
         "builtin", samples=[sample.inputs(1)], max_change=math.inf, layers=False, check=False
     )

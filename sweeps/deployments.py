@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.deployment.running import run_host
+from pytorch_to_caffe.api.folder.running import run_host
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
 
@@ -44,7 +44,7 @@ MODELS = {
     **zoo.GROUPS["edge"],
     **{f"crnn_{kind}": build for kind, build in zoo.GROUPS["crnn"].items()},
 }
-_HEAD = "| Model | Target | Outcome | Nets | Multiplies | On chip | In the files | host.py | C |"
+_HEAD = "| Model | Target | Outcome | Nets | MACs | On chip | In the files | host.py | C |"
 
 
 class Result(NamedTuple):

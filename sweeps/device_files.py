@@ -1,6 +1,6 @@
 """Takes a trained ResNet-18 to a device file with a deployment's own script, and measures INT8.
 
-python -m sweeps.device_files rknn CALIBRATION_PHOTOGRAPHS TEST_PHOTOGRAPHS
+python -m sweeps.device_files rknn CALIBRATION_IMAGES TEST_IMAGES
 """
 
 from __future__ import annotations

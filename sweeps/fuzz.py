@@ -66,7 +66,7 @@ def is_stable(program: Program, inputs: tuple[Tensor, ...]) -> bool:
 def expect(program: Program, inputs: tuple[Tensor, ...], floor: float = 0.0) -> Expected | None:
     """Work out the right outputs, unless the program fails, overflows or is unstable there.
 
-    Each element is held to its own size, so that one large value hides no other.
+    Each element is compared with its own size, so that one large value hides no other.
     """
     try:
         runs = _with_noise(program, inputs)

@@ -1,4 +1,4 @@
-"""Counts what a chip's helper layers cost: the net's multiplies over the model's own.
+"""Counts what a chip's helper layers cost: the net's MACs over the model's own.
 
 python -m sweeps.helper_layers                   # the usual CNNs
 python -m sweeps.helper_layers regnet_x_400mf    # others from torchvision

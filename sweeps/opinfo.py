@@ -19,7 +19,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.catalog import SAMPLES
+from pytorch_to_caffe.cli.catalog import SAMPLES
 from pytorch_to_caffe.diagnostics import Code
 
 # Where OpInfo has another name for an operator of the catalog.

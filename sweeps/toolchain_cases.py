@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pytorch_to_caffe.catalog.sample import Sample, weight
+from pytorch_to_caffe.cli.catalog.sample import Sample, weight
 
 
 def _case(function: Callable[..., Any], shape: tuple[int, ...] = (2, 4, 6, 7)) -> Any:

@@ -24,8 +24,8 @@ from torch import Tensor, nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe import runtimes
-from pytorch_to_caffe.catalog.sample import Sample
-from pytorch_to_caffe.catalog.samples import SAMPLES
+from pytorch_to_caffe.cli.catalog.sample import Sample
+from pytorch_to_caffe.cli.catalog.samples import SAMPLES
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
 
@@ -41,7 +41,7 @@ MODELS = (
 )
 _ROUNDING = {"rknn": 2**-11}  # float16's; the others compute in float32
 _OUR_FAULTS = (Code.INTERNAL, Code.CONVERTER_FAILED)
-# An INT8 chip rounds by itself. The files are then held to the graph without the model's rounding.
+# An INT8 chip rounds by itself. The files must then match the graph without the model's rounding.
 _ON_PURPOSE = {"drop_fake_quantization": math.inf}
 _STUCK = 20  # seconds of processor time for one small net
 

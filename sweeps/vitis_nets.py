@@ -12,7 +12,7 @@ from caffe_proto import Net, load_schema
 
 
 class Sketch:
-    """A net with its weights and pictures. By default a layer reads the last blob."""
+    """A net with its weights and images. By default a layer reads the last blob."""
 
     def __init__(self, name: str) -> None:
         self.random = np.random.default_rng(zlib.crc32(name.encode()))
@@ -20,8 +20,8 @@ class Sketch:
         self.weights: dict[str, list[np.ndarray]] = {}
         self.method = 1
 
-    def pictures(self, size=(6, 6), contrasts=(1, 0.4, 0.9), mean=120.0, scale=0.017) -> None:
-        """One calibration batch of two pictures for each contrast, and one batch to test on."""
+    def images(self, size=(6, 6), contrasts=(1, 0.4, 0.9), mean=120.0, scale=0.017) -> None:
+        """One calibration batch of two images for each contrast, and one batch to test on."""
         noise = self.random.uniform(-127, 127, (len(contrasts) + 1, 2, 3, *size))
         self.pixels = (128 + noise * np.reshape([*contrasts, 1], (-1, 1, 1, 1, 1))).astype(np.uint8)
         self.mean, self.scale = mean, scale
@@ -96,7 +96,7 @@ def sketch_of(name: str) -> Sketch:
 @net
 def classifier(n):
     """A node steps over one ReLU or ReLU6, and then over one MAX pool."""
-    n.pictures((8, 8))
+    n.images((8, 8))
     n.conv("conv1", (4, 3, 3, 3), fields="pad: 1"), n.relu("relu1"), n.pool("pool1", "MAX")
     n.conv("conv2", n.normal(4, 4, 1, 1, spread=0.9)), n.relu("relu2", False, "ReLU6")
     n.conv("conv3", (4, 1, 3, 3), None, fields="pad: 1 group: 4"), n.pool("pool3", "MAX")
@@ -108,7 +108,7 @@ def classifier(n):
 @net
 def outliers(n):
     """Method 1 gives up a large value for finer steps."""
-    n.pictures()
+    n.images()
     weight = n.random.uniform(-0.4, 0.4, (24, 3, 3, 3))
     weight[0, 0, 0, 0] = 0.52
     n.conv("conv1", weight), n.relu("relu1"), n.conv("conv2", (3, 24, 1, 1))
@@ -124,14 +124,14 @@ def outliers_by_method_0(n):
 @net
 def votes(n):
     """Batches vote for different positions, with ties."""
-    n.pictures(contrasts=(0.1, 1, 0.1, 0.3, 1, 0.3), mean=128.0)
+    n.images(contrasts=(0.1, 1, 0.1, 0.3, 1, 0.3), mean=128.0)
     n.conv("conv1", (4, 3, 3, 3), None), n.relu("relu1"), n.conv("conv2", (4, 4, 1, 1), 0.01)
 
 
 @net
 def halves(n):
     """Weights, biases and activations that lie between two steps, or at the ends of the range."""
-    n.pictures(mean=128.0, scale=1 / 64)
+    n.images(mean=128.0, scale=1 / 64)
     weight = np.array([127.5, -128.5, 2.5, -2.5, 0.5, -0.5]).reshape(2, 3, 1, 1) / 128
     n.conv("edges", weight, np.array([100.5, -1.5]) / 128)
     n.conv("means", np.array([0.5, 0.5, 0, -0.5, 0, -0.5]).reshape(2, 3, 1, 1), None, ["data"])
@@ -141,14 +141,14 @@ def halves(n):
 @net
 def narrow_calibration(n):
     """The test input is truncated without saturation, and later nodes saturate."""
-    n.pictures(contrasts=(0.2, 0.2))
+    n.images(contrasts=(0.2, 0.2))
     n.conv("conv1", (4, 3, 3, 3)), n.conv("conv2", (2, 4, 1, 1))
 
 
 @net
 def raw_pixels(n):
     """Pixels from 0 to 255 lose their last bit, and a Scale is rounded on its own."""
-    n.pictures(mean=0.0, scale=1.0)
+    n.images(mean=0.0, scale=1.0)
     n.affine("normalize", [0.0171, 0.0175, 0.0174], [-2.12, -2.04, -1.8])
     n.conv("conv", (4, 3, 3, 3)), n.affine("scale", 1 + n.normal(4), n.normal(4), True)
     n.relu("relu")
@@ -157,7 +157,7 @@ def raw_pixels(n):
 @net
 def average_pools(n):
     """Some square kernels have a factor."""
-    n.pictures((14, 14), contrasts=(1,), mean=20.0)
+    n.images((14, 14), contrasts=(1,), mean=20.0)
     for size in (2, 3, 4, 5, 6, 7):
         n.pool(f"square{size}", "AVE", f"kernel_size: {size} stride: {size}", ["data"])
     n.pool("padded", "AVE", "kernel_size: 3 stride: 4 pad: 1", ["data"])
@@ -169,7 +169,7 @@ def average_pools(n):
 @net
 def leaky(n):
     """A slope stays as it is written."""
-    n.pictures()
+    n.images()
     n.conv("conv1", (4, 3, 3, 3)), n.relu("leaky1", fields="relu_param { negative_slope: 0.1 }")
     n.conv("conv2", (4, 4, 1, 1))
     n.relu("leaky2", False, fields="relu_param { negative_slope: 0.1015625 }")
@@ -178,7 +178,7 @@ def leaky(n):
 @net
 def residual(n):
     """A second reader ends the walk, and a sum's inputs keep their own positions."""
-    n.pictures()
+    n.images()
     n.conv("stem", (4, 3, 3, 3)), n.relu("stem_relu")
     n.conv("branch", n.normal(4, 4, 1, 1, spread=0.05), 0.02)
     n.add("sum", "Eltwise", ["stem", "branch"]), n.relu("sum_relu")
@@ -190,7 +190,7 @@ def residual(n):
 @net
 def inception(n):
     """What only a Concat reads has no node."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     same = "kernel_size: 3 stride: 1 pad: 1"
     n.conv("plain", (2, 3, 1, 1), on=["data"])
     n.conv("small", n.normal(2, 3, 1, 1, spread=0.03), 0.01, ["data"]), n.relu("small_relu")
@@ -204,7 +204,7 @@ def inception(n):
 @net
 def detection_head(n):
     """A layer that feeds Permute, Flatten and Concat in a row has no node."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     order = "permute_param { order: 0 order: 2 order: 3 order: 1 }"
     for level, size in (("fine", 1), ("coarse", 3), ("alone", 3)):
         n.conv(level, (4, 3, size, size), on=["data"])
@@ -216,7 +216,7 @@ def detection_head(n):
 @net
 def sliced(n):
     """Each top of a Slice gets a node."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     n.conv("conv", n.normal(4, 3, 1, 1) * np.reshape([1, 1, 0.1, 0.1], (4, 1, 1, 1)), 0.02)
     n.add("slice", "Slice", fields="slice_param { slice_point: 2 }", tops=["large", "small"])
     n.conv("left", (2, 2, 1, 1), on=["large"]), n.conv("right", (2, 2, 1, 1), on=["small"])
@@ -225,7 +225,7 @@ def sliced(n):
 @net
 def decoder(n):
     """Layers that make a map larger or smaller."""
-    n.pictures((2, 3))
+    n.images((2, 3))
     n.conv("up", (3, 4, 4, 4), fields="stride: 2 pad: 1", kind="Deconvolution", outputs=4)
     n.relu("up_relu")
     n.conv("each", (4, 1, 3, 3), None, fields="stride: 2 group: 4", kind="Deconvolution")
@@ -239,7 +239,7 @@ def decoder(n):
 @net
 def norms(n):
     """Norms are folded before the weights are rounded."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     n.conv("conv", (4, 3, 3, 3), None), n.norm("norm1", 4), n.relu("relu1")
     n.conv("up", (4, 2, 2, 2), fields="stride: 2", kind="Deconvolution", outputs=2)
     n.norm("norm2", 2, in_place=False), n.linear("fc", 4, 32), n.norm("norm3", 4)
@@ -248,7 +248,7 @@ def norms(n):
 @net
 def adjustments(n):
     """Each way in which a position is adjusted as the deploy files are written."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     weight, data = n.normal(2, 3, 1, 1), ["data"]
     n.conv("tiny_bias", weight, 1e-7, data)
     n.conv("tiny_weights", weight * 1e-4, np.array([3.0, -2.0]), data)
@@ -262,7 +262,7 @@ def adjustments(n):
 @net
 def zeros(n):
     """A tensor of zeros has the position 32767."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     n.affine("zero_bias", [0.5, 1, 2], [0, 0, 0])
     n.conv("zero_conv_bias", (2, 3, 1, 1), np.zeros(2))
     n.conv("dead", (2, 2, 1, 1), np.full(2, -50.0)), n.relu("dead_relu")
@@ -271,7 +271,7 @@ def zeros(n):
 @net
 def helpers(n):
     """Kernels of 0 and 1 are exact."""
-    n.pictures((4, 4))
+    n.images((4, 4))
     n.conv("conv", (4, 3, 1, 1))
     n.conv("shuffle", np.eye(4)[[0, 2, 1, 3], :, None, None], None)
     n.conv("trim", np.tile([[1.0, 0], [0, 0]], (4, 1, 1, 1)), None, fields="group: 4")

@@ -1,6 +1,6 @@
 """Records what Xilinx's own quantizer makes of the nets in vitis_nets.py, for the tests.
 
-python -m sweeps.vitis_record tests/data/vitis
+python -m sweeps.vitis_record tests/fixtures/vitis
 
 vai_q_caffe must be on PATH. tests/vitis_recordings.py reads the files, and says what they hold.
 """
@@ -25,8 +25,8 @@ from pytorch_to_caffe.targets.dpu.steps import read_positions
 from .vitis_nets import NETS, Sketch, sketch_of
 
 
-def quantize_pictures(sketch: Sketch, folder: Path) -> Quantized:
-    """Run the quantizer as a user does: on a calibration prototxt, and pictures in a list."""
+def quantize_images(sketch: Sketch, folder: Path) -> Quantized:
+    """Run the quantizer as a user does: on a calibration prototxt, and images in a list."""
     for listing, batches in (("train", sketch.pixels[:-1]), ("test", sketch.pixels[-1:])):
         names = []
         for number, planes in enumerate(np.concatenate(batches)):
@@ -56,7 +56,7 @@ def record(name: str, destination: Path) -> dict:
     for layer, weights in sketch.weights.items():
         arrays |= {f"float/{layer}/{n}": weight for n, weight in enumerate(weights)}
     with tempfile.TemporaryDirectory() as folder:
-        quantized = quantize_pictures(sketch, Path(folder))
+        quantized = quantize_images(sketch, Path(folder))
         results = Path(folder, "quantize_results")
         arrays |= {f"blob/{blob}": quantized.blob(blob) for blob in quantized.writers}
         for layer in layers_in(results / "deploy.caffemodel"):

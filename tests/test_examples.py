@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytorch_to_caffe.convert import extend
+from pytorch_to_caffe.frontend.convert import extend
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EXPECTED = {
@@ -17,7 +17,7 @@ EXPECTED = {
         "accelerator: 50 layers",
         ["calibration.prototxt", "float.caffemodel", "float.prototxt", "names.csv"],
     ),
-    "photographs_to_dpu.py": ("INT8", ["dpu", "photographs", "resnet18.pth"]),
+    "photographs_to_dpu.py": ("INT8", ["dpu", "images", "resnet18.pth"]),
     "resnet18.py": ("cat", ["resnet18.caffemodel", "resnet18.names.json", "resnet18.prototxt"]),
 }
 SMALLER = {"photographs_to_dpu.py": ["64"]}

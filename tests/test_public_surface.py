@@ -13,7 +13,7 @@ import pytest
 
 from pytorch_to_caffe.cli import main
 
-SURFACE = json.loads((Path(__file__).parent / "data" / "released_surface.json").read_text())
+SURFACE = json.loads((Path(__file__).parent / "fixtures" / "released_surface.json").read_text())
 
 
 def test_released_names_and_arguments():

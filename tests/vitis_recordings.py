@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_proto import Net, load_schema, read_prototxt
 
-FOLDER = Path(__file__).parent / "data" / "vitis"
+FOLDER = Path(__file__).parent / "fixtures" / "vitis"
 _POSITIONS = json.loads((FOLDER / "positions.json").read_text())
 NAMES = list(_POSITIONS)
 

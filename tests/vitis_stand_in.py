@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ANSWERS = Path(__file__).parent / "data" / "vitis" / "answers.json"
+ANSWERS = Path(__file__).parent / "fixtures" / "vitis" / "answers.json"
 KEPT = ("dump_gpu/*", "*/*.prototxt", "*/quantize_info.txt", "*/*.xmodel")
 
 

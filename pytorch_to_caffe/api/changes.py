@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ..capture import Program
 from ..data.loading import load_samples
 from ..data.samples import Samples
-from ..diagnostics import Origin
-from ..ir import Change, Graph, ops, snapshot_weights
-from ..legalize import Substitution
-from ..options import Options, as_list
-from ..substitute import (
-    DEQUANTIZE,
+from ..diagnostics import Origin, as_list
+from ..frontend.capture import Program
+from ..frontend.dequantize import DEQUANTIZE
+from ..ir import Change, Graph, Substitution, ops, snapshot_weights
+from ..passes.substitute import (
     SMOOTH_AS_RELUS,
     Allowed,
     drop_fake_quantization,
@@ -26,6 +24,7 @@ from ..substitute import (
 from ..targets import Target
 from ..targets.substitutions import all_substitutions
 from ..verify.scales import relative_change
+from .options import Options
 
 _MEASURED_SAMPLES = 8
 
@@ -41,7 +40,7 @@ class Smoothing(NamedTuple):
     """How far the outputs moved, as noise to signal, on calibration data or on the example."""
 
     def __str__(self) -> str:
-        cost = f", for {self.macs_after / self.macs_before:.2f} times the multiplies"
+        cost = f", for {self.macs_after / self.macs_before:.2f} times the MACs"
         return (
             f"{self.activations} activation{'s' * (self.activations != 1)} became sums of "
             f"{self.terms} ReLUs{cost if self.macs_before else ''}. "

@@ -9,24 +9,23 @@ from typing import Any
 
 from torch import nn
 
-from ..capture import float32_defaults
-from ..capture.interpreter import collection_paused
+from ..ambient import collection_paused, float32_defaults
 from ..data.loading import load_samples
-from ..deployment.contents import Contents
-from ..deployment.feed import net_feed
-from ..deployment.manifest import recorded
-from ..deployment.steps import Steps, pipeline_of
-from ..deployment.summary import step_rows
-from ..deployment.verification import chain_of
 from ..ir import snapshot_weights
-from ..options import Options, takes_options
 from ..verify.samples import Trials
 from . import int8, stages
 from .changes import Substituter
 from .deployment import Deployment
 from .export import _warnings
+from .folder.contents import Contents
+from .folder.feed import net_feed
+from .folder.manifest import recorded
+from .folder.steps import Steps, pipeline_of
+from .folder.summary import step_rows
+from .folder.verification import chain_of
 from .frontend import Frontend
 from .nets import net_exports
+from .options import Options, takes_options
 from .splitting import Splitting
 
 logger = logging.getLogger(__name__)
@@ -99,7 +98,7 @@ def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Opt
         options=recorded(options),
         preprocess=options.preprocess,
         normalization=feed.normalization,
-        picture=found.graph.inputs[0].name,
+        image=found.graph.inputs[0].name,
         calibration=samples,
         warnings=[*warnings, *(samples.warnings if samples else ())],
     )

@@ -16,19 +16,11 @@ from torch import Tensor
 from caffe_proto import Array
 
 from .. import runtimes
-from ..capture import Program, float32_defaults
+from ..ambient import float32_defaults
 from ..data.loading import Data
-from ..deployment import summary
-from ..deployment.contents import Contents
-from ..deployment.folder import write_folder, write_steps
-from ..deployment.manifest import manifest
-from ..deployment.report import by_row, layer_rows
-from ..deployment.running import SavedNets, tolerance_of
-from ..deployment.steps import pipeline_of
-from ..deployment.verification import Session
 from ..diagnostics import ExportError, Origin
-from ..ir import Graph, Shape, what_fixes_batch
-from ..legalize import Substitution
+from ..frontend.capture import Program
+from ..ir import Graph, Shape, Substitution, what_fixes_batch
 from ..quantize.measures import Metric
 from ..quantize.simulation import Simulation
 from ..quantize.tuning import Tuning
@@ -40,6 +32,14 @@ from ..verify.comparison import as_array
 from ..verify.samples import Trials, resized
 from . import int8
 from .changes import Smoothing
+from .folder import summary
+from .folder.contents import Contents
+from .folder.folder import write_folder, write_steps
+from .folder.manifest import manifest
+from .folder.report import by_row, layer_rows
+from .folder.running import SavedNets, tolerance_of
+from .folder.steps import pipeline_of
+from .folder.verification import Session
 from .nets import first_divergence
 from .result import Export, StrPath
 
@@ -88,7 +88,7 @@ class Deployment:
 
     @property
     def chip_share(self) -> float:
-        """The share of the multiplies that the nets do, from 0 to 1."""
+        """The share of the MACs that the nets do, from 0 to 1."""
         return summary.chip_share(self.steps)
 
     @property

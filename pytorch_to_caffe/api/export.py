@@ -10,17 +10,17 @@ from torch import nn
 
 from caffe_proto import MAX_FILE_BYTES
 
-from ..capture import Trace
-from ..capture.interpreter import collection_paused
-from ..diagnostics import Blocker, Code
+from ..ambient import collection_paused
+from ..diagnostics import Blocker, Code, as_list
+from ..frontend.capture import Trace
 from ..ir import Graph
-from ..legalize import Rule
-from ..options import Options, as_list, takes_options
+from ..passes.legalize import Rule
 from ..targets import Target
 from ..targets.substitutions import all_substitutions
 from . import int8, stages
 from .advice import with_other_steps
 from .frontend import Converted, Frontend
+from .options import Options, takes_options
 from .result import Export
 
 logger = logging.getLogger(__name__)

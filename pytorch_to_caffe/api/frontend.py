@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ..capture import Program, Trace
-from ..convert.driver import convert
-from ..convert.extend import conversions_with
-from ..diagnostics import Blocker, Code, ExportError
-from ..ir import Graph
-from ..legalize import Substitution
-from ..options import Options, as_list
-from ..substitute import DEQUANTIZING, dequantize
+from ..diagnostics import Blocker, Code, ExportError, as_list
+from ..frontend.capture import Program, Trace
+from ..frontend.convert.driver import convert
+from ..frontend.convert.extend import conversions_with
+from ..frontend.dequantize import DEQUANTIZING, dequantize
+from ..ir import Graph, Substitution
 from ..targets import find_target
 from .advice import Trial, with_stops
 from .changes import Substituter
+from .options import Options
 
 
 class Converted(NamedTuple):

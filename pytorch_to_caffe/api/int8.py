@@ -7,17 +7,18 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ..ambient import plain_floats
 from ..data.loading import Data, load_samples
 from ..diagnostics import ExportError, Message, Setting
 from ..ir import Graph, ops
-from ..options import Options
 from ..quantize import tuning
-from ..quantize.feeding import Feeder, plain_floats
+from ..quantize.feeding import Feeder
 from ..quantize.measures import Metric
 from ..quantize.pipeline import Pipeline
 from ..quantize.scheme import Scheme
 from ..quantize.simulation import Simulation, Subject
 from ..targets import Target
+from .options import Options
 
 __all__ = ["Pipeline", "Subject", "check_options", "simulate", "tune"]
 
@@ -74,7 +75,7 @@ def simulate(
 
 
 def _needs_samples(what: str | Setting) -> ExportError:
-    advice = ": a folder of about 60 photographs like those that the chip will see, or tensors."
+    advice = ": a folder of about 60 images like those that the chip will see, or tensors."
     return ExportError(Message(what, " needs ", Setting("calibration", ...), advice))
 
 

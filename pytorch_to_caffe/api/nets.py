@@ -1,4 +1,4 @@
-"""A deployment's nets as exports. Each is held to its own part of the model."""
+"""A deployment's nets as exports. Each is compared with its own part of the model."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..capture import Program, Symbol
-from ..capture.example import Example
-from ..capture.recorder import Observer
-from ..deployment.contents import Contents
 from ..diagnostics import Origin
+from ..frontend.capture import Program, Symbol
+from ..frontend.capture.example import Example
+from ..frontend.capture.recorder import Observer
 from ..ir import Change, Graph, Node
-from ..partition import Part
+from ..passes.partition import Part
 from ..verify import Comparison
 from ..verify.sides import GraphSide
+from .folder.contents import Contents
 from .result import Export
 
 
@@ -42,16 +42,16 @@ def net_exports(
     def example_of(name: str) -> list[Tensor]:
         return examples()[name]
 
-    for name, (graph, verdict) in parts.items():
-        if verdict:
-            made = ", ".join(dict.fromkeys(one.name for one in verdict.substitutions))
+    for name, (graph, attempt) in parts.items():
+        if attempt:
+            made = ", ".join(dict.fromkeys(one.name for one in attempt.substitutions))
             changes = [Change(made, graph)] if made else []
             changes += [Change("tune_int8", untuned[name])] if name in untuned else []
             yield Export(
                 name=name,
                 target=contents.target.name,
                 kept_branches=[],
-                substitutions=verdict.substitutions,
+                substitutions=attempt.substitutions,
                 warnings=[],
                 _model_shapes=([b.shape for b in graph.inputs], [b.shape for b in graph.outputs]),
                 _target=contents.target,

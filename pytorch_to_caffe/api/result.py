@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from caffe_proto import FormatError, Net, write_net
 
-from ..capture import Program
+from ..backend.emit import Emitted, name_map
 from ..data.preprocess import Preprocess
 from ..diagnostics import ExportError, Origin, SaveError
-from ..emit import Emitted, name_map
-from ..ir import Change, Graph
+from ..frontend.capture import Program
+from ..ir import Change, Graph, Substitution
 from ..ir.shapes import Shape
-from ..legalize import Substitution
 from ..targets import Target
 from ..targets.segments import Segment, segments
 from ..verify import MismatchError, Verification
@@ -141,7 +140,7 @@ class Export:
 
         Args:
             prototxt_path: Where to write it.
-            image_list: A folder of photographs, or other samples. They are written as pictures
+            image_list: A folder of images, or other samples. They are written as images
                 beside the prototxt. Or your own list, with an image's path and a label on each
                 line. The quantizer reads those images as BGR.
             root_folder: What comes before each path in your own list.
@@ -176,7 +175,7 @@ class Export:
 
         Args:
             runtime: Such as ``"builtin"`` or ``"caffe"``. By default the target's, if installed.
-            samples: How many fresh inputs to draw, or your own: photographs or a list of tensors.
+            samples: How many fresh inputs to draw, or your own: images or a list of tensors.
             tolerance: The largest relative error allowed. By default the runtime's, mostly 1e-3.
             max_change: How far a substitution or tuning may move the outputs, as noise to signal.
                 One number, or one for each change by name. A named substitution has no default.
@@ -218,7 +217,7 @@ class Export:
         """Calibrate the net, run it in the chip's arithmetic, and compare it with the float model.
 
         Args:
-            data: Photographs or tensors to calibrate on. By default the export's ``calibration``.
+            data: Images or tensors to calibrate on. By default the export's ``calibration``.
             samples: Others to test on. By default a sixth of ``data`` is held out for that.
             metric: Your own measure of a batch: ``metric(int8_outputs, float_outputs)``.
         """

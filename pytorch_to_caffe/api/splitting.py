@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from ..data.preprocess import Preprocess
 from ..data.samples import Samples
-from ..deployment.feed import Feed, net_feed, vendor_feed
 from ..diagnostics import Message, Origin, Setting
 from ..ir import Graph
-from ..legalize import Rule
-from ..partition import Probe, Split, split
-from ..substitute import SMOOTH_AS_RELUS, smooth_as_relus
-from ..substitute.smooth import DEFAULT_TERMS
+from ..passes.legalize import Rule
+from ..passes.partition import Prober, Split, split
+from ..passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
+from ..passes.substitute.smooth import DEFAULT_TERMS
 from ..targets import Target
 from ..targets.substitutions import all_substitutions
 from . import stages
+from .folder.feed import Feed, net_feed, vendor_feed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Splitting:
     def split(self, graph: Graph) -> Split:
         target, optimize, rules = self.target, self.optimize, self.rules
         return split(
-            graph, Probe(target, lambda g: stages.fit_to_target(g, target, optimize, rules))
+            graph, Prober(target, lambda g: stages.fit_to_target(g, target, optimize, rules))
         )
 
     def with_preprocessing(
@@ -41,12 +41,12 @@ class Splitting:
         if preprocess and (feed := vendor_feed(graph, preprocess, stated is not None, bundler)):
             found = self.split(feed.graph)
             readers = [part for part in found.parts if found.graph.inputs[0] in part.graph.inputs]
-            if readers and all(part.verdict and len(part.graph.inputs) == 1 for part in readers):
+            if readers and all(part.attempt and len(part.graph.inputs) == 1 for part in readers):
                 return feed, found
         return plain, self.split(plain.graph)
 
     def beside_host(self, graph: Graph, terms: int) -> set[Origin]:
-        """Find the smooth activations that would save no handover as ReLUs."""
+        """Find the smooth activations that would save no transfer as ReLUs."""
         made = smooth_as_relus(trial := graph.clone(), terms, (), inner_only=True)
         inside = self.split(trial).inner_nodes() if made else ()
         return {one.origin for one in made} - {node.origin for node in inside}

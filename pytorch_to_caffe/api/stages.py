@@ -8,14 +8,23 @@ from typing import NamedTuple
 
 from caffe_proto import MAX_FILE_BYTES
 
-from .. import emit
-from ..diagnostics import THE_MODEL, Blocker, Code, StopAt
-from ..ir import Graph, Pass, drop_dead_nodes, ops, run_passes, snapshot_weights, what_fixes_batch
-from ..legalize import Rule, Substitution, choose_reshape_forms, isolate_outputs, legalize
-from ..optimize import LAYOUT_PASSES, PASSES
-from ..options import Options, as_list
+from ..backend import emit
+from ..diagnostics import THE_MODEL, Blocker, Code, StopAt, as_list
+from ..ir import (
+    Graph,
+    Pass,
+    Substitution,
+    drop_dead_nodes,
+    ops,
+    run_passes,
+    snapshot_weights,
+    what_fixes_batch,
+)
+from ..passes.legalize import Rule, choose_reshape_forms, isolate_outputs, legalize
+from ..passes.optimize import LAYOUT_PASSES, PASSES
 from ..targets import Target
 from ..targets.check import check
+from .options import Options
 
 
 class Fit(NamedTuple):

@@ -7,7 +7,7 @@ from argparse import BooleanOptionalAction, Namespace, _ArgumentGroup
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..options import Flag
+from ..diagnostics import Flag
 from . import values
 
 _READERS: dict[str, Callable[[str], Any]] = {  # by annotation; any other takes the text as it is

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..api.options import Options
 from ..data.preprocess import Preprocess
-from ..options import Options
 from ..report import FORMATS
 from ..targets import TARGETS
 from . import declared, values
@@ -44,7 +44,7 @@ def _model(parser: ArgumentParser) -> None:
         "--input",
         action="append",
         help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE: .npy, .npz "
-        f"or a photograph; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
+        f"or an image; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
     )
     add("-w", "--weights", type=Path, metavar="FILE", help="a checkpoint or a safetensors file")
     add("--weights-key", metavar="KEY", help="which state dict in that file, or which prefix")
@@ -73,7 +73,7 @@ def _preprocessing(parser: ArgumentParser) -> None:
     group.add_argument(
         "--preprocess-outside",
         action="store_true",
-        help="the net takes what the model takes; these flags only say how photographs are read",
+        help="the net takes what the model takes; these flags only say how images are read",
     )
 
 
@@ -89,7 +89,7 @@ def _verification(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="N|FILE",
-        help="how many fresh inputs (default: 2), or your own: .npy, .npz or photographs",
+        help="how many fresh inputs (default: 2), or your own: .npy, .npz or images",
     )
     add(
         "--tolerance",

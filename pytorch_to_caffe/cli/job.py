@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import runtimes
 from ..api.export import export
+from ..api.options import Options
 from ..api.result import Export
-from ..data.paths import names_photographs
+from ..data.paths import names_images
 from ..data.photographs import Photographs
 from ..data.preprocess import Preprocess
 from ..diagnostics import ExportError, Message, VerificationError
-from ..options import Options
+from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
-from ..substitute import Allowed
 from ..targets import find_target
 from ..targets.substitutions import all_substitutions
 from ..verify import MODEST_CHANGE, Verification
@@ -115,7 +115,7 @@ class Job:
         """Make the library's ``data`` of the files and folders that a flag names."""
         items: list[Any] = []
         for path in map(Path, texts):
-            items += [path] if names_photographs(path) else load_samples(path, self.inputs)
+            items += [path] if names_images(path) else load_samples(path, self.inputs)
         if self.preprocess and self.flags.preprocess_outside:
             return Photographs(items, self.preprocess)
         is_one_path = len(items) == 1 and isinstance(items[0], Path)

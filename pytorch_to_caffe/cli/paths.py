@@ -8,7 +8,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..data.paths import PICTURE_ENDINGS, find_photographs, names_photographs
+from ..data.paths import IMAGE_ENDINGS, find_images, names_images
 from ..diagnostics import ExportError
 from . import values
 
@@ -37,10 +37,10 @@ def inputs(flags: Namespace, written: Iterable[Path]) -> list[Path]:
     # A folder can be huge, so it is searched only for the endings that are about to be written.
     endings = {Path(os.path.realpath(path)).suffix.lower() for path in written} - _NEVER_DATA
     held: list[Path] = []
-    for path in filter(names_photographs, named) if endings else ():
+    for path in filter(names_images, named) if endings else ():
         held += path.glob("*")
         with contextlib.suppress(ExportError):  # its reader will say what is wrong
-            held += find_photographs(path) if endings & PICTURE_ENDINGS else []
+            held += find_images(path) if endings & IMAGE_ENDINGS else []
     return named + [path for path in held if path.suffix.lower() in endings]
 
 

@@ -53,7 +53,7 @@ def _net_rows(net: Document) -> Iterator[Row]:
 
 
 def _deployment_rows(deployment: Document) -> Iterator[Row]:
-    from ..deployment.summary import headline, step_lines  # slow to import
+    from ..api.folder.summary import headline, step_lines  # slow to import
     from ..report import StepRow
 
     steps = [StepRow(**step) for step in deployment["steps"]]

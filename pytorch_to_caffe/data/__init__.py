@@ -1,1 +1,1 @@
-"""Turns the user's photographs and tensors into samples for a model. Start at ``loading``."""
+"""Turns the user's images and tensors into samples for a model. Start at ``loading``."""

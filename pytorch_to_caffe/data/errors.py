@@ -4,4 +4,4 @@ from ..diagnostics.errors import ExportError
 
 
 class DataError(ExportError):
-    """Photographs or tensors cannot be read, or do not suit the model's input."""
+    """Images or tensors cannot be read, or do not suit the model's input."""

@@ -1,4 +1,4 @@
-"""Brings a picture to the size of the model's input."""
+"""Brings an image to the size of the model's input."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def scaled_size(original: Size, wanted: Size, preprocess: Preprocess) -> Size:
-    """The size of a picture after it is resized, and before it is cropped or padded."""
+    """The size of an image after it is resized, and before it is cropped or padded."""
     resize = preprocess.resize
     if isinstance(resize, Sequence):
         return resize[0], resize[1]
@@ -25,14 +25,14 @@ def scaled_size(original: Size, wanted: Size, preprocess: Preprocess) -> Size:
     return max(round(height * factor), 1), max(round(width * factor), 1)
 
 
-def framed(picture: Image, scaled: Size, wanted: Size, preprocess: Preprocess) -> Image:
-    """Resizes the picture, and centres it in a frame that crops or pads it."""
+def framed(image: Image, scaled: Size, wanted: Size, preprocess: Preprocess) -> Image:
+    """Resizes the image, and centres it in a frame that crops or pads it."""
     import PIL.Image
 
-    picture = picture.resize(scaled[::-1], PIL.Image.Resampling[preprocess.interpolation.upper()])
+    image = image.resize(scaled[::-1], PIL.Image.Resampling[preprocess.interpolation.upper()])
     level = int(preprocess.fill) if preprocess.letterbox else 0
-    frame = PIL.Image.new(picture.mode, wanted[::-1], (level,) * len(picture.getbands()))
-    frame.paste(picture, (_margin(scaled[1], wanted[1]), _margin(scaled[0], wanted[0])))
+    frame = PIL.Image.new(image.mode, wanted[::-1], (level,) * len(image.getbands()))
+    frame.paste(image, (_margin(scaled[1], wanted[1]), _margin(scaled[0], wanted[0])))
     return frame
 
 

@@ -1,4 +1,4 @@
-"""Finds the photographs in a folder or a list file, always in the same order."""
+"""Finds the images in a folder or a list file, always in the same order."""
 
 from __future__ import annotations
 
@@ -10,27 +10,27 @@ from pathlib import Path
 
 from .errors import DataError
 
-# HEIC needs a plugin. It is here so that such photographs are named, and not silently left out.
-PICTURE_ENDINGS = frozenset(
+# HEIC needs a plugin. It is here so that such images are named, and not silently left out.
+IMAGE_ENDINGS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".jp2"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"}
 )
 LIST_ENDINGS = frozenset({".txt", ".lst", ".list"})
 
 _THUMBNAILS_AND_BINS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
-_LABELLED = re.compile(rf"(.*?\.(?:{'|'.join(e[1:] for e in PICTURE_ENDINGS)}))['\"]?[\s,;]", re.I)
+_LABELLED = re.compile(rf"(.*?\.(?:{'|'.join(e[1:] for e in IMAGE_ENDINGS)}))['\"]?[\s,;]", re.I)
 
 
-def names_photographs(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a folder, or is named like a picture or a list of pictures."""
+def names_images(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a folder, or is named like an image or a list of images."""
     is_folder = isdir(expanduser(path))  # noqa: PTH111, PTH112
-    return is_folder or Path(path).suffix.lower() in PICTURE_ENDINGS | LIST_ENDINGS
+    return is_folder or Path(path).suffix.lower() in IMAGE_ENDINGS | LIST_ENDINGS
 
 
-def find_photographs(source: str | os.PathLike[str]) -> list[Path]:
-    """The pictures in or below a folder, those that a text file lists, or the one that is named."""
+def find_images(source: str | os.PathLike[str]) -> list[Path]:
+    """The images in or below a folder, those that a text file lists, or the one that is named."""
     if not os.fspath(source):
-        raise DataError("The path of the photographs is empty. Give a folder or a file.")
+        raise DataError("The path of the images is empty. Give a folder or a file.")
     path = Path(expanduser(source))  # noqa: PTH111
     try:
         if path.is_dir():
@@ -46,7 +46,7 @@ def find_photographs(source: str | os.PathLike[str]) -> list[Path]:
         ) from None
     if not found:
         raise DataError(
-            f"{path} holds no photographs. Give a folder of pictures, such as .jpg or .png files, "
+            f"{path} holds no images. Give a folder of images, such as .jpg or .png files, "
             "or a text file with the path of one on each line."
         )
     return found
@@ -61,7 +61,7 @@ def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _below(entry, visited)
-        elif entry.suffix.lower() in PICTURE_ENDINGS:
+        elif entry.suffix.lower() in IMAGE_ENDINGS:
             yield entry
 
 

@@ -1,4 +1,4 @@
-"""Turns a photograph into one of the model's inputs."""
+"""Turns an image into one of the model's inputs."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from torch import Tensor
 from ..diagnostics import Message, Setting
 from .errors import DataError
 from .geometry import framed, scaled_size
-from .pictures import read_picture
+from .images import read_image
 from .preprocess import Preprocess, Size
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_MOST_PIXELS = 2**27  # a picture of one row would otherwise be resized to gigabytes
+_MOST_PIXELS = 2**27  # an image of one row would otherwise be resized to gigabytes
 _NARROW = (torch.bool, torch.int8)
 _BRIGHT = 16  # an example with larger values than this is taken to hold raw pixels
 _TO_UNIT_RANGE = Message(Setting("scale"), " to 1/255.")
@@ -29,10 +29,10 @@ _TO_UNIT_RANGE = Message(Setting("scale"), " to 1/255.")
 
 @dataclass(frozen=True)
 class Photographs:
-    """Photographs with their own ``Preprocess``, which stays out of the net.
+    """Images with their own ``Preprocess``, which stays out of the net.
 
     Give this wherever samples are taken, when the net should take just what the model takes.
-    ``source`` is a folder, a picture, a text file that lists pictures, or a list of those.
+    ``source`` is a folder, an image, a text file that lists images, or a list of those.
     """
 
     source: str | os.PathLike[str] | Iterable[Any]
@@ -43,14 +43,14 @@ class Photographs:
             raise DataError("Photographs takes a folder and a pytorch_to_caffe.Preprocess.")
 
 
-class PictureInput:
-    """An input of the model that photographs are read for."""
+class ImageInput:
+    """An input of the model that images are read for."""
 
     def __init__(self, example: Tensor, preprocess: Preprocess | None) -> None:
         shape = tuple(example.shape)
         if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
             raise DataError(
-                f"Photographs need an input of shape (N, C, H, W) or (N, H, W, C) with 1 or 3 "
+                f"Images need an input of shape (N, C, H, W) or (N, H, W, C) with 1 or 3 "
                 f"channels, and the model takes {shape}. Give a list of tensors instead."
             )
         if example.dtype in _NARROW:
@@ -66,21 +66,21 @@ class PictureInput:
         self._check_size()
         self._check_scale()
 
-    def picture(self, path: Path) -> Image:
+    def image(self, path: Path) -> Image:
         """Upright and at the input's size, in RGB or grey."""
-        picture = read_picture(path, grey=self.channels == 1)
-        scaled = scaled_size((picture.height, picture.width), self.size, self.preprocess)
+        image = read_image(path, grey=self.channels == 1)
+        scaled = scaled_size((image.height, image.width), self.size, self.preprocess)
         height, width = map(max, scaled, self.size)
         if height * width > _MOST_PIXELS:
             raise DataError(
-                f"The photograph {path} would be enlarged to {height}x{width} pixels, which "
+                f"The image {path} would be enlarged to {height}x{width} pixels, which "
                 "is too many. Remove it, or choose a smaller size or a letterbox."
             )
-        return framed(picture, scaled, self.size, self.preprocess)
+        return framed(image, scaled, self.size, self.preprocess)
 
     def pixels(self, path: Path, order: str) -> Tensor:
         """As uint8 of shape (C, H, W), with the colours in this order."""
-        planes = torch.from_numpy(np.atleast_3d(np.array(self.picture(path)))).permute(2, 0, 1)
+        planes = torch.from_numpy(np.atleast_3d(np.array(self.image(path)))).permute(2, 0, 1)
         return (planes.flip(0) if order == "BGR" else planes).contiguous()
 
     def read(self, path: Path) -> Tensor:
@@ -89,20 +89,20 @@ class PictureInput:
         return (seen.permute(1, 2, 0) if self._channels_last else seen)[None]
 
     def doubts(self) -> Iterator[str]:
-        """Photographs in the wrong range ruin a calibration, and nothing else would show it."""
+        """Images in the wrong range ruin a calibration, and nothing else would show it."""
         if not self._example.is_floating_point():
             return
         is_raw = (self._gain == 1).all() and not self._offset.any()
         if not self._is_stated:
             yield Message(
-                "No preprocessing was given, so the model sees photographs as values from 0 to 1. "
+                "No preprocessing was given, so the model sees images as values from 0 to 1. "
                 "If it was trained on another range, give its ",
                 Message.joined(", ", (Message(Setting(name)) for name in ("scale", "mean", "std"))),
                 ".",
             )
         elif is_raw and self._example.abs().max() < _BRIGHT:
             yield Message(
-                "The preprocessing has no scale, so the model sees photographs as values from "
+                "The preprocessing has no scale, so the model sees images as values from "
                 "0 to 255. If it was trained on 0 to 1, set ",
                 _TO_UNIT_RANGE,
             )
@@ -112,13 +112,13 @@ class PictureInput:
         takes = "the model takes {}x{} (height by width)".format(*self.size)
         if stated and stated != self.size:
             raise DataError(
-                f"The preprocessing makes pictures of {stated[0]}x{stated[1]}, and {takes}. "
+                f"The preprocessing makes images of {stated[0]}x{stated[1]}, and {takes}. "
                 "Give both the same size."
             )
         if isinstance(resize, int) and resize < max(self.size):
             raise DataError(
                 f"The preprocessing resizes the shorter side to {resize}, and {takes}, so some "
-                "photographs would not cover it. Resize to a height and a width, or to more."
+                "images would not cover it. Resize to a height and a width, or to more."
             )
 
     def _check_scale(self) -> None:

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from ..diagnostics import ExportError, Message, Setting
-from ..options import Flag
+from ..diagnostics import ExportError, Flag, Message, Setting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,8 +30,8 @@ class Preprocess:
 
     ``mean`` and ``std`` are in the model's channel order. With ``bgr`` the net is fed the reverse.
 
-    The other fields say how a photograph becomes pixels, from 0 to 255. They add nothing to the
-    net. A size is one number, or a height and a width. Without any, a photograph is scaled until
+    The other fields say how an image becomes pixels, from 0 to 255. They add nothing to the
+    net. A size is one number, or a height and a width. Without any, an image is scaled until
     it covers the input, and its centre is cut out. ``letterbox=True`` takes the input's size.
     """
 
@@ -42,13 +41,13 @@ class Preprocess:
     bgr: bool = _field(False, "--bgr", None, "the net is fed the channels in reverse")
     _: KW_ONLY
     resize: int | tuple[int, int] | None = _field(
-        None, "--resize", "SIZE", "a photograph's shorter side, or height and width to stretch to"
+        None, "--resize", "SIZE", "an image's shorter side, or height and width to stretch to"
     )
     crop: int | tuple[int, int] | None = _field(
-        None, "--crop", "SIZE", "cut out a photograph's centre, after resizing"
+        None, "--crop", "SIZE", "cut out an image's centre, after resizing"
     )
     letterbox: int | tuple[int, int] | None = _field(
-        None, "--letterbox", "SIZE", "fit the whole photograph into this size, between grey bars"
+        None, "--letterbox", "SIZE", "fit the whole image into this size, between grey bars"
     )
     fill: int = _field(114, "--fill", "LEVEL", "the grey of the letterbox's bars, from 0 to 255")
     interpolation: str = _field(
@@ -64,7 +63,7 @@ class Preprocess:
             _size("letterbox", self.letterbox)
         if self.letterbox and (resize or crop):
             other = Setting("resize" if resize else "crop")
-            raise _bad("letterbox", "keeps the whole photograph, so it cannot go with ", other, ".")
+            raise _bad("letterbox", "keeps the whole image, so it cannot go with ", other, ".")
         if resize and crop and (crop[0] > resize[0] or crop[1] > resize[1]):
             raise _bad("crop", "is larger than ", Setting("resize"), ". Resize to more.")
         if not isinstance(self.fill, Integral) or not 0 <= self.fill <= 255:
@@ -75,7 +74,7 @@ class Preprocess:
 
     @property
     def size(self) -> Size | None:
-        """The height and width that every photograph ends with, if the fields settle that."""
+        """The height and width that every image ends with, if the fields settle that."""
         stretch = self.resize if isinstance(self.resize, Sequence) else None
         box = None if isinstance(self.letterbox, bool) else self.letterbox
         return _size("size", self.crop or box or stretch)
@@ -84,12 +83,6 @@ class Preprocess:
     def net_order(self) -> str:
         """The order of colours that the net is fed: RGB or BGR."""
         return self.model_order[::-1] if self.bgr else self.model_order
-
-    def lower(self, pixels: Any) -> Any:
-        """Apply the normalisation to a ``Value``, inside a converter."""
-        from ..convert.preprocess import apply_preprocess  # late, because it imports this module
-
-        return apply_preprocess(self, pixels)
 
     def pixels_for(self, model_input: Tensor) -> Tensor:
         """What to feed the net, so that the model inside it sees this."""

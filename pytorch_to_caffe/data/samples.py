@@ -14,11 +14,11 @@ from torch import Tensor
 
 from ..diagnostics.progress import tracked
 from .errors import DataError
-from .photographs import PictureInput
+from .photographs import ImageInput
 from .preprocess import Preprocess
 
 Sample = tuple[Tensor, ...]  # one tensor per input, as the model sees it
-Source = tuple[Tensor | Path, ...]  # a sample whose photographs are not read yet
+Source = tuple[Tensor | Path, ...]  # a sample whose images are not read yet
 
 
 class Batch(NamedTuple):
@@ -30,15 +30,15 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(Sequence[Sample]):
-    """Samples of any leading size, in the example's types. A photograph is a sample of one row.
+    """Samples of any leading size, in the example's types. An image is a sample of one row.
 
-    Each access reads the photograph again and returns new tensors, so memory does not grow with
-    the number of photographs, and a model that writes into its input harms nothing.
+    Each access reads the image again and returns new tensors, so memory does not grow with
+    the number of images, and a model that writes into its input harms nothing.
     """
 
     _sources: Sequence[Source]
     _example: Sequence[Tensor]
-    _pictures: Mapping[int, PictureInput]  # by the position of the input
+    _images: Mapping[int, ImageInput]  # by the position of the input
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -58,7 +58,7 @@ class Samples(Sequence[Sample]):
 
     @property
     def rows(self) -> int:
-        """The sum of the leading sizes: for photographs, their number."""
+        """The sum of the leading sizes: for images, their number."""
         return sum(_rows(source[0]) for source in self._sources)
 
     def batches(self, label: str | None = None) -> Iterator[Batch]:
@@ -97,33 +97,33 @@ class Samples(Sequence[Sample]):
 
     @property
     def paths(self) -> list[Path] | None:
-        """The photograph of each sample's first input, or None if any of them is a tensor."""
+        """The image of each sample's first input, or None if any of them is a tensor."""
         paths = [first for first, *_ in self._sources if isinstance(first, Path)]
         return paths if len(paths) == len(self) else None
 
     @property
     def preprocess(self) -> Preprocess | None:
-        """How the first input's photographs are read, be it stated or the default."""
-        return self._pictures[0].preprocess if 0 in self._pictures else None
+        """How the first input's images are read, be it stated or the default."""
+        return self._images[0].preprocess if 0 in self._images else None
 
     def pixels(self, index: int) -> Tensor:
-        """A photograph as the chip is fed it: uint8 of shape (C, H, W), in ``net_order``."""
-        path, first = self._path(index), self._pictures[0]
+        """An image as the chip is fed it: uint8 of shape (C, H, W), in ``net_order``."""
+        path, first = self._path(index), self._images[0]
         return first.pixels(path, first.preprocess.net_order)
 
     def png(self, index: int) -> bytes:
         """The same pixels as a file in true colours, for a vendor's tool to read as they are."""
         path, file = self._path(index), io.BytesIO()
-        self._pictures[0].picture(path).save(file, "PNG")
+        self._images[0].image(path).save(file, "PNG")
         return file.getvalue()
 
     def _path(self, index: int) -> Path:
         if not isinstance(first := self._sources[index][0], Path):
-            raise DataError(f"Sample {index + 1} is a tensor, where a photograph is needed.")
+            raise DataError(f"Sample {index + 1} is a tensor, where an image is needed.")
         return first
 
     def _tensor(self, position: int, part: Tensor | Path) -> Tensor:
-        tensor = self._pictures[position].read(part) if isinstance(part, Path) else part.detach()
+        tensor = self._images[position].read(part) if isinstance(part, Path) else part.detach()
         dtype = self._example[position].dtype
         return tensor.to("cpu", dtype, memory_format=torch.contiguous_format, copy=True)
 

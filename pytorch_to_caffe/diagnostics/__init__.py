@@ -3,6 +3,7 @@
 Nothing here imports PyTorch. Python, the command line and JSON each render the same objects.
 """
 
+from .arguments import Flag, as_list
 from .blocker import Blocker, Code
 from .causes import Cause, cause_of
 from .errors import ExportError, SaveError, Unsupported, VerificationError
@@ -22,6 +23,7 @@ __all__ = [
     "Code",
     "Deploy",
     "ExportError",
+    "Flag",
     "Message",
     "Origin",
     "Remedy",
@@ -32,6 +34,7 @@ __all__ = [
     "Style",
     "Unsupported",
     "VerificationError",
+    "as_list",
     "cause_of",
     "python_style",
     "render",

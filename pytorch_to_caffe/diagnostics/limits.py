@@ -11,7 +11,7 @@ from .remedies import StopAt
 
 MAX_AXES = 32
 MAX_BLOB_ELEMENTS = 2**31 - 1
-MAX_EXACT_INTEGER = 2**24  # float32 holds every whole number up to here
+MAX_EXACT_INTEGER = 2**24  # float32 holds every integer up to here
 MAX_HELPER_ELEMENTS = 2**27  # 512 MiB for one table or blob that PyTorch itself does not need
 MAX_UNROLLED_STEPS = 20_000  # each takes up to 25 layers
 
@@ -36,7 +36,7 @@ def check_blob(shape: Sequence[int]) -> None:
 def check_integer(largest: float) -> None:
     if largest > MAX_EXACT_INTEGER:
         raise Unsupported(
-            f"it needs whole numbers up to {int(largest):,}, and Caffe's float32 is exact only to "
+            f"it needs integers up to {int(largest):,}, and Caffe's float32 is exact only to "
             f"{MAX_EXACT_INTEGER:,} (2^24)",
             _SHRINK,
             Code.TOO_LARGE,

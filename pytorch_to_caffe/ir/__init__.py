@@ -6,7 +6,7 @@ holds all that is known about it. A graph needs no export and no target to be ch
 
 from . import ops
 from .batch import what_fixes_batch
-from .change import Change
+from .change import Change, Substitution
 from .check import InvalidGraphError
 from .editor import Editor
 from .graph import Graph, Hook
@@ -16,23 +16,3 @@ from .passes import Pass, drop_dead_nodes, run_passes
 from .shapes import Shape
 from .sharing import shared_weights, snapshot_weights
 from .weight import Weight
-
-__all__ = [
-    "Blob",
-    "Change",
-    "Editor",
-    "Graph",
-    "Hook",
-    "InvalidGraphError",
-    "Node",
-    "Op",
-    "Pass",
-    "Shape",
-    "Weight",
-    "drop_dead_nodes",
-    "ops",
-    "run_passes",
-    "shared_weights",
-    "snapshot_weights",
-    "what_fixes_batch",
-]

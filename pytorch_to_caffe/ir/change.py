@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..diagnostics import Origin
 from .graph import Graph
+
+
+class Substitution(NamedTuple):
+    """One place at which a rule that changes values was used."""
+
+    name: str
+    origin: Origin
 
 
 class Change(NamedTuple):

@@ -55,7 +55,7 @@ class Op(_Dataclass, ABC):
 
     @abstractmethod
     def run(self, *inputs: Any, **_: Any) -> Tensor | list[Tensor]:
-        """Compute the outputs. Every tensor is float32, flags and whole numbers too."""
+        """Compute the outputs. Every tensor is float32, flags and integers too."""
 
     @abstractmethod
     def macs(self, *shapes: Any, **_: Any) -> int:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ..diagnostics.progress import tracked
 from ..ir import Blob, Node, ops
-from ..report.rows import Int8Row
 from .linear import Linear
 from .measures import Noise, decibels, output_noise
 from .paths import Path
 from .rounded import Inputs, RoundedNet
+from .rows import Int8Row
 from .scheme import Grid
 
 _FAR_APART = 8  # three of the seven bits of a magnitude

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..capture.ambient import float32_defaults
 from ..data.preprocess import Preprocess
 from ..data.samples import Batch, Samples
 from ..diagnostics.progress import tracked
 
 HELD_OUT = 1 / 6  # the share of the calibration data that is kept for checking
 MOST_ROWS = 10  # in one batch where the grouping is free, so that memory does not depend on it
-
-
-@contextmanager
-def plain_floats() -> Iterator[None]:
-    """Set aside the caller's autocast, default type and gradient mode."""
-    with float32_defaults(), torch.inference_mode(False), torch.no_grad():
-        yield
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from torch import Tensor
 
 from ..diagnostics import ExportError
-from ..report.rows import Agreement
+from .rows import Agreement
 
 Outputs = Sequence[Tensor]
 Metric = Callable[[list[Tensor], list[Tensor]], float]

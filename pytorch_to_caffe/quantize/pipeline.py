@@ -29,7 +29,7 @@ class Step(NamedTuple):
     """Its saved form, which a vendor's simulator and the readers of dumps need."""
 
 
-class Handover(Unweighted):
+class Transfer(Unweighted):
     """Passes a value from one step to the next. It gives every input of a net a writer."""
 
     shape: Shape
@@ -85,7 +85,7 @@ class Pipeline:
         whole = Graph(list(values.values()))
 
         def hand_over(name: str, blob: Blob) -> Blob:
-            node = Node(Handover(blob.shape), [values[name]], [blob], THE_INPUT, name=blob.name)
+            node = Node(Transfer(blob.shape), [values[name]], [blob], THE_INPUT, name=blob.name)
             whole.nodes.append(node)
             return blob
 

@@ -13,19 +13,20 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from ..ambient import plain_floats
 from ..data.loading import Data, load_samples
 from ..data.preprocess import Preprocess
 from ..data.samples import Samples
 from ..diagnostics import ExportError, Message, Setting
 from ..ir import Graph, Node
-from ..report.rows import Agreement, Int8Row
 from . import dumps
 from .blame import layer_rows
-from .feeding import HELD_OUT, MOST_ROWS, Feeder, plain_floats, real_rows
+from .feeding import HELD_OUT, MOST_ROWS, Feeder, real_rows
 from .measures import Metric, Outputs, agreement, json_number
 from .pipeline import Pipeline, Step
 from .precision import propose
 from .rounded import RoundedNet
+from .rows import Agreement, Int8Row
 from .scheme import Scheme, Simulator
 from .text import columns, in_decibels, shown
 from .vendor import VendorNet

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..report.rows import Agreement
+from .rows import Agreement
 
 
 def in_decibels(value: float | None) -> str:

@@ -8,7 +8,7 @@ from .formats import FORMAT_OF, FORMATS
 if TYPE_CHECKING:
     from .build import build_report
     from .report import Report
-    from .rows import Agreement, Call, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
+    from .rows import Call, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
     from .timings import read_timings
 else:
     __getattr__ = lazy_names(
@@ -16,9 +16,7 @@ else:
         {
             "build_report": ".build",
             "Report": ".report",
-            "Agreement": ".rows",
             "Call": ".rows",
-            "Int8Row": ".rows",
             "Int8Totals": ".rows",
             "LayerRow": ".rows",
             "ModuleRow": ".rows",
@@ -31,9 +29,7 @@ else:
 __all__ = [
     "FORMATS",
     "FORMAT_OF",
-    "Agreement",
     "Call",
-    "Int8Row",
     "Int8Totals",
     "LayerRow",
     "ModuleRow",

@@ -10,9 +10,9 @@ from typing import Any
 
 from torch import nn
 
+from ..backend.emit import Emitted
 from ..diagnostics.errors import ExportError
 from ..diagnostics.origin import THE_INPUT, Origin
-from ..emit import Emitted
 from ..ir import Blob, Weight
 from ..quantize.simulation import Simulation
 from ..targets.segments import Segment
@@ -67,7 +67,7 @@ def report_of(
 ) -> Report:
     """Add the measurements to these rows, and sum them up by module."""
     if depth is not None and (not isinstance(depth, int) or depth < 0):
-        raise ExportError(f"The depth must be a whole number from 0 up, not {depth!r}.")
+        raise ExportError(f"The depth must be an integer from 0 up, not {depth!r}.")
     if verification is not None:
         layers = _verified(layers, verification)
     unmatched: dict[str, float] = {}

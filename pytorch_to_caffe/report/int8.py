@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..diagnostics.errors import ExportError
 from ..ir import Graph
+from ..quantize.rows import Int8Row
 from ..quantize.simulation import Simulation
-from .rows import Int8Row
 
 
 def int8_rows(graph: Graph, simulation: Simulation | None) -> dict[str, Int8Row]:

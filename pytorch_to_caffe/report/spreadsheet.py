@@ -9,8 +9,9 @@ from dataclasses import asdict
 from typing import Any
 
 from ..diagnostics.wording import printable
+from ..quantize.rows import Int8Row
 from . import text
-from .rows import Contents, Int8Row, Int8Totals, LayerRow, ModuleRow, StepRow
+from .rows import Contents, Int8Totals, LayerRow, ModuleRow, StepRow
 
 # A spreadsheet would run the first kind, and turn the second (module 1.10) into a number or a date.
 _FORMULA = re.compile(r"\s*[=+\-@']")

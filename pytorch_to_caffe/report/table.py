@@ -9,8 +9,9 @@ from pathlib import Path
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
+from ..quantize.rows import Agreement, Int8Row
 from . import text
-from .rows import Agreement, Contents, Int8Row, Int8Totals, LayerRow, ModuleRow, Totals
+from .rows import Contents, Int8Totals, LayerRow, ModuleRow, Totals
 from .terminal import Cells, Sheet, literal
 
 _NAMES_SHOWN = 3

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from caffe_proto import Array, Net
 
+from ..backend.buffers import BufferFormat
 from ..data.samples import Samples
 from ..ir import Graph, Shape
-from .buffers import BufferFormat
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class BundledNet:
     takes_model_input: bool
     """Its first input is the model's first, and no result of earlier steps."""
     normalization: Normalization | None = None
-    """If it has one input and that is a picture: the answer of ``Bundler.normalization``."""
-    photographs: Samples | None = None
-    """The calibration data, if it is photographs and there is a ``normalization``."""
+    """If it has one input and that is an image: the answer of ``Bundler.normalization``."""
+    images: Samples | None = None
+    """The calibration data, if it is images and there is a ``normalization``."""
     tensors: Callable[[], list[Array]] | None = None
     """Computes what the calibration data feeds it: for each input, ``(count, *shape)``.
 

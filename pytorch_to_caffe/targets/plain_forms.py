@@ -10,15 +10,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..convert import primitives as p
-from ..convert.builder import apply
-from ..convert.value import Value
 from ..ir import Graph, Node, Weight, ops
+from ..ir import primitives as p
+from ..ir.builder import apply
 from ..ir.shapes import split_sizes
+from ..ir.value import Value
 from ..ir.weight import optional_tensor
-from ..legalize import Legalizer, Lowering, RuleSet
-from ..legalize.stock.norms import normalize_by_moments
-from ..legalize.stock.products import without_dilation
+from ..passes.legalize import Legalizer, Lowering, RuleSet
+from ..passes.legalize.stock.norms import normalize_by_moments
+from ..passes.legalize.stock.products import without_dilation
 
 _USUAL_RANKS = (2, 4)  # vectors and maps, each with a batch
 

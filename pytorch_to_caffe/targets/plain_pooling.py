@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import torch
 
-from ..convert import primitives as p
-from ..convert.builder import apply
-from ..convert.value import Value
 from ..ir import ops
+from ..ir import primitives as p
+from ..ir.builder import apply
+from ..ir.value import Value
 
 
 def floor_pooling(op: ops.Pool, x: Value) -> Value | None:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..emit import Layer
+from ..backend.emit import Layer
 from ..ir import Blob, Node
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Layers that run on one device without a handover."""
+    """Layers that run on one device without a transfer."""
 
     device: Literal["accelerator", "cpu"]
     layers: list[str] = field(default_factory=list)

@@ -29,5 +29,5 @@ def _value(name: str, text: str, annotation: str) -> Any:
             return _SWITCH[text.lower()]
         return int(text) if annotation == "int" else text
     except (KeyError, ValueError):
-        wanted = "true or false" if annotation == "bool" else "a whole number"
+        wanted = "true or false" if annotation == "bool" else "an integer"
         raise ExportError(f"The setting {name} takes {wanted}, not {text!r}.") from None

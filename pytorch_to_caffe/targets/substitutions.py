@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..legalize import SUBSTITUTIONS, Rule
+from ..passes.legalize import SUBSTITUTIONS, Rule
 from . import TARGETS, find_target
 from .target import Target
 

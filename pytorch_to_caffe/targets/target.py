@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from caffe_proto import Schema
 
+from ..backend.emit import NameRules, usual_in_place
 from ..diagnostics import Blocker
-from ..emit import NameRules, usual_in_place
 from ..ir import Graph, Node, Pass
-from ..legalize import Arithmetic, Lowering, Rule
-from ..legalize.stock import stock_rules
+from ..passes.legalize import Arithmetic, Lowering, Rule
+from ..passes.legalize.stock import stock_rules
 
 if TYPE_CHECKING:
     from ..quantize.scheme import Scheme, Simulator

@@ -7,11 +7,11 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from ..convert.primitives import leaky_relu
-from ..convert.value import Value
 from ..diagnostics import THE_OUTPUT
 from ..ir import Blob, Graph, Node, Shape, ops
-from ..legalize import Legalizer, Lowering
+from ..ir.primitives import leaky_relu
+from ..ir.value import Value
+from ..passes.legalize import Legalizer, Lowering
 
 
 def tell_twin_outputs_apart(lowering: Lowering, graph: Graph) -> None:

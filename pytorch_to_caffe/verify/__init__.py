@@ -2,5 +2,3 @@
 
 from .comparison import Comparison, relative_error
 from .outcome import MODEST_CHANGE, Link, MismatchError, Verification
-
-__all__ = ["MODEST_CHANGE", "Comparison", "Link", "MismatchError", "Verification", "relative_error"]

@@ -51,7 +51,7 @@ class Check:
         return max(row.error for row in self.found.values()) <= self.limit
 
     def add(self, reference: Reference, with_inner: bool) -> None:
-        """Run the files on the reference's sample, in step with the side that they are held to."""
+        """Run the files on the reference's sample, in step with the other side."""
         inner = self.saved.inner if with_inner else {}
         run = self.saved.run(reference, inner)
         rows: dict[Blob, Comparison] = {}

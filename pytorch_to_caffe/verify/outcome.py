@@ -41,7 +41,7 @@ class Verification:
     """The first of them past the tolerance, with the layer that is to blame. None if all is ok."""
     warnings: list[str]
     links: list[Link] = field(default_factory=list)
-    """The chain that the verdict rests on. Empty if the files were held to the model directly."""
+    """The chain that the verdict rests on. Empty if the files match the model itself."""
 
     @property
     def ok(self) -> bool:

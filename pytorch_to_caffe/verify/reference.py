@@ -47,7 +47,7 @@ class Reference:
     ) -> dict[int, Verdict]:
         """Hold some of the outputs, given by position, to the tolerance.
 
-        In ``fixed_point`` all values share one step, so small ones are not held to their own size.
+        In ``fixed_point`` all values share one step, so small ones get no limit of their own.
         """
         settled, ties = self.settle(got, tolerance, only_ties=True)
         errors = {n: relative_error(settled[n], self.outputs[n]) for n in got}

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..capture.torch_private import DispatchMode, OperatorInfo, has_storage
-from ..capture.trace import find
+from ..frontend.capture.trace import find
+from ..torch_private import DispatchMode, OperatorInfo, has_storage
 
 Args = tuple[Any, ...]
 

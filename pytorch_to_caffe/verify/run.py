@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import runtimes
-from ..capture import float32_defaults
+from ..ambient import float32_defaults
 from ..data.loading import Data
 from ..diagnostics import Message, Setting, VerificationError
 from ..runtimes import Dumps, Files, RunError, Runtime
@@ -42,7 +42,9 @@ def verify(
         raise VerificationError(f"The tolerance must be a number from 0 up, not {tolerance}.")
     check_max_change(max_change)
     if subject.changes and subject.emitted.has_custom_layers:
-        warning = "A graph with custom layers cannot be run, so the files are held to the model."
+        warning = (
+            "A graph with custom layers cannot be run, so the files are compared with the model."
+        )
         subject = replace(subject, changes=(), warnings=[*subject.warnings, warning])
     max_change = with_defaults(max_change, (change.name for change in subject.changes))
     program = subject.program

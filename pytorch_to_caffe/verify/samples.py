@@ -93,7 +93,7 @@ class Trials:
             for sample in samples:
                 only_one_size &= sample[0].shape == self._example[0].shape
                 yield Trial(Reference(self._model, sample))
-        except DataError as error:  # a damaged picture shows only when it is read
+        except DataError as error:  # a damaged image shows only when it is read
             raise VerificationError(error.message) from error
         if only_one_size and any_batch():
             # The user's own rows, since only these are known to lie in the model's domain.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..diagnostics import Message, Setting, VerificationError
 from ..runtimes import Dumps
-from . import doubts
+from . import caveats
 from .blame import first_divergence
 from .chain import Chain, MaxChange, Step
 from .check import Check
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class Session:
-    """The files are held to the model. After a change they are also held to the changed graph."""
+    """Compares the files with the model and, after a change, with the changed graph."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Session:
         self._direct = Check(saved, ModelSide(subject.program), tolerance, not self._change_allowed)
         self._chain = Chain(list(_steps(subject)), tolerance, max_change)
         self._last_link = Check(saved, GraphSide(subject.graph, subject.preprocess), tolerance)
-        self._response = doubts.Response()
+        self._response = caveats.Response()
 
     def verification(self) -> Verification:
         for trial in self._trials.run(self._takes_any_batch):
@@ -100,13 +100,13 @@ class Session:
             self._response.add(self._trials.fresh())
         yield from self._response.warnings([blob.name for blob in graph.outputs], self._tolerance)
         if not failing:
-            yield from doubts.near_ties((self._last_link if links else self._direct).ties)
+            yield from caveats.near_ties((self._last_link if links else self._direct).ties)
         if any(link.measure == "change" and not link.ok for link in links):
             start = "The values were changed on request. To accept a larger change, set "
             yield Message(start, Setting("max_change", ...), ".")
         elif failing and failing.failing_sample is not None and not links:
             reference = Reference(failing.side.run, failing.failing_sample)
-            yield from doubts.magnified_rounding(failing.side.run, reference, self._tolerance)
+            yield from caveats.magnified_rounding(failing.side.run, reference, self._tolerance)
         if self._layers and not saved.has_same_layers and len(graph.nodes) > len(graph.outputs):
             yield "The files hold other layers than this export, so only outputs were compared."
 

@@ -1,4 +1,4 @@
-"""The model and a graph, each as a side that the saved files can be held to."""
+"""The model and a graph, each as a side that the saved files can be compared with."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ..capture import Program, Symbol
 from ..data.preprocess import Preprocess
+from ..frontend.capture import Program, Symbol
 from ..ir import Blob, Graph, Hook, Node, Shape
 from .samples import resized
 

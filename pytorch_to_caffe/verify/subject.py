@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..capture import Program
+from ..backend.emit import Emitted
 from ..data.preprocess import Preprocess
-from ..emit import Emitted
+from ..frontend.capture import Program
 from ..ir import Change, Graph
 from ..targets import Target
 

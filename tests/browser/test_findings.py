@@ -7,9 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from caffe_proto import read_net, write_net
-
-from ..handmade_reports import deployment, layer, report_of
-from .support import button, exported, fact, module, names, node, row
+from tests.browser.support import button, exported, fact, module, names, node, row
+from tests.report.handmade_reports import deployment, layer, report_of
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>$data"
 
@@ -57,7 +56,7 @@ def test_every_view_names_the_damaged_layer(show, result, tmp_path, damage):
 def test_steps_on_the_chip_and_on_the_host(show):
     page = show(deployment())
     expect(page.locator(".step .tag")).to_have_text(["chip", "host", "chip", "host"])
-    expect(page.locator("#remarks")).to_contain_text("would save two handovers")
+    expect(page.locator("#remarks")).to_contain_text("would save two transfers")
     assert names(page, ".node.host") == ["se.sigmoid", "se.mul", "head.softmax"]
     band, inside = page.locator(".band").nth(1).bounding_box(), node(page, "se.mul").bounding_box()
     assert band["y"] < inside["y"] < band["y"] + band["height"] - inside["height"]

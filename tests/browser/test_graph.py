@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from ..handmade_reports import layer, report_of
-from .support import button, exported, fact, module, names, node, row, wires
+from tests.browser.support import button, exported, fact, module, names, node, row, wires
+from tests.report.handmade_reports import layer, report_of
 
 # The wires that pass through a node, or that do not start and end at their own.
 FAULTY_WIRES = """() => {

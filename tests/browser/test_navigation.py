@@ -8,9 +8,8 @@ from playwright.sync_api import expect
 from torch import nn
 
 import pytorch_to_caffe as p2c
-
-from ..handmade_reports import layer, report_of
-from .support import button, exported, fact, module, names, node, row
+from tests.browser.support import button, exported, fact, module, names, node, row
+from tests.report.handmade_reports import layer, report_of
 
 
 @pytest.fixture(scope="module")

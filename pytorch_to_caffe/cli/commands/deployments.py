@@ -9,12 +9,12 @@ from typing import Any
 
 from ...api.deploy import deploy as deploy_model
 from ...api.deployment import Deployment
+from ...api.folder.manifest import MANIFEST, stored_target
+from ...api.folder.saved import SavedDeployment
+from ...api.folder.summary import chip_share
+from ...api.options import Options
 from ...data.preprocess import Preprocess
-from ...deployment.manifest import MANIFEST, stored_target
-from ...deployment.saved import SavedDeployment
-from ...deployment.summary import chip_share
 from ...diagnostics import SaveError
-from ...options import Options
 from ...report import StepRow, read_timings
 from .. import declared, documents
 from ..drafts import drafts_of

@@ -26,9 +26,9 @@ class _Rejected(Exception):
 def convert(flags: Namespace, step: Step) -> Outcome:
     files = flags.writes
     verification, simulation = None, None
-    # For a folder of images, the library itself writes the prototxt together with its pictures.
-    with_pictures = flags.calibration_list and Path(flags.calibration_list).is_dir()
-    drafted = {k: path for k, path in files.items() if k != "calibration" or not with_pictures}
+    # For a folder of images, the library itself writes the prototxt together with its images.
+    with_images = flags.calibration_list and Path(flags.calibration_list).is_dir()
+    drafted = {k: path for k, path in files.items() if k != "calibration" or not with_images}
     try:
         with drafts_of(drafted, flags.reads) as drafts:
             job = Job(flags, step)
@@ -48,7 +48,7 @@ def convert(flags: Namespace, step: Step) -> Outcome:
                 step("Reporting")
                 made = result.report(verification=verification, simulation=simulation)
                 made.save(drafts["report"], flags.format)
-            if with_pictures:
+            if with_images:
                 _save_calibration(result, files["calibration"], flags)
     except _Rejected:
         files = {}

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from rich.console import Group
 
-from ... import probing
+from .. import probing
 from ..drafts import drafts_of
 from ..outcome import Outcome
 from ..terminal import Step, plain

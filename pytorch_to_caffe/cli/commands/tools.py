@@ -14,7 +14,7 @@ from ..terminal import Step, plain
 
 
 def ops(flags: Namespace, step: Step) -> Outcome:
-    from ... import catalog  # slow to import
+    from .. import catalog  # slow to import
 
     step("Exporting a sample of each operator")
     with warnings.catch_warnings():

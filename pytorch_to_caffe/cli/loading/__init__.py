@@ -5,14 +5,3 @@ from .inputs import Inputs, load_inputs
 from .models import Model, load_model
 from .samples import load_samples
 from .weights import Weights, load_weights
-
-__all__ = [
-    "Inputs",
-    "LoadError",
-    "Model",
-    "Weights",
-    "load_inputs",
-    "load_model",
-    "load_samples",
-    "load_weights",
-]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ...data.loading import load_example
-from ...data.paths import names_photographs
+from ...data.paths import names_images
 from ...data.preprocess import Preprocess
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
@@ -89,16 +89,16 @@ def _read(text: str, generator: torch.Generator, preprocess: Preprocess | None) 
     if _SHAPE.fullmatch(source) and not parts["shape"]:
         shape = tuple(map(int, re.findall(r"\d+", source)))
         return [Input(name, _drawn(text, shape, dtype or torch.float32, span, generator))]
-    if source and names_photographs(source) and not span:
+    if source and names_images(source) and not span:
         sizes = parts["shape"] and tuple(map(int, parts["shape"].split("x")))
         if dtype and not dtype.is_floating_point:
-            preprocess = preprocess or Preprocess()  # whole numbers from 0 to 255
-        picture = load_example(source, preprocess, sizes or None)
-        return [Input(name, picture.to(dtype or picture.dtype))]
+            preprocess = preprocess or Preprocess()  # integers from 0 to 255
+        image = load_example(source, preprocess, sizes or None)
+        return [Input(name, image.to(dtype or image.dtype))]
     if span or parts["shape"] or not (Path(source).is_file() or source.endswith((".npy", ".npz"))):
         raise LoadError(
-            f"Cannot read the input {text!r}. Give a shape in whole numbers, such as 1x3x224x224 "
-            "or ids=1x16:int64:0..999, a .npy or .npz file, or a photograph."
+            f"Cannot read the input {text!r}. Give a shape in integers, such as 1x3x224x224 "
+            "or ids=1x16:int64:0..999, a .npy or .npz file, or an image."
         )
     arrays = read_arrays(Path(source))
     if name and len(arrays) > 1:
@@ -117,7 +117,7 @@ def _drawn(
         check_blob(shape)
     except Unsupported as error:
         raise LoadError(f"The input {text} is too large: {error.reason}. Shrink it.") from None
-    low, high = span or (0, 1)  # whole numbers that will do both as ids and as a mask
+    low, high = span or (0, 1)  # integers that will do both as ids and as a mask
     try:
         if not dtype.is_floating_point:
             bounds = math.ceil(low), math.floor(high) + 1

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-from ...capture import unwrapped
-from ...capture.torch_private import describe, operator_name, tree_unflatten
 from ...diagnostics.wording import listed
+from ...frontend.capture import unwrapped
+from ...torch_private import describe, operator_name, tree_unflatten
 from .containers import Container, identify
 from .failures import LoadError
 from .files import read_file

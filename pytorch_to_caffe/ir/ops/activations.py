@@ -102,7 +102,7 @@ class Log(_Function):
 
 
 class Round(_Function):
-    """The nearest whole number, with ties to the even one."""
+    """The nearest integer, with ties to the even one."""
 
     layer, function, is_continuous = "Round", staticmethod(torch.round), False
 

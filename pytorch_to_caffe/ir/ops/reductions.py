@@ -21,7 +21,7 @@ class Reduce(AlongAxis, Unweighted):
     method: str
     """SUM, MEAN or MAX."""
     whole_numbers: bool = False
-    """The input holds whole numbers, so a sum must be exact."""
+    """The input holds integers, so a sum must be exact."""
 
     def infer(self, x: Shape) -> Shape:
         return tuple(1 if self.axis <= axis <= self.last else size for axis, size in enumerate(x))

@@ -10,8 +10,6 @@ from string import Template
 from ..document import as_json
 from ..rows import Contents
 
-__all__ = ["as_html"]
-
 _SCRIPTS = (
     *("data", "elements", "text", "measures", "layout", "scope", "geometry", "axes"),
     *("graph", "plot", "tree", "table", "details", "summary", "main"),

@@ -48,7 +48,7 @@ const measures = [
   },
   {
     name: "MACs",
-    caption: "Multiplies",
+    caption: "MACs",
     of: (layer) => layer.macs,
     combine: sum,
     show: format.count,

@@ -2,5 +2,3 @@
 
 from .attribution import attribute
 from .reading import as_timings, read_timings
-
-__all__ = ["as_timings", "attribute", "read_timings"]

@@ -1,5 +1,3 @@
 """BVLC Caffe 1.0, unpatched."""
 
 from .target import Caffe
-
-__all__ = ["Caffe"]

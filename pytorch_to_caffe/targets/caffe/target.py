@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...ir import Node, Pass
-from ...legalize import Arithmetic, Rule
+from ...passes.legalize import Arithmetic, Rule
 from ..target import Target
 from . import tuning
 

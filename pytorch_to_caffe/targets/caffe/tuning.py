@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 import math
 
-from ...convert import primitives as p
-from ...convert.primitives.arithmetic import weighted_sum
-from ...convert.primitives.layout import expand_in_net
-from ...convert.value import Value, as_value
 from ...ir import Graph, Node, Shape, ops, what_fixes_batch
-from ...legalize import Legalizer, Lowering, RuleSet
+from ...ir import primitives as p
+from ...ir.primitives.arithmetic import weighted_sum
+from ...ir.primitives.layout import expand_in_net
+from ...ir.value import Value, as_value
+from ...passes.legalize import Legalizer, Lowering, RuleSet
 
 # The share of a normal distribution that lies beyond -t and t is exp(t * P(t)) to within 3e-8: a
 # minimax fit, whose negative last term makes it vanish for large t.

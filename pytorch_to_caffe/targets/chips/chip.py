@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...convert.value import Value
 from ...diagnostics import Blocker
 from ...ir import Graph, Node, Pass, ops, run_passes
-from ...legalize import Arithmetic, Lowering, RuleSet, has_layer, legalize
-from ...legalize.stock.norms import local_response_norm, normalize_by_moments, rms_normalize
-from ...legalize.stock.recurrent import unroll
-from ...legalize.stock.resizing import resize
-from ...optimize.affine import fold_affines, merge_affines
+from ...ir.value import Value
+from ...passes.legalize import Arithmetic, Lowering, RuleSet, has_layer, legalize
+from ...passes.legalize.stock.norms import local_response_norm, normalize_by_moments, rms_normalize
+from ...passes.legalize.stock.recurrent import unroll
+from ...passes.legalize.stock.resizing import resize
+from ...passes.optimize.affine import fold_affines, merge_affines
 from ..lacks import VARYING_CONSTANT, Lack
 from ..target import Target
 from .channels import route_channels

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.value import Value
+from ...ir import primitives as p
 from ...ir.shapes import Shape, resized
+from ...ir.value import Value
 
 MAX_KERNEL, MAX_STRIDE = 16, 8  # what every chip runs
 _MOST_REPEATS, _LONGEST_PERIOD = 128, 16

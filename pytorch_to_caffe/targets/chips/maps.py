@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from ...convert.builder import Builder, apply
-from ...convert.value import Value
 from ...diagnostics import THE_OUTPUT, Blocker, Code, Origin, cause_of
 from ...ir import Blob, Graph, Node, Shape, drop_dead_nodes, ops, what_fixes_batch
+from ...ir.builder import Builder, apply
 from ...ir.op import Elementwise
+from ...ir.value import Value
 from ..lacks import ACROSS_BATCH, Lacking, lack_of, reason
 from ..target import Target
 from .on_views import on_views

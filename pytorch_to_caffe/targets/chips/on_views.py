@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...convert.builder import apply, builder, weight_of
 from ...ir import Op, ops
+from ...ir.builder import apply, builder, weight_of
 from ...ir.op import Elementwise
 from ..lacks import ACROSS_BATCH, Lacking, lack_of
 from .kinds import Dense

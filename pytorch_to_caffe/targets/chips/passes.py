@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from ...diagnostics import ExportError
 from ...ir import Graph, Node
-from ...legalize import Arithmetic, Legalizer, Lowering, Rule
-from ...legalize.legalizer import Replacement
+from ...passes.legalize import Arithmetic, Legalizer, Lowering, Rule
+from ...passes.legalize.legalizer import Replacement
 
 
 def rewrite(

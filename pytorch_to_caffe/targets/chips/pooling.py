@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ...convert import primitives as p
-from ...convert.value import Value
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.value import Value
 
 
 def in_tiles(op: ops.Pool, x: Value, largest: int) -> Value | None:

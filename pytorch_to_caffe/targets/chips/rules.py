@@ -7,16 +7,16 @@ import itertools
 import torch
 import torch.nn.functional as F
 
-from ...convert import primitives as p
-from ...convert.builder import apply, optional_weight, weight_of
-from ...convert.primitives.reductions import halving
-from ...convert.value import Value
 from ...diagnostics.limits import check_helper
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.builder import apply, optional_weight, weight_of
+from ...ir.primitives.reductions import halving
 from ...ir.shapes import common_shape
-from ...legalize import RuleSet, keep
-from ...legalize.stock.padding import shift_by_convolution
-from ...legalize.stock.products import without_dilation
+from ...ir.value import Value
+from ...passes.legalize import RuleSet, keep
+from ...passes.legalize.stock.padding import shift_by_convolution
+from ...passes.legalize.stock.products import without_dilation
 from .filters import MAX_KERNEL, MAX_STRIDE, filtered, narrowed, repeated, resampled
 from .shuffles import pick_channels
 

@@ -7,10 +7,10 @@ import math
 import torch
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.primitives.indexing import positions
-from ...convert.value import Value
 from ...diagnostics.limits import MAX_HELPER_ELEMENTS
+from ...ir import primitives as p
+from ...ir.primitives.indexing import positions
+from ...ir.value import Value
 from .kinds import Rearrange
 
 MOST_CHANNELS = 2048  # to reorder with one dense kernel

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...ir import Blob, Editor, Graph, Node, Weight, ops
 from ...ir.op import Elementwise
-from ...optimize.layout import drop_flattening
+from ...passes.optimize.layout import drop_flattening
 from .kinds import Dense
 
 

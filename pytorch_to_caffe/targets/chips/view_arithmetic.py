@@ -8,10 +8,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...convert.builder import apply, weight_of
-from ...convert.value import Value, as_value
 from ...ir import Op, Shape, ops
+from ...ir.builder import apply, weight_of
 from ...ir.shapes import common_shape
+from ...ir.value import Value, as_value
 from ..lacks import ACROSS_BATCH, VARYING_CONSTANT, Lacking
 from .view_axes import tile, times
 from .views import CHANNELS, Operand, View, in_memory_order

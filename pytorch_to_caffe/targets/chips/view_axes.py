@@ -10,15 +10,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.builder import apply, builder
-from ...convert.primitives.arithmetic import affine
-from ...convert.primitives.indexing import positions
-from ...convert.primitives.layout import compact
-from ...convert.value import Value, as_value
 from ...diagnostics.limits import check_helper
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.builder import apply, builder
+from ...ir.primitives.arithmetic import affine
+from ...ir.primitives.indexing import positions
+from ...ir.primitives.layout import compact
 from ...ir.shapes import resized
+from ...ir.value import Value, as_value
 from ..lacks import ACROSS_BATCH, Lacking, lack_of
 from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Digits, Operand, View
 

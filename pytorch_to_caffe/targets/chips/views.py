@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.builder import apply, builder
-from ...convert.value import Value
 from ...diagnostics import Origin
 from ...ir import Shape
+from ...ir import primitives as p
+from ...ir.builder import apply, builder
+from ...ir.value import Value
 from ..lacks import ACROSS_BATCH, Lacking
 from .kinds import Rearrange
 

@@ -2,5 +2,3 @@
 
 from .declaration import Declaration
 from .target import Declared, declare, target_of
-
-__all__ = ["Declaration", "Declared", "declare", "target_of"]

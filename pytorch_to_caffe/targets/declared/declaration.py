@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...diagnostics import ExportError, Message
-from ...legalize import Arithmetic
+from ...passes.legalize import Arithmetic
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -55,7 +55,7 @@ class Declaration:
                 )
         sizes = self.flat_limits.values() if isinstance(self.limits, Mapping) else [None]
         are_sizes = all(type(size) is int and size >= 0 for size in sizes)
-        _require(are_sizes, "limits", "a table of whole numbers, such as kernel = 11")
+        _require(are_sizes, "limits", "a table of integers, such as kernel = 11")
         tables = self.schema.values() if isinstance(self.schema, Mapping) else [None]
         are_fields = _are(tables, Mapping) and all(_are(t.values(), str) for t in tables if t)
         _require(are_fields, "schema", "a table of messages, each with its fields as text")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import Shape, ops
+from ...ir.builder import apply
 from ...ir.op import Fields
-from ...legalize import Precision, Rule
+from ...ir.value import Value
+from ...passes.legalize import Precision, Rule
 from .. import plain_forms, plain_pooling
 from ..fork_layers import Interp
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...convert.value import Value
 from ...ir import Op, ops
-from ...legalize.rule import Lower
-from ...legalize.stock.layout import transpose
-from ...legalize.stock.norms import normalize_by_moments
-from ...legalize.stock.products import without_dilation
+from ...ir.value import Value
+from ...passes.legalize.rule import Lower
+from ...passes.legalize.stock.layout import transpose
+from ...passes.legalize.stock.norms import normalize_by_moments
+from ...passes.legalize.stock.products import without_dilation
 from .. import plain_forms, plain_pooling
 from . import rewrites
 

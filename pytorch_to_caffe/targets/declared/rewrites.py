@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import torch
 
-from ...convert import primitives as p
-from ...convert.builder import apply, weight_of
-from ...convert.value import Value
 from ...diagnostics.limits import check_helper
 from ...ir import Op, Shape, ops
+from ...ir import primitives as p
+from ...ir.builder import apply, weight_of
 from ...ir.op import Fields
 from ...ir.shapes import split_sizes
-from ...legalize import RuleSet
-from ...legalize.stock.padding import shift_by_convolution
+from ...ir.value import Value
+from ...passes.legalize import RuleSet
+from ...passes.legalize.stock.padding import shift_by_convolution
 from .. import plain_forms
 
 WITHOUT_LAYER = RuleSet()

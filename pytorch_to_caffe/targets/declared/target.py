@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from caffe_proto import load_schema
 
-from ...convert.builder import builder
-from ...convert.value import Value
 from ...diagnostics import ExportError, Unsupported
 from ...ir import Graph, Node, Op, Pass, ops
-from ...legalize import Legalizer, Precision, Rule
+from ...ir.builder import builder
+from ...ir.value import Value
+from ...passes.legalize import Legalizer, Precision, Rule
 from .. import find_target
 from ..caffe import Caffe
 from ..target import Target
@@ -87,7 +87,7 @@ def _traits(declaration: Declaration, base: Target) -> dict[str, Any]:
 
 
 class Declared(Target):
-    """A base target, held to a declaration."""
+    """A base target, compared with a declaration."""
 
     declaration: Declaration
     _added: frozenset[str]

@@ -1,5 +1,3 @@
 """The Xilinx DPU, through Vitis AI 2.0 or earlier."""
 
 from .target import Dpu
-
-__all__ = ["Dpu"]

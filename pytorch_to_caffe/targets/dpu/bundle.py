@@ -12,11 +12,11 @@ from pathlib import Path
 
 from caffe_proto import Array, Net, write_net
 
+from ...backend.buffers import BufferFormat, Layout
 from ...data.samples import Samples
 from ...diagnostics.message import Message, Setting
-from ..buffers import BufferFormat, Layout
 from ..bundle import BundledNet, Bundler, Normalization, Notes
-from ..pictures import write_pictures
+from ..images import write_images
 from .data_layers import Layer, main_input, with_data_layers, with_image_source
 from .target import Dpu
 
@@ -100,9 +100,9 @@ def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
     data = Path("calibration", net.stem)
     listing = (data / "list.txt").as_posix()
     batch_size = next(iter(net.inputs.values()))[0]
-    if (stated := net.normalization) and (net.photographs or not net.tensors):
+    if (stated := net.normalization) and (net.images or not net.tensors):
         fed = with_image_source(net.net, listing, "", batch_size, stated.mean, stated.scale[0])
-        count = _write_photographs(net.photographs, folder, data) if net.photographs else 0
+        count = _write_images(net.images, folder, data) if net.images else 0
         return fed, math.ceil(count / batch_size)
 
     def source(name: str, top: str) -> list[Layer]:
@@ -121,8 +121,8 @@ def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
     return fed, _write_tensors(net.tensors(), folder, data) if net.tensors and can_write else 0
 
 
-def _write_photographs(photographs: Samples, folder: Path, data: Path) -> int:
-    paths = write_pictures(photographs, folder, data)
+def _write_images(images: Samples, folder: Path, data: Path) -> int:
+    paths = write_images(images, folder, data)
     (folder / data / "list.txt").write_bytes("".join(f"{path} 0\n" for path in paths).encode())
     return len(paths)
 

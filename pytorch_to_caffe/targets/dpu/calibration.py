@@ -1,4 +1,4 @@
-"""Writes the prototxt, and if need be the pictures, with which Xilinx's quantizer calibrates."""
+"""Writes the prototxt, and if need be the images, with which Xilinx's quantizer calibrates."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from torch import Tensor
 from caffe_proto import Net, write_net
 
 from ...data.loading import Data, load_samples
-from ...data.paths import PICTURE_ENDINGS
+from ...data.paths import IMAGE_ENDINGS
 from ...data.photographs import Photographs
 from ...data.preprocess import Preprocess
 from ...data.samples import Samples
 from ...diagnostics import ExportError, SaveError
 from ...diagnostics.progress import tracked
-from ..pictures import write_as_pictures
+from ..images import write_as_images
 from .data_layers import image_shape, with_image_source
 from .image_list import check_image_list
 
@@ -43,12 +43,12 @@ class Calibration:
     def save(
         self, prototxt: Path, images: Data, root_folder: str, mean: Sequence[float], scale: float
     ) -> None:
-        """Write the prototxt for the user's own list, or for any other data with its pictures."""
+        """Write the prototxt for the user's own list, or for any other data with its images."""
         try:
             if isinstance(images, (str, os.PathLike)) and _is_list(Path(images)):
                 self._save_for_list(prototxt, os.fspath(images), root_folder, mean, scale)
             else:
-                self._save_with_pictures(prototxt, self._samples(prototxt, images, mean, scale))
+                self._save_with_images(prototxt, self._samples(prototxt, images, mean, scale))
         except (OSError, ValueError) as error:
             raise SaveError.of([prototxt], error) from None
 
@@ -79,8 +79,8 @@ class Calibration:
                 )
             reading = Preprocess(scale, [value * scale for value in mean][::-1] or 0)
         samples = load_samples(data, self.example, reading)
-        # Pictures of an earlier call may lie below the user's folder.
-        own, paths = _pictures_folder(prototxt).resolve(), samples.paths or []
+        # Images of an earlier call may lie below the user's folder.
+        own, paths = _images_folder(prototxt).resolve(), samples.paths or []
         others = [path for path in paths if path.resolve().parent != own]
         if paths and not others:
             raise ExportError(f"{own} would be overwritten. Give the prototxt another name.")
@@ -88,8 +88,8 @@ class Calibration:
             samples = load_samples(others, self.example, samples.preprocess)
         return samples.singles()
 
-    def _save_with_pictures(self, prototxt: Path, samples: Samples) -> None:
-        folder = _pictures_folder(prototxt)
+    def _save_with_images(self, prototxt: Path, samples: Samples) -> None:
+        folder = _images_folder(prototxt)
         if folder.exists() and not (folder / _LIST).is_file():
             raise ExportError(
                 f"{folder} is in the way. Move it, or give the prototxt another name."
@@ -98,10 +98,10 @@ class Calibration:
         fed = with_image_source(
             self.net, str(folder / _LIST), str(folder), self.batch_size, mean, scale
         )
-        fed_values = self._as_fed(samples, "Writing calibration pictures")
+        fed_values = self._as_fed(samples, "Writing calibration images")
         levels = (values.numpy() / scale + np.reshape(mean, (-1, 1, 1)) for values in fed_values)
         with tempfile.TemporaryDirectory(dir=prototxt.parent, prefix=".") as drafts:
-            names = write_as_pictures(levels, draft := Path(drafts, "new"), Path())
+            names = write_as_images(levels, draft := Path(drafts, "new"), Path())
             (draft / _LIST).write_bytes("".join(f"{name} 0\n" for name in names).encode())
             write_net(fed, prototxt)
             if folder.exists():
@@ -131,8 +131,8 @@ class Calibration:
 
 
 def _is_list(path: Path) -> bool:
-    return not path.expanduser().is_dir() and path.suffix.lower() not in PICTURE_ENDINGS
+    return not path.expanduser().is_dir() and path.suffix.lower() not in IMAGE_ENDINGS
 
 
-def _pictures_folder(prototxt: Path) -> Path:
+def _images_folder(prototxt: Path) -> Path:
     return prototxt.with_suffix(".pictures")

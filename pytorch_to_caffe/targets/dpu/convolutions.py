@@ -8,11 +8,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.builder import apply, weight_of
-from ...convert.primitives.arithmetic import weighted_sum
-from ...convert.value import Value
 from ...ir import Graph, ops
+from ...ir import primitives as p
+from ...ir.builder import apply, weight_of
+from ...ir.primitives.arithmetic import weighted_sum
+from ...ir.value import Value
 from ...ir.weight import optional_tensor
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE
 from ..chips.passes import rewrite

@@ -20,7 +20,7 @@ Source = Callable[[str, str], list[Layer]]
 
 
 def image_shape(net: Net) -> tuple[int, ...]:
-    """The channels, height and width of the pictures that the net takes."""
+    """The channels, height and width of the images that the net takes."""
     shapes = list(net.inputs.values())
     if len(shapes) != 1 or len(shapes[0]) != 4 or shapes[0][1] not in (1, 3):
         raise ExportError(

@@ -61,7 +61,7 @@ def _entries(listing: str, content: bytes) -> dict[int, str]:
             raise ExportError(
                 f"The quantizer cannot read line {number} of {listing}: "
                 f"{line[:200].decode(errors='replace')!r}. Each line needs a path without spaces, "
-                f"and then a whole number as its label, such as 0. {_WAY_OUT}"
+                f"and then an integer as its label, such as 0. {_WAY_OUT}"
             )
     if not entries:
         raise ExportError(f"{listing} lists no images. Add some. {_WAY_OUT}")

@@ -11,11 +11,11 @@ import math
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import Blob, Graph, Node, Shape, ops
-from ...legalize import Rule, keep
-from ...legalize.legalizer import Replacement
+from ...ir.builder import apply
+from ...ir.value import Value
+from ...passes.legalize import Rule, keep
+from ...passes.legalize.legalizer import Replacement
 from ..chips.kinds import Rearrange
 from ..chips.passes import rewrite
 from ..chips.shuffles import by_convolutions

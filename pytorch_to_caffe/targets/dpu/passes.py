@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...diagnostics import THE_OUTPUT
 from ...ir import Blob, Editor, Graph, Node, Op, Weight, ops
-from ...legalize import Rule, keep
+from ...ir import primitives as p
+from ...ir.builder import apply
+from ...ir.value import Value
+from ...passes.legalize import Rule, keep
 from ..chips.passes import rewrite
 from .architecture import Architecture
 from .int8_positions import NEGLIGIBLE
@@ -150,7 +150,7 @@ def add_zero_biases(graph: Graph) -> None:
     """Give a bias of zeros to a layer that has none, and gets none from a BatchNorm.
 
     The quantizer takes a missing bias to have the position 0, and makes small weights coarser
-    until they suit it. A bias of zeros is moved instead. Whole numbers lose nothing either way.
+    until they suit it. A bias of zeros is moved instead. Integers lose nothing either way.
     """
     normalized = {node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.BatchNorm)}
     zeros = functools.cache(lambda size: Weight(torch.zeros(size)))  # shared weights stay shared

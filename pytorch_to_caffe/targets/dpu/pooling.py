@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import torch
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.builder import apply
 from ...ir.shapes import Shape, pooled
+from ...ir.value import Value
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE, filtered
 from ..chips.pooling import in_tiles
 from .architecture import MAX_POOL_KERNEL

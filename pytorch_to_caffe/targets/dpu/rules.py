@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...convert import primitives as p
-from ...convert.builder import apply, weight_of
-from ...convert.value import Value
 from ...ir import ops
-from ...legalize import Rule, RuleSet, keep
+from ...ir import primitives as p
+from ...ir.builder import apply, weight_of
+from ...ir.value import Value
+from ...passes.legalize import Rule, RuleSet, keep
 from ..chips import rules as chips
 from ..chips.kinds import Dense
 from . import convolutions, pooling

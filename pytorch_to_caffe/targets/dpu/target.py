@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...emit import NameRules
+from ...backend.emit import NameRules
 from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
-from ...legalize import Rule
+from ...passes.legalize import Rule
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
 from ..lacks import lack_of

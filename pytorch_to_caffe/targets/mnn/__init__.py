@@ -1,5 +1,3 @@
 """Alibaba's MNN."""
 
 from .target import Mnn
-
-__all__ = ["Mnn"]

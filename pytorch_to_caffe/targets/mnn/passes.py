@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...ir import Graph, Node, ops
-from ...legalize import Legalizer, Lowering
+from ...passes.legalize import Legalizer, Lowering
 from ..plain_forms import product_as_convolution
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import Shape, ops
+from ...ir.builder import apply
 from ...ir.op import Fields
-from ...legalize import RuleSet, keep
+from ...ir.value import Value
+from ...passes.legalize import RuleSet, keep
 from .. import plain_forms, plain_pooling
 from ..fork_layers import Interp
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...emit import NameRules
+from ...backend.emit import NameRules
 from ...ir import Node, Pass
-from ...legalize import Arithmetic, Rule
-from ...optimize import merge_reshapes
+from ...passes.legalize import Arithmetic, Rule
+from ...passes.optimize import merge_reshapes
 from .. import plain_forms
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart

@@ -1,5 +1,3 @@
 """HiSilicon NNIE."""
 
 from .target import Nnie
-
-__all__ = ["Nnie"]

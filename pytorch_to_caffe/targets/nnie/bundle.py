@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from ...backend.buffers import BufferFormat, Layout
 from ...diagnostics.message import Message, Setting
-from ..buffers import BufferFormat, Layout
 from ..bundle import BundledNet, Bundler, Normalization, Notes
-from ..pictures import write_as_pictures, write_pictures
+from ..images import write_as_images, write_images
 
 Entries = list[tuple[str, object]]
 
 _SMALLEST_SCALE = 1 / 4096
-_PICTURE_SIDES = range(8, 4097)
-_TENSOR, _PICTURE = 0, 1  # image_type
+_IMAGE_SIDES = range(8, 4097)
+_TENSOR, _IMAGE = 0, 1  # image_type
 _UNCHANGED, _MEANS_THEN_SCALE = 0, 5  # norm_type
 
 _SCRIPT = """\
@@ -75,13 +75,11 @@ class NnieBundler(Bundler):
             _write_lines(folder / f"{net.stem}.cfg", [f"[{key}] {value}" for key, value in entries])
             script += f'"$mapper" {net.stem}.cfg\n'
             sides = next(iter(net.inputs.values()))[2:]
-            if net.normalization and not all(side in _PICTURE_SIDES for side in sides):
-                warnings.append(
-                    f"The mapper takes pictures of 8 to 4096 pixels a side, not {sides}."
-                )
+            if net.normalization and not all(side in _IMAGE_SIDES for side in sides):
+                warnings.append(f"The mapper takes images of 8 to 4096 pixels a side, not {sides}.")
         (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
         (folder / "compile.sh").chmod(0o755)
-        if lacking := [net.stem for net in nets if not (net.photographs or net.tensors)]:
+        if lacking := [net.stem for net in nets if not (net.images or net.tensors)]:
             start = f"The mapper has no calibration data for {', '.join(lacking)}. "
             warnings.append(Message(start, "Deploy again with ", Setting("calibration", ...), "."))
         return Notes(_README, warnings)
@@ -90,7 +88,7 @@ class NnieBundler(Bundler):
         """Write each input's list, and return its entries in the prototxt's order."""
         data = Path("calibration", net.stem)
         if net.normalization:
-            return self._picture_input(net, net.normalization, folder, data)
+            return self._image_input(net, net.normalization, folder, data)
         entries: Entries = []
         tensors = dict(zip(net.inputs, net.tensors(), strict=True)) if net.tensors else {}
         for number, name in enumerate(net.net.inputs):
@@ -103,24 +101,24 @@ class NnieBundler(Bundler):
             entries += _input(listing, _TENSOR, _UNCHANGED, "null")
         return entries
 
-    def _picture_input(
+    def _image_input(
         self, net: BundledNet, stated: Normalization, folder: Path, data: Path
     ) -> Entries:
         paths = []
-        if net.photographs:
-            paths = write_pictures(net.photographs.spread(self.most_tensors), folder, data)
+        if net.images:
+            paths = write_images(net.images.spread(self.most_tensors), folder, data)
         elif net.tensors:
             (fed,) = net.tensors()
             mean, scale = (np.reshape(x, (-1, 1, 1)) for x in (stated.mean, stated.scale))
             pixels = (sample / scale + mean for batch in fed for sample in batch)
-            paths = write_as_pictures(pixels, folder, data)
+            paths = write_as_images(pixels, folder, data)
         if paths:
             _write_lines(folder / data / "list.txt", paths)
         _write_lines(folder / f"{net.stem}.mean.txt", [f"{mean:.6f}" for mean in stated.mean])
         return [
             ("RGB_order", stated.order),
             ("data_scale", f"{stated.scale[0]:.12f}".rstrip("0").rstrip(".")),
-            *_input(data / "list.txt", _PICTURE, _MEANS_THEN_SCALE, f"./{net.stem}.mean.txt"),
+            *_input(data / "list.txt", _IMAGE, _MEANS_THEN_SCALE, f"./{net.stem}.mean.txt"),
         ]
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.primitives.indexing import positions
-from ...convert.value import Value
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.builder import apply
+from ...ir.primitives.indexing import positions
+from ...ir.value import Value
 from ..chips.filters import resampled
 from ..chips.kinds import Rearrange
 from ..chips.maps import MAX_WIDTH

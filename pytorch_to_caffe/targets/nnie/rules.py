@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from ...convert import primitives as p
-from ...convert.builder import apply, weight_of
-from ...convert.value import Value
 from ...ir import Graph, drop_dead_nodes, ops
-from ...legalize import RuleSet
-from ...legalize.stock.pooling import reduce
+from ...ir import primitives as p
+from ...ir.builder import apply, weight_of
+from ...ir.value import Value
+from ...passes.legalize import RuleSet
+from ...passes.legalize.stock.pooling import reduce
 from ..chips import rules as chips
 from ..chips.kinds import Dense, Rearrange
 from ..chips.maps import MAX_WIDTH

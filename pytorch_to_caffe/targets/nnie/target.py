@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...emit import NameRules
+from ...backend.emit import NameRules
+from ...diagnostics import as_list
 from ...ir import Graph, Node, Pass, drop_dead_nodes
-from ...legalize import Rule
-from ...optimize import merge_reshapes
-from ...options import as_list
+from ...passes.legalize import Rule
+from ...passes.optimize import merge_reshapes
 from ..chips import rules as chips
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products

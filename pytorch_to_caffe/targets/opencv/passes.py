@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from ...diagnostics import THE_INPUT
 from ...ir import Editor, Graph, Node, Op, Shape, Weight, ops
-from ...optimize.regrouping import delicate_blobs
+from ...passes.optimize.regrouping import delicate_blobs
 from . import layers
 
 _FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import torch
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.primitives.layout import compact, expand_in_net, with_rank
-from ...convert.value import Value, as_value
 from ...ir import ops
+from ...ir import primitives as p
+from ...ir.builder import apply
+from ...ir.primitives.layout import compact, expand_in_net, with_rank
 from ...ir.shapes import common_shape, resized, split_sizes
-from ...legalize import RuleSet, keep
-from ...legalize.stock.products import has_one_batch_axis, without_dilation
+from ...ir.value import Value, as_value
+from ...passes.legalize import RuleSet, keep
+from ...passes.legalize.stock.products import has_one_batch_axis, without_dilation
 from . import layers
 
 _MAX_ELTWISE_RANK = 5

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...emit import NameRules
+from ...backend.emit import NameRules
 from ...ir import Node, Pass, ops
-from ...legalize import Arithmetic, Rule
+from ...passes.legalize import Arithmetic, Rule
 from ..target import Target
 from .passes import avoid_depthwise_shortcut, lift_ranks, prevent_wrong_fusions
 from .rules import RULES

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import Editor, Graph, Op, ops
-from ...legalize import Legalizer, Lowering
+from ...ir import primitives as p
+from ...ir.builder import apply
+from ...ir.value import Value
+from ...passes.legalize import Legalizer, Lowering
 
 
 def avoid_root_of_square(graph: Graph) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...convert import primitives as p
-from ...convert.builder import apply
-from ...convert.value import Value
 from ...ir import Shape, ops
+from ...ir import primitives as p
+from ...ir.builder import apply
 from ...ir.op import Fields
-from ...legalize import RuleSet
-from ...legalize.stock.products import without_dilation
+from ...ir.value import Value
+from ...passes.legalize import RuleSet
+from ...passes.legalize.stock.products import without_dilation
 from .. import plain_forms, plain_pooling
 
 # GELU is x * sigmoid(x * P(u)) to within 2.6e-5, where u = min(x² / 4, 6): a minimax fit. Its error

@@ -11,13 +11,13 @@ import numpy as np
 
 from ...diagnostics import ExportError
 from ...ir import Blob, Graph, Node, Pass, ops
-from ...legalize import Arithmetic, Rule
+from ...passes.legalize import Arithmetic, Rule
 from .. import plain_forms
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart
+from .barriers import add_input_barriers
 from .passes import avoid_root_of_square, pad_first
 from .rules import RULES
-from .shields import shield_inputs
 
 if TYPE_CHECKING:
     from ...quantize.scheme import Simulator
@@ -76,7 +76,7 @@ class Rknn(Target):
     def passes(self, optimize: bool) -> Sequence[Pass]:
         steps = plain_forms.restore_usual_forms, pad_first, tell_twin_outputs_apart
         lowered = [functools.partial(step, self.lowering()) for step in steps]
-        return [avoid_root_of_square, *lowered, shield_inputs]
+        return [avoid_root_of_square, *lowered, add_input_barriers]
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from plain_forms.problems(node, max_rank=4)

@@ -1,5 +1,3 @@
 """Sophgo's and Cvitek's TPUs, through TPU-MLIR."""
 
 from .target import Sophgo
-
-__all__ = ["Sophgo"]

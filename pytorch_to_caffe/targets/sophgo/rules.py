@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import torch
 
-from ...convert.builder import apply, weight_of
-from ...convert.value import Value
 from ...ir import Shape, ops
+from ...ir.builder import apply, weight_of
 from ...ir.op import Fields
-from ...legalize import RuleSet
+from ...ir.value import Value
+from ...passes.legalize import RuleSet
 from .. import plain_forms, plain_pooling
 from ..fork_layers import Interp
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ...backend.emit import NameRules
 from ...diagnostics import ExportError
-from ...emit import NameRules
 from ...ir import Node, Pass
-from ...legalize import Arithmetic, Rule
+from ...passes.legalize import Arithmetic, Rule
 from .. import plain_forms
 from ..target import Target
 from .rules import RULES

@@ -1,0 +1,3 @@
+"""Writes ``host.h`` and ``host.c``."""
+
+from .files import c_files

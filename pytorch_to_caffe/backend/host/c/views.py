@@ -1,0 +1,84 @@
+"""Strided views of memory, and the loops that walk them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ....ir import Shape
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Floats that lie in a row, by the name of the pointer to the first."""
+
+    name: str
+    size: int
+    is_given: bool = False
+    """It is a parameter or a constant, so it needs no memory."""
+
+
+@dataclass(frozen=True)
+class View:
+    buffer: Buffer
+    layout: Tensor
+    """A tensor without data. PyTorch works out its shape, strides and offset."""
+
+    @classmethod
+    def new(cls, name: str, shape: Shape, is_given: bool = False) -> View:
+        layout = torch.empty(shape, device="meta")
+        return cls(Buffer(name, layout.numel(), is_given), layout)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.layout.shape)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.layout.is_contiguous()
+
+    @property
+    def pointer(self) -> str:
+        offset = self.layout.storage_offset()
+        return f"{self.buffer.name} + {offset}" if offset else self.buffer.name
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> View:
+        return View(self.buffer, change(self.layout))
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]
+    """One for each view."""
+
+
+def merged_axes(shape: Shape, views: Sequence[View]) -> list[Axis]:
+    """Find the fewest loops that walk these views together, each broadcast to the shape."""
+    axes: list[Axis] = []
+    strides = zip(*(view.layout.expand(shape).stride() for view in views), strict=True)
+    for size, steps in zip(shape, strides, strict=True):
+        if axes and axes[-1].strides == tuple(step * size for step in steps):
+            axes[-1] = Axis(axes[-1].size * size, steps)
+        elif size > 1:
+            axes.append(Axis(size, steps))
+    return axes
+
+
+def loops(axes: Sequence[Axis], views: Sequence[View], statement: Callable[..., str]) -> list[str]:
+    """Write nested loops around a statement, which is given the current element of each view."""
+    counters = ["ijklmn"[n] if n < 6 else f"i{n}" for n in range(len(axes))]
+    elements = []
+    for place, view in enumerate(views):
+        steps = zip(counters, (axis.strides[place] for axis in axes), strict=True)
+        terms = [i if step == 1 else f"{i} * {step}" for i, step in steps if step]
+        offset = view.layout.storage_offset()
+        index = " + ".join([str(offset), *terms] if offset or not terms else terms)
+        elements.append(f"{view.buffer.name}[{index}]")
+    heads = [
+        f"for (int {i} = 0; {i} < {a.size}; {i}++)" for i, a in zip(counters, axes, strict=True)
+    ]
+    return ["    " * depth + line for depth, line in enumerate([*heads, statement(*elements)])]

@@ -1,0 +1,55 @@
+"""The table that says how each kind of node is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ....diagnostics import Blocker, Code, ExportError, StopAt
+from ....ir import Graph, Op
+from ..text import Identifiers
+from ..writer import T, Writer
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+KINDS: dict[type[Op], Callable[..., Any]] = {}
+"""Each function takes a writer, an op and its inputs, and gives its output or a list of them."""
+
+
+def writes(*kinds: type[Op]) -> Callable[[F], F]:
+    """Add a function to the table. It does not serve subclasses, which may compute otherwise."""
+
+    def add(function: F) -> F:
+        KINDS.update(dict.fromkeys(kinds, function))
+        return function
+
+    return add
+
+
+def check_kinds(graphs: Sequence[Graph]) -> None:
+    """Raise one error that lists every node which the host cannot compute."""
+    unknown = [node for graph in graphs for node in graph.nodes if type(node.op) not in KINDS]
+    if unknown:
+        reason = "the host has no code for {}"
+        raise ExportError.listing(
+            [
+                Blocker(n.origin, reason.format(n.op.type), [StopAt()], Code.TARGET_LIMIT)
+                for n in unknown
+            ]
+        )
+
+
+def write_graph(
+    writer: Writer[T], graph: Graph, inputs: Sequence[T], identifiers: Identifiers
+) -> list[T]:
+    """Write the nodes that the outputs depend on, and give the outputs."""
+    graph = graph.extract(graph.inputs, graph.outputs)
+    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        writer.start(node, identifiers.new(node.name or node.op.type))
+        result = KINDS[type(node.op)](writer, node.op, *(arrays[blob] for blob in node.inputs))
+        results = result if isinstance(result, list) else [result]
+        for blob, x in zip(node.outputs, results, strict=True):
+            assert x.shape == blob.shape, f"the host's code for {node.op} gives {x.shape}"
+            arrays[blob] = writer.finish(x)
+    return [arrays[blob] for blob in graph.outputs]

@@ -1,0 +1,3 @@
+"""Writes ``host.py``."""
+
+from .module import python_module

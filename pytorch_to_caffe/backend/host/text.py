@@ -1,0 +1,58 @@
+"""Turns the user's names and source lines into identifiers and comments."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import textwrap
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+
+from ...diagnostics import Origin
+
+_LONGEST_STEM, _LONGEST_TEXT = 28, 160
+
+
+class Identifiers:
+    """Gives out identifiers. Each starts with its own number, so it is no keyword or other name."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def new(self, name: str) -> str:
+        words = re.findall(r"[a-z0-9]+", name.lower())
+        self._count += 1
+        return f"t{self._count}_{'_'.join(words)[-_LONGEST_STEM:].lstrip('_')}".rstrip("_")
+
+
+def one_line(text: str) -> str:
+    """Shorten text, and escape each character that could end a line or hide another."""
+    short = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short)
+
+
+def described(origin: Origin, before: Origin | None) -> list[str]:
+    """Name a call and its module, and quote its line unless the call before was on it too."""
+    call = f"{origin.module}: {origin.call}" if origin.module else origin.call
+    if not origin.file or (before and before.location == origin.location):
+        return [call]
+    return [f"{PurePath(origin.file).name}:{origin.line}: {origin.source}".rstrip(), call]
+
+
+def explained(reasons: Sequence[str]) -> list[str]:
+    """Say why a step is on the host."""
+    lines = [textwrap.wrap(f"- {reason}", 94, subsequent_indent="  ") for reason in reasons]
+    return ["Why this is on the host:", *itertools.chain(*lines)] if reasons else []
+
+
+def digits(number: float) -> str:
+    """Write the shortest text that gives the same float32: ``0.1``, ``-inf`` or ``nan``."""
+    with np.errstate(over="ignore"):
+        single = np.float32(number)
+    return repr(float(np.format_float_scientific(single)))
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]

@@ -1,0 +1,135 @@
+"""Writes the probes, judges a tool's results, and makes a declaration of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from caffe_proto import Array, prototxt_text, replacing
+from caffe_proto.writer import caffemodel_chunks
+
+from ...api.options import Options
+from ...api.stages import emit_graph
+from ...diagnostics import ExportError, SaveError
+from ...targets.declared import Declaration, declare
+from ...targets.declared.fork import FORK_LAYERS
+from ...targets.declared.forms import FORMS
+from .nets import PROBES, RANK_5, Probe
+
+TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "int8": 0.1}
+"""The largest error of a right result, relative to the answer's largest value."""
+
+_README = """\
+# Probes
+
+Each net here tries one layer type, or one form of it.
+
+1. Give each `STEM.prototxt` and `STEM.caffemodel` to your tool. Use float if it can.
+2. Feed the blob `data` with `input.npy`. `input.bin` holds the same 1x4x6x10 values as raw float32.
+3. Save the blob `out`, in the order NCHW, as `results/STEM.npy`. Raw float32 in `STEM.bin`, or
+   numbers in `STEM.txt`, will also do. If the tool refuses a net or crashes, save nothing.
+4. Run `pytorch-to-caffe probe THIS_FOLDER -o my_chip.toml`. For a tool that cannot compute in
+   float32, add `--arithmetic float16` or `--arithmetic int8`.
+"""
+_MARK = "answers/Convolution.npy"  # written first, to tell our folder from any other
+
+
+class Finding(NamedTuple):
+    """What became of one probe."""
+
+    probe: str
+    fault: str
+    """Empty if the result is right."""
+
+
+def stem_of(probe: str) -> str:
+    return probe.replace(".", "-")  # some tools cut a file's name at its first dot
+
+
+def write_probes(folder: Path) -> list[str]:
+    """Write each probe's two files and its answer, and the one input. Returns the stems."""
+    target = declare("probe", extra_layers=FORK_LAYERS)
+    options = Options(input_names=["data"], output_names=["out"])
+    files = {"README.md": _README.encode()}
+    for name, build in PROBES.items():
+        probe, stem = Probe(build), stem_of(name)
+        (answer,) = probe.graph.run(probe.input)
+        net = emit_graph(probe.graph, target, stem, options).net
+        files[f"{stem}.prototxt"] = prototxt_text(net.message).encode()
+        files[f"{stem}.caffemodel"] = b"".join(caffemodel_chunks(net))
+        files[f"answers/{stem}.npy"] = _npy(answer.numpy())
+    files["input.npy"], files["input.bin"] = (
+        _npy(probe.input.numpy()),
+        probe.input.numpy().tobytes(),
+    )
+    try:
+        if not (folder / _MARK).exists():
+            for name in filter(lambda name: (folder / name).exists(), files):
+                raise FileExistsError(0, f"it already holds a {name}. Choose an empty folder")
+        for part in ("answers", "results"):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        for name in dict.fromkeys([_MARK, *files]):  # one at a time: a process may open few files
+            with replacing(folder / name) as (file,):
+                file.write(files[name])
+    except OSError as error:
+        raise SaveError.of([folder], error) from None
+    return list(map(stem_of, PROBES))
+
+
+def judge(folder: Path, results: Path, arithmetic: str) -> list[Finding]:
+    """Compare the tool's results with the answers. A missing result counts as a refusal."""
+    if not (folder / _MARK).exists():
+        raise ExportError(f"{folder} holds no probes. Write them with `probe {folder}` first.")
+    findings = [Finding(name, _fault(folder, results, name, arithmetic)) for name in PROBES]
+    if fault := findings[0].fault:
+        raise ExportError(
+            f"Every probe starts with a Convolution, and the probe for that fails: {fault}. Save "
+            f"the blob 'out' of each net as {results / 'STEM.npy'}, in float and in the order NCHW."
+        )
+    return findings
+
+
+def declaration_from(findings: Sequence[Finding], name: str, arithmetic: str) -> Declaration:
+    right = {finding.probe for finding in findings if not finding.fault}
+    layers = [probe for probe in PROBES if probe in right and probe not in (*FORMS, RANK_5)]
+    without = [form for form in FORMS if form not in right and form.partition(".")[0] in right]
+    limits = {} if RANK_5 in right else {"rank": 4}
+    return Declaration(name, arithmetic=arithmetic, layers=layers, without=without, limits=limits)
+
+
+def _fault(folder: Path, results: Path, probe: str, arithmetic: str) -> str:
+    answer = _numbers(folder / "answers" / f"{stem_of(probe)}.npy")
+    if (path := next(_result_files(results, probe), None)) is None:
+        return "no result"
+    result = _numbers(path)
+    if result.size != answer.size:
+        return f"{result.size} values in place of {answer.size}"
+    error = np.abs(result - answer).max() / np.abs(answer).max()
+    return "" if error <= TOLERANCES[arithmetic] else f"wrong values, error {error:.2g}"
+
+
+def _result_files(results: Path, probe: str) -> Iterator[Path]:
+    paths = (results / f"{stem_of(probe)}{ending}" for ending in (".npy", ".bin", ".txt"))
+    return filter(Path.is_file, paths)
+
+
+def _numbers(path: Path) -> Array:
+    try:
+        if path.suffix == ".npy":
+            return np.load(path).astype(np.float64).reshape(-1)
+        if path.suffix == ".bin":
+            return np.fromfile(path, "<f4")
+        return np.array(path.read_text(encoding="utf-8-sig").split(), np.float64)
+    except (OSError, ValueError, EOFError, AttributeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ExportError(f"Cannot read numbers from {path}: {reason}.") from None
+
+
+def _npy(array: Array) -> bytes:
+    file = BytesIO()
+    np.save(file, array)
+    return file.getvalue()

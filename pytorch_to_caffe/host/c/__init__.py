@@ -1,5 +1,0 @@
-"""Writes ``host.h`` and ``host.c``."""
-
-from .files import c_files
-
-__all__ = ["c_files"]

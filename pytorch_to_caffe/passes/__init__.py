@@ -1,0 +1,1 @@
+"""Rewrites of a graph, in order: ``substitute``, ``partition``, ``legalize``, ``optimize``."""

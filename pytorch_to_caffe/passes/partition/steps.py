@@ -1,0 +1,36 @@
+"""Splitting a whole graph."""
+
+from __future__ import annotations
+
+from ...diagnostics import THE_OUTPUT
+from ...ir import Graph, ops
+from .costs import SMALL, is_heavy
+from .maps import PRODUCTS, with_convolutions
+from .probe import Prober
+from .splitter import Split, Splitter
+
+
+def split(graph: Graph, probe: Prober) -> Split:
+    """Split a graph as it is, or with refused products as convolutions if the chip then does more.
+
+    The given graph stays unchanged.
+    """
+    graph = _with_own_outputs(graph)
+    plain = Splitter(graph, probe).split()
+    refused = (node for node, reason in plain.on_host.items() if reason != SMALL)
+    if products := {node for node in refused if isinstance(node.op, PRODUCTS) and is_heavy(node)}:
+        other = Splitter(_with_own_outputs(with_convolutions(graph, products)), probe).split()
+        if other.host_macs < plain.host_macs:
+            return other
+    return plain
+
+
+def _with_own_outputs(graph: Graph) -> Graph:
+    """Copy the graph, and give each output a blob of its own, which can carry its name."""
+    graph = graph.clone()
+    taken = {*graph.inputs, *(n.output for n in graph.nodes if isinstance(n.op, ops.Constant))}
+    for position, blob in enumerate(graph.outputs):
+        if blob in taken:
+            graph.outputs[position] = graph.add(ops.Reshape(blob.shape), blob, origin=THE_OUTPUT)
+        taken.add(blob)
+    return graph

@@ -1,0 +1,8 @@
+"""Changes of a model's values that the user allows by name, and that need more than one rule.
+
+The substitutions that are a single lowering rule are in ``legalize``, and in the targets' folders.
+"""
+
+from .allowed import Allowed, substitution_names
+from .fake_quantization import drop_fake_quantization
+from .smooth import SMOOTH_AS_RELUS, SMOOTH_KINDS, smooth_as_relus
