@@ -15,7 +15,7 @@ from ..diagnostics import Blocker, Code, as_list
 from ..frontend.capture import Trace
 from ..ir import Graph
 from ..passes.legalize import Rule
-from ..targets import Target
+from ..targets import Target, fitting
 from ..targets.substitutions import all_substitutions
 from . import int8, stages
 from .advice import with_other_steps
@@ -58,7 +58,7 @@ def run(
         shapes = tuple([blob.shape for blob in ends] for ends in (graph.inputs, graph.outputs))
         substituter.apply(graph, converted.substitutions)
         unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
-        fit = stages.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
+        fit = fitting.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
         _refuse_if_blocked(unfitted, fit.blockers, frontend, options)
         del unfitted  # it holds weights that fitting has replaced
         substituter.finish(fit.substitutions)
@@ -98,7 +98,7 @@ def _refuse_if_blocked(
 ) -> None:
     def trial(part: Graph, more: Sequence[Rule]) -> list[Blocker]:
         rules = [*more, *frontend.substituter.allowed.rules]
-        return stages.fit_to_target(part, frontend.target, options.optimize, rules).blockers
+        return fitting.fit_to_target(part, frontend.target, options.optimize, rules).blockers
 
     if blockers:
         known, used = all_substitutions(frontend.target), as_list(options.substitute)
@@ -113,7 +113,7 @@ def _refuse_if_too_large(frontend: Frontend, target: Target) -> None:
     """
     try:
         with frontend.converted(zero_weights=True) as converted:
-            fit = stages.fit_to_target(converted.graph, target, optimize=False)
+            fit = fitting.fit_to_target(converted.graph, target, optimize=False)
             converted.refuse_if_blocked(fit.blockers)
     except Exception as error:  # for anything but the size, the zeros may be to blame
         if any(b.code is Code.FILE_TOO_LARGE for b in getattr(error, "blockers", ())):

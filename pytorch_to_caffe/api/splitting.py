@@ -13,9 +13,8 @@ from ..passes.legalize import Rule
 from ..passes.partition import Prober, Split, split
 from ..passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
 from ..passes.substitute.smooth import DEFAULT_TERMS
-from ..targets import Target
+from ..targets import Target, fitting
 from ..targets.substitutions import all_substitutions
-from . import stages
 from .folder.feed import Feed, net_feed, vendor_feed
 
 
@@ -29,7 +28,7 @@ class Splitting:
     def split(self, graph: Graph) -> Split:
         target, optimize, rules = self.target, self.optimize, self.rules
         return split(
-            graph, Prober(target, lambda g: stages.fit_to_target(g, target, optimize, rules))
+            graph, Prober(target, lambda g: fitting.fit_to_target(g, target, optimize, rules))
         )
 
     def with_preprocessing(

@@ -9,10 +9,10 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.api import stages
 from pytorch_to_caffe.diagnostics import StopAt
 from pytorch_to_caffe.ir import ops
 from pytorch_to_caffe.passes.legalize import Arithmetic
+from pytorch_to_caffe.targets import fitting
 from sweeps import deployments, edge
 from tests.support import Net, as_module, assert_close, layer_types, vary_norms
 
@@ -257,10 +257,10 @@ def test_each_net_is_an_export_that_verifies_against_its_part():
 
 def test_the_work_of_fitting_grows_as_the_model_does(monkeypatch):
     def fitted_nodes(depth):
-        counts, fit = [], stages.fit_to_target
+        counts, fit = [], fitting.fit_to_target
         with monkeypatch.context() as patch:
             patch.setattr(
-                stages, "fit_to_target", lambda g, *a: counts.append(len(g.nodes)) or fit(g, *a)
+                fitting, "fit_to_target", lambda g, *a: counts.append(len(g.nodes)) or fit(g, *a)
             )
             block = [conv(), nn.ReLU(), conv(kernel=5), nn.ReLU(), conv(), nn.Sigmoid()]
             p2c.deploy(nn.Sequential(*block * depth), X, target=Toy())

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 
 from pytorch_to_caffe.api.frontend import Frontend
 from pytorch_to_caffe.api.options import Options
-from pytorch_to_caffe.api.stages import fit_to_target
 from pytorch_to_caffe.backend.emit import file_layers, usual_in_place
 from pytorch_to_caffe.cli.catalog import SAMPLES, Sample
 from pytorch_to_caffe.diagnostics import Origin
@@ -25,6 +24,7 @@ from pytorch_to_caffe.ir import (
 )
 from pytorch_to_caffe.passes.optimize import affine, cleanup, layout
 from pytorch_to_caffe.targets import find_target
+from pytorch_to_caffe.targets.fitting import fit_to_target
 
 SHAPE = (2, 3, 4, 5)
 
