@@ -1,6 +1,6 @@
-"""Every released name, argument and flag is still there.
+"""The released names, arguments and flags that the docs show are still there.
 
-data/released_surface.json lists them. ``name=`` has a default, and ``*name`` is keyword-only.
+fixtures/released_surface.json lists them. ``name=`` has a default, and ``*name`` is keyword-only.
 """
 
 import inspect
