@@ -14,6 +14,7 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe import runtimes
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 from sweeps import zoo
 
 from .measure import cost_of, in_fresh_process, memory_mib, print_table
@@ -53,7 +54,7 @@ def profile(result: p2c.Export, files: runtimes.Files) -> str:
     command = ["time", "-model", files.prototxt, "-phase", "TEST", "-iterations", "3"]
     log = files.prototxt.with_suffix(".log")
     with log.open("w") as file:
-        subprocess.run([runtimes.caffe_home() / "bin" / "caffe", *command], stderr=file, check=True)
+        subprocess.run([CAFFE.home / "bin" / "caffe", *command], stderr=file, check=True)
     times: Counter[str] = Counter()
     for row in result.report(timings=log).layers:
         times[row.origin.operator.strip("_")] += row.time_ms or 0

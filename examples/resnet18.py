@@ -26,7 +26,7 @@ p2c.save_caffemodel(caffemodel)
 (folder / "resnet18.names.json").write_text(json.dumps(p2c.torch_to_caffe_names, indent=2))
 print(f"Wrote {prototxt}, {caffemodel} and the name map.")
 
-runtimes.install_caffe(show_progress=sys.stderr.isatty())
+runtimes.install_runtime("caffe", show_progress=sys.stderr.isatty())
 print(result.verify("caffe", files=(prototxt, caffemodel)))
 
 prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

@@ -281,5 +281,4 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     "ops": ("List the operators that a target supports.", [_ops]),
     "probe": ("Write tiny nets to try in a tool, or make a target of their results.", [_probe]),
     "install": ("Install a runtime in an environment of its own.", [_install]),
-    "install-caffe": ("The same as `install caffe`.", []),
 }

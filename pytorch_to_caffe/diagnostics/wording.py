@@ -9,11 +9,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def listed(names: Iterable[str], shown: int = 5) -> str:
+def listed(names: Iterable[str], shown: int = 5, separator: str = ", ") -> str:
     """Join the first few names, and count the rest."""
     every = list(names)
     rest = f" and {len(every) - shown} more" if len(every) > shown else ""
-    return ", ".join(every[:shown]) + rest
+    return separator.join(every[:shown]) + rest
 
 
 def one_line(error: BaseException) -> str:

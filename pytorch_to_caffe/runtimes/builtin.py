@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from caffe_proto import Array
+from caffe_proto import Array, load_schema
 
 from ..diagnostics import Message, Setting, VerificationError
 from .builtin_layers import LAYERS, LayerCode
 from .runtime import Blobs, Files, RunError, Runtime
-from .tooling import schema_of, tooling_of, toolings
+from .tooling import tooling_of, toolings
 
 
 class BuiltIn(Runtime):
@@ -81,24 +81,25 @@ class BuiltIn(Runtime):
 
 def _code_for(type: str, files: Files) -> LayerCode | None:
     """Two vendors can give one type different meanings, so the files' own target decides."""
-    if files.target and type in (own := tooling_of(files.target).layers):
+    if type in (own := tooling_of(files.target).layers):
         return own[type]
     if type in LAYERS:
         return LAYERS[type]
-    meanings = {name: own.layers[type] for name, own in toolings().items() if type in own.layers}
-    if len({*meanings.values()}) > 1:
-        meanings = {name: code for name, code in meanings.items() if _parses(files, name)}
-        if len({*meanings.values()}) != 1:
+    vendors = [tooling for tooling in toolings() if type in tooling.layers]
+    meanings = {tooling.layers[type] for tooling in vendors}
+    if len(meanings) > 1:
+        meanings = {tooling.layers[type] for tooling in vendors if _parses(files, tooling.schema)}
+        if len(meanings) != 1:
             raise VerificationError(
                 f"The layer type {type} means different things to different targets. "
                 "Say which one the files are for, with Files(..., target=...)."
             )
-    return next(iter(meanings.values()), None)
+    return next(iter(meanings), None)
 
 
-def _parses(files: Files, target: str) -> bool:
+def _parses(files: Files, schema: str) -> bool:
     try:
-        return bool(replace(files, schema=schema_of(target)).structure)
+        return bool(replace(files, schema=load_schema(schema)).structure)
     except VerificationError:
         return False
 

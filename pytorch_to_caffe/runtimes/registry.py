@@ -1,29 +1,26 @@
-"""Finds the runtimes, dump readers and layers that the targets bring."""
+"""Finds a runtime by its name, and installs its tool."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..diagnostics import VerificationError
 from .builtin import BuiltIn
 from .dumps import Dumps
+from .environment import Environment
 from .real_caffe import Caffe
 from .runtime import Files, Runtime
-from .tooling import tooling_of, toolings
-
-if TYPE_CHECKING:
-    from ..targets import Target
+from .tooling import HasTooling, tooling_of, toolings
 
 
 class _Runtimes(Mapping[str, type[Runtime]]):
-    """Asks the targets only when it is read, because they import this package."""
+    """Loads the vendors' toolings only when it is read, because they import this package."""
 
     def _all(self) -> dict[str, type[Runtime]]:
-        brought = (runtime for own in toolings().values() for runtime in own.runtimes)
-        found: list[type[Runtime]] = [BuiltIn, Caffe, *brought]
+        vendors = (runtime for tooling in toolings() for runtime in tooling.runtimes)
+        found: list[type[Runtime]] = [BuiltIn, Caffe, *vendors]
         return {runtime.name: runtime for runtime in found}
 
     def __getitem__(self, name: str) -> type[Runtime]:
@@ -40,22 +37,35 @@ RUNTIMES: Mapping[str, type[Runtime]] = _Runtimes()
 
 
 def load(runtime: str, files: Files, dumps: str | os.PathLike[str] | None = None) -> Runtime:
-    """The named runtime with these files in it, or the reader of a device's dumps."""
-    own = [tooling_of(files.target)] if files.target else []  # it may be in no list
-    known = {**RUNTIMES, **{kind.name: kind for tooling in own for kind in tooling.runtimes}}
+    """Load the files into the named runtime, or give the reader of a device's dumps."""
+    tooling = tooling_of(files.target)
+    own = {each.name: each for each in tooling.runtimes}  # a user's target is in no list
+    known = {**RUNTIMES, **own}
     if runtime not in known:
         raise VerificationError(f"Unknown runtime {runtime!r}. Choose one of: {', '.join(known)}.")
     if dumps is None:
-        return known[runtime](files)
-    folder, tried = Path(dumps), [*own, *toolings().values()]
-    readers: list[type[Dumps]] = [
-        Dumps,
-        *(reader for tooling in tried for reader in tooling.dump_readers),
-    ]
+        settings = tooling.settings if runtime in own else {}
+        return known[runtime](files, **settings)
+    folder = Path(dumps)
+    readers = [Dumps, *(reader for each in (tooling, *toolings()) for reader in each.dump_readers)]
     return next((reader for reader in readers if reader.files_in(folder)), Dumps)(files, folder)
 
 
-def default_runtime(target: Target | str) -> str:
-    """The first of the target's own runtimes that is installed, or else the built-in runner."""
+def default_runtime(target: HasTooling | str) -> str:
+    """Name the first of the target's own runtimes that is installed, or else the built-in one."""
     own = (runtime for runtime in tooling_of(target).runtimes if runtime.may_be_default)
     return next((runtime.name for runtime in own if runtime.is_available()), BuiltIn.name)
+
+
+def environments() -> dict[str, Environment]:
+    """Give the tools that ``install_runtime`` knows, by name."""
+    found = (runtime.environment for runtime in RUNTIMES.values())
+    return {environment.name: environment for environment in found if environment}
+
+
+def install_runtime(name: str, show_progress: bool = False) -> Path:
+    """Install a runtime's tool into an environment of its own, and return that folder."""
+    known = environments()
+    if name not in known:
+        raise VerificationError(f"Cannot install {name!r}. Choose one of: {', '.join(known)}.")
+    return known[name].install(show_progress)

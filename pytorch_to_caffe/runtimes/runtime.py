@@ -7,15 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar
 
 from caffe_proto import Array, FormatError, Net, Schema, read_net, read_prototxt
 
 from ..diagnostics import VerificationError
 from .environment import Environment
-
-if TYPE_CHECKING:
-    from ..targets import Target
 
 Blobs = dict[str, Array]
 
@@ -25,8 +22,8 @@ class Files:
     prototxt: Path
     caffemodel: Path
     schema: Schema | None = None
-    target: Target | str | None = None
-    """What they were written for. Without it, the layers and dumps of every target are tried."""
+    target: Any = None
+    """The target that they are for, or its name. Without it, every target's layers are tried."""
 
     @functools.cached_property
     def structure(self) -> Net:

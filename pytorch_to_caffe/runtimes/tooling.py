@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-from caffe_proto import Schema, load_schema
-
-from ..targets import TARGETS, find_target
+from ..diagnostics.typed import require_known
 from .builtin_layers import LayerCode
 from .dumps import Dumps
 from .runtime import Runtime
 
-if TYPE_CHECKING:
-    from ..targets import Target
+VENDORS = ("opencv", "dpu", "nnie", "rknn", "sophgo", "mnn")
+"""The targets whose folder has a ``tooling.py``. It is loaded by name, as a plug-in is."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,25 @@ class Tooling:
     dump_readers: Sequence[type[Dumps]] = ()
     layers: Mapping[str, LayerCode] = field(default_factory=dict)
     """The built-in runner's code for the layer types that stock Caffe lacks."""
+    schema: str = "caffe"
+    """The schema that has the fields of those layers."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Keyword arguments for its runtimes, such as the chip."""
 
 
-def toolings() -> dict[str, Tooling]:
-    return {name: tooling_of(name) for name in TARGETS}
+class HasTooling(Protocol):
+    def tooling(self) -> Tooling: ...
 
 
-def tooling_of(target: Target | str) -> Tooling:
-    return find_target(target).tooling()
+def toolings() -> list[Tooling]:
+    return [tooling_of(name) for name in VENDORS]
 
 
-def schema_of(target: str) -> Schema:
-    return load_schema(find_target(target).schema)
+def tooling_of(target: HasTooling | str | None) -> Tooling:
+    """Give the tooling of a target, or of a built-in target's name."""
+    if target is None or target == "caffe":
+        return Tooling()
+    if not isinstance(target, str):
+        return target.tooling()
+    require_known([target], ["caffe", *VENDORS], "target")
+    return importlib.import_module(f"..targets.{target}.tooling", __package__).TOOLING

@@ -10,7 +10,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ..diagnostics import ExportError
-from .settings import read_settings
+from ..diagnostics.typed import load_typed
 
 if TYPE_CHECKING:
     from .declared import declare
@@ -55,11 +55,19 @@ def find_target(target: object) -> Target:
         return target_of(Declaration.read(target))
     if isinstance(target, str) and target.partition(":")[0] in TARGETS:
         name, _, settings = target.partition(":")
-        kind = __getattr__(TARGETS[name])
-        return kind(**read_settings(kind, settings))
+        return _with_settings(__getattr__(TARGETS[name]), settings)
     if isinstance(target, __getattr__("Target")):
         return target
     raise ExportError(
         f"Unknown target {target!r}. Choose one of: {', '.join(TARGETS)}, a .toml file, or an "
         "object such as pytorch_to_caffe.targets.Dpu()."
     )
+
+
+def _with_settings(cls: type[Target], text: str) -> Target:
+    """Make a target from settings such as ``arch=B2304,mhz=300``."""
+    items = [item.partition("=") for item in text.split(",") if item.strip()]
+    if bare := [name.strip() for name, equals, _ in items if not equals]:
+        raise ExportError(f"{cls.name} has no setting {bare[0]!r}. Write each one as NAME=VALUE.")
+    settings = {name.strip(): value.strip() for name, _, value in items}
+    return load_typed(cls, settings, f"A setting of {cls.name}") if settings else cls()

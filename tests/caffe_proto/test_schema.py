@@ -6,7 +6,7 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
 
 from caffe_proto import load_schema
-from pytorch_to_caffe.runtimes.install import caffe_python
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def real_file():
     script = (
         "import sys, caffe; sys.stdout.buffer.write(caffe.io.caffe_pb2.DESCRIPTOR.serialized_pb)"
     )
-    return subprocess.run([caffe_python(), "-c", script], check=True, capture_output=True).stdout
+    return subprocess.run([CAFFE.python, "-c", script], check=True, capture_output=True).stdout
 
 
 def facts(pool, message):

@@ -18,6 +18,7 @@ from pytorch_to_caffe.cli import catalog, main
 from pytorch_to_caffe.cli.loading import load_model
 from pytorch_to_caffe.cli.style import flag_style
 from pytorch_to_caffe.diagnostics import Setting
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 from tests.support import assert_close, vary_norms
 
 MODELS = r"""
@@ -25,6 +26,7 @@ import os
 import torch
 from torch import nn
 import pytorch_to_caffe as p2c
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 
 class Tiny(nn.Module):
     def __init__(self, act="ReLU"):
@@ -201,7 +203,7 @@ def test_torchscript_says_why_an_input_is_wrong(cli):
         (f"{TINY} --mean nan", 2, "not a number"),
         (f"{TINY} --substitute magic", 2, "Unknown substitution"),
         (f"{TINY} --runtime magic", 2, "invalid choice"),
-        (f"{TINY} -t dpu:size=3", 2, "Its settings are: arch="),
+        (f"{TINY} -t dpu:size=3", 2, "Choose one of: arch"),
         (f"{TINY} -t dpu:arch=B7", 2, "B7"),
         ("models.py:Tiny", 2, "--input"),
     ],
@@ -373,9 +375,9 @@ def test_ops(cli, monkeypatch):
 
 def test_install_caffe_finds_the_installed_one(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTORCH_TO_CAFFE_CACHE", str(tmp_path))
-    runtimes.caffe_home().mkdir()
-    (runtimes.caffe_home() / "ready").touch()
-    assert cli("install-caffe --json").json["folder"] == str(runtimes.caffe_home())
+    CAFFE.home.mkdir()
+    (CAFFE.home / "ready").touch()
+    assert cli("install caffe --json").json["folder"] == str(CAFFE.home)
 
 
 def test_stdout_of_the_process_is_one_json_document(cli):

@@ -9,7 +9,7 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.report import read_timings
-from pytorch_to_caffe.runtimes import caffe_home
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 from tests.support import Net, saved
 
 PREFIX = "I0102 03:04:05.678901  42 caffe.cpp:409] "
@@ -46,7 +46,7 @@ def residual():
 
 def caffe_time(result, folder, *options):
     prototxt, _ = saved(result, folder)
-    command = [caffe_home() / "bin/caffe", "time", "-model", prototxt, "-iterations", "3"]
+    command = [CAFFE.home / "bin/caffe", "time", "-model", prototxt, "-iterations", "3"]
     log = folder / "time.log"
     with log.open("w") as file:
         subprocess.run([*command, *options], stderr=file, cwd=folder)

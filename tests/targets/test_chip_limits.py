@@ -161,7 +161,7 @@ def test_a_build_without_the_depthwise_engine():
 )
 def test_reads_an_arch_json(content, has_depthwise, encoding, tmp_path):
     (path := tmp_path / "arch.json").write_text(json.dumps(content), encoding)
-    assert Dpu(arch=str(path)).arch_json == content
+    assert json.loads(Dpu(arch=str(path))._build.arch_json) == content
     assert (not on_cpu(p2c.export(conv(groups=4), X, target=Dpu(arch=path)))) == has_depthwise
 
 

@@ -16,6 +16,7 @@ from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.cli import main, probing
 from pytorch_to_caffe.cli.probing.nets import PROBES, Probe
 from pytorch_to_caffe.ir.value import Value
+from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 from pytorch_to_caffe.targets import Caffe, Dpu, declare, find_target
 from pytorch_to_caffe.targets.declared import Declaration
 from pytorch_to_caffe.targets.declared.fork import FORK_LAYERS
@@ -97,17 +98,17 @@ schema.LayerParameter.permute_param = "PermuteParameter = 154"\r
     [
         ("layers = [", "not TOML"),
         ("layer = []", "Did you mean 'layers'"),
-        ('layers = "ReLU"', "a list of names"),
+        ('layers = "ReLU"', "layers is 'ReLU': should be a valid list"),
         ('without = ["relu"]', "Did you mean 'ReLU'"),
         ('without = ["Eltwise.coeff"]', "'Eltwise.coefficients'"),
         ('base = "tpu"', "Unknown target 'tpu'"),
         ('base = "chip.toml"', "built-in"),
         ('arithmetic = "int4"', "Unknown arithmetic"),
-        ("name = 3", "a name in quotes"),
-        ("limits.kernel = 2.5", "integers"),
+        ("name = 3", "name is 3: should be a valid string"),
+        ("limits.kernel = 2.5", "limits.kernel is 2.5: should be a valid integer"),
         ("limits.kernels = 2", "Did you mean 'kernel'"),
         ("limits.Conv.kernel = 2", "Unknown layer type 'Conv'"),
-        ("schema = 1", "a table of messages"),
+        ("schema = 1", "schema is 1: should be a valid dictionary"),
         ('schema.LayerParameter.a = "float"', "TYPE = NUMBER"),
         ('schema.LayerParameter.a = "float = 1"', "schema is wrong"),
         ('schema.LayerParameter.a = "Absent = 999"', "Absent"),
@@ -161,7 +162,7 @@ def test_probing_real_caffe_finds_its_layers(probes):
     (probes / "in_caffe").mkdir()
     stock = [name for name in PROBES if name not in FORK_LAYERS and "Permute" not in name]
     stems = [name.replace(".", "-") for name in stock]  # it aborts on the others
-    command = [runtimes.caffe_home() / "bin/python", "-c", IN_CAFFE, *stems]
+    command = [CAFFE.home / "bin/python", "-c", IN_CAFFE, *stems]
     ran = subprocess.run(command, cwd=probes, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-2000:]
     findings = probing.judge(probes, probes / "in_caffe", "float32")

@@ -14,7 +14,7 @@ from ..terminal import Step
 
 _MODULES = {  # each has a function of the command's name, and is imported only for it
     **dict.fromkeys(["convert", "check", "verify", "report"], "nets"),
-    **dict.fromkeys(["ops", "install", "install-caffe"], "tools"),
+    **dict.fromkeys(["ops", "install"], "tools"),
     "deploy": "deployments",
     "simulate": "int8",
     "probe": "probe",

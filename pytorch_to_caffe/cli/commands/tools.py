@@ -28,7 +28,7 @@ def ops(flags: Namespace, step: Step) -> Outcome:
 
 
 def install(flags: Namespace, step: Step) -> Outcome:
-    name = getattr(flags, "runtime", "caffe")
+    name = flags.runtime
     step("")  # the installer shows its own progress
     if (environment := runtimes.environments().get(name)) and not environment.is_available:
         print(environment.notice, file=sys.stderr)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from caffe_proto import load_schema
 
 from ...diagnostics import ExportError, Unsupported
+from ...diagnostics.typed import require_known
 from ...ir import Graph, Node, Op, Pass, ops
 from ...ir.builder import builder
 from ...ir.value import Value
@@ -18,7 +19,7 @@ from .. import find_target
 from ..caffe import Caffe
 from ..target import Target
 from . import fork, rewrites
-from .declaration import ARITHMETICS, Declaration, require_known
+from .declaration import ARITHMETICS, Declaration
 from .forms import FORMS, Form
 from .limits import MEASURES, broken_limits
 
@@ -54,7 +55,7 @@ def _traits(declaration: Declaration, base: Target) -> dict[str, Any]:
     listed = base.layer_types if declaration.layers is None else declaration.layers
     require_known([*listed, *declaration.extra_layers], known, "layer type")
     require_known(declaration.without, [*known, *FORMS], "layer type or form")
-    limits = declaration.flat_limits
+    limits = declaration.limits
     per_type = [name for name in limits if "." in name]
     require_known(limits.keys() - set(per_type), [*MEASURES, *_NET_LIMITS], "limit")
     require_known((name.partition(".")[0] for name in per_type), known, "layer type")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ...diagnostics import ExportError
 
+DEFAULT_ARCH = "B4096"
 LEAKY_SLOPE = 26 / 256
 MAX_POOL_KERNEL = 8
 BANK_DEPTH = 2048
@@ -38,6 +39,11 @@ class Architecture(NamedTuple):
     leaky_relu: bool = True
     relu6: bool = True
     depthwise_relu6: bool = True
+
+    @property
+    def arch_json(self) -> str:
+        """The text of the file that tells the compiler which DPU to compile for."""
+        return json.dumps({self.key: self.value}) + "\n"
 
     @property
     def max_channels(self) -> int:

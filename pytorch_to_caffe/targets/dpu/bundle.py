@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 import math
 import shlex
 from collections.abc import Sequence
@@ -17,8 +16,8 @@ from ...data.samples import Samples
 from ...diagnostics.message import Message, Setting
 from ..bundle import BundledNet, Bundler, Normalization, Notes
 from ..images import write_images
+from .architecture import Architecture
 from .data_layers import Layer, main_input, with_data_layers, with_image_source
-from .target import Dpu
 
 _SCRIPT = """\
 #!/bin/sh
@@ -49,14 +48,9 @@ _README = [
 ]
 
 
-def arch_json(target: Dpu) -> str:
-    """The file that tells the compiler which DPU to compile for."""
-    return json.dumps(target.arch_json) + "\n"
-
-
 @dataclass(frozen=True)
 class DpuBundler(Bundler):
-    target: Dpu
+    build: Architecture
 
     layout = "NHWC"
     buffers = (
@@ -89,7 +83,7 @@ class DpuBundler(Bundler):
             blob = shlex.quote(main_input(net.inputs))
             script += _COMMANDS.format(stem=net.stem, blob=blob, batches=batches or 100)
             lacking += [] if batches else [net]
-        (folder / "arch.json").write_text(arch_json(self.target), "utf-8")
+        (folder / "arch.json").write_text(self.build.arch_json, "utf-8")
         (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
         (folder / "compile.sh").chmod(0o755)
         return Notes(_README, _warnings(lacking))

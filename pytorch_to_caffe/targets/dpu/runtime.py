@@ -18,12 +18,11 @@ from caffe_proto import Array
 
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
-from .bundle import arch_json
+from .architecture import DEFAULT_ARCH, Architecture, find_architecture
 from .int8 import POOL_FACTORS
 from .int8_positions import ALL_ZERO, NEGLIGIBLE
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
-from .target import Dpu
 
 # Zeros are the same at any position.
 _MOVED_ZEROS = re.compile(rf"'s (bias|weight) value .* from ({ALL_ZERO}|{NEGLIGIBLE}) ")
@@ -40,8 +39,9 @@ class Vitis(Runtime):
     may_be_default = False
     resizes = False  # the deploy files have one batch size
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, build: Architecture | None = None) -> None:
         super().__init__(files)
+        self._build = build or find_architecture(DEFAULT_ARCH)
         if not QUANTIZER.path:
             raise VerificationError(
                 f"The runtime vitis needs Xilinx's quantizer, but {QUANTIZER.absence}. "
@@ -91,8 +91,7 @@ class Vitis(Runtime):
         if not COMPILER.path:
             return [f"The net was not compiled, because {COMPILER.absence}."]
         folder = quantized.folder
-        target = self.files.target if isinstance(self.files.target, Dpu) else Dpu()
-        (folder / "arch.json").write_text(arch_json(target))
+        (folder / "arch.json").write_text(self._build.arch_json, "utf-8")
         prototxt, caffemodel = (str(path.relative_to(folder)) for path in quantized.deploy_files)
         flags = "--arch arch.json --output_dir compiled --net_name net"
         arguments = ["--prototxt", prototxt, "--caffemodel", caffemodel, *flags.split()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
 from ..lacks import lack_of
 from . import layout, passes
-from .architecture import Architecture, find_architecture
+from .architecture import DEFAULT_ARCH, Architecture, find_architecture
 from .convolutions import bundle_groups
 from .placement import cpu_nodes
 from .profiles import read_dnndk, read_vaitrace_csv, read_vaitrace_text
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class Dpu(Chip):
     """The Xilinx DPUCZDX8G: what both the quantizer and the compiler of Vitis AI 2.0 take."""
 
-    arch: str | os.PathLike[str] = "B4096"
+    arch: str | os.PathLike[str] = DEFAULT_ARCH
     """Its build: "B512" to "B4096", with "_MIN" if it has no depthwise engine, or an arch.json."""
     _build: Architecture = field(init=False, repr=False)
 
@@ -53,20 +53,15 @@ class Dpu(Chip):
     def __post_init__(self) -> None:
         object.__setattr__(self, "_build", find_architecture(self.arch))
 
-    @property
-    def arch_json(self) -> dict[str, str]:
-        """What the compiler's ``arch.json`` holds for this build."""
-        return {self._build.key: self._build.value}
-
     def bundler(self) -> Bundler:
         from .bundle import DpuBundler
 
-        return DpuBundler(self)
+        return DpuBundler(self._build)
 
     def tooling(self) -> Tooling:
         from .tooling import TOOLING
 
-        return TOOLING
+        return replace(TOOLING, settings={"build": self._build})
 
     def int8(self) -> Scheme:
         from .int8 import DpuScheme

@@ -5,4 +5,4 @@ from .dumps import BoardDumps, StepDumps, TextDumps
 from .runner import LAYERS
 from .runtime import Vitis
 
-TOOLING = Tooling([Vitis], [TextDumps, BoardDumps, StepDumps], LAYERS)
+TOOLING = Tooling([Vitis], [TextDumps, BoardDumps, StepDumps], LAYERS, "xilinx")

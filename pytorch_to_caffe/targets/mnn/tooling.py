@@ -26,4 +26,4 @@ class MnnRuntime(Compiled):
     )
 
 
-TOOLING = Tooling([MnnRuntime], layers={"Interp": interp})
+TOOLING = Tooling([MnnRuntime], layers={"Interp": interp}, schema="mnn")

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...ir import Blob, Graph, Node, ops
 from ...quantize.norms import fold_norms
 from ...quantize.scheme import Grid, Observer, Scheme
-from .target import HIGH_PRECISION
+from .limits import HIGH_PRECISION
 
 
 @dataclass(frozen=True)

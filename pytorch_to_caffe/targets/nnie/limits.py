@@ -8,6 +8,7 @@ from ...ir import Node, ops
 from ..chips.maps import MAX_WIDTH
 from ..lacks import ACROSS_BATCH, Lack
 
+HIGH_PRECISION = "_hp"  # a layer whose name ends so takes its input in 16 bits
 ROTATION = (0, 2, 3, 1)
 """Its only Permute."""
 EXPONENTS = (-3, -2, -1, -0.5, 0.5, 1, 2, 3)

@@ -14,7 +14,7 @@ from ...passes.optimize import merge_reshapes
 from ..chips import rules as chips
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
-from .limits import MAX_ENDS, limits
+from .limits import HIGH_PRECISION, MAX_ENDS, limits
 from .rules import RULES, avoid_unread_parts
 
 if TYPE_CHECKING:
@@ -22,14 +22,12 @@ if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
-HIGH_PRECISION = "_hp"  # a layer whose name ends so takes its input in 16 bits
-
 
 @dataclass(frozen=True)
 class Nnie(Chip):
     """HiSilicon NNIE. Its mapper could not be run, so it gets only plain layers and Permute."""
 
-    high_precision: Sequence[str] = ()
+    high_precision: str | Sequence[str] = ()
     """The layers that take their input in 16 bits. Their names get the ending ``_hp``."""
 
     name = "nnie"

@@ -4,4 +4,4 @@ from ...runtimes.tooling import Tooling
 from .runner import LAYERS
 from .runtime import OpenCV
 
-TOOLING = Tooling([OpenCV], layers=LAYERS)
+TOOLING = Tooling([OpenCV], layers=LAYERS, schema="opencv")

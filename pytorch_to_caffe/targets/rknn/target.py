@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,7 +57,7 @@ class Rknn(Target):
     def tooling(self) -> Tooling:
         from .tooling import TOOLING
 
-        return TOOLING
+        return replace(TOOLING, settings={"chip": self.chip})
 
     def bundler(self) -> Bundler:
         from .bundle import RknnBundler

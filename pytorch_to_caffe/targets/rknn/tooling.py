@@ -13,9 +13,8 @@ from caffe_proto import Net
 from ...runtimes.builtin_layers import Weights
 from ...runtimes.compiled import Compiled
 from ...runtimes.environment import Environment
-from ...runtimes.runtime import Blobs, Files
+from ...runtimes.runtime import Blobs
 from ...runtimes.tooling import Tooling
-from .target import Rknn
 
 RKNN_TOOLKIT = Environment(
     name="rknn",
@@ -40,10 +39,6 @@ class RknnRuntime(Compiled):
     tolerance = 3e-2  # it computes in float16
     environment = RKNN_TOOLKIT
 
-    def __init__(self, files: Files, **settings: Any) -> None:
-        target = files.target if isinstance(files.target, Rknn) else Rknn()
-        super().__init__(files, **{"chip": target.chip, **settings})
-
     def fed(self, net: Net, inputs: Blobs) -> Blobs:
         return read_inputs(net, super().fed(net, inputs))
 
@@ -61,4 +56,4 @@ def resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:
     return F.interpolate(x, (param.height, param.width), mode=mode)
 
 
-TOOLING = Tooling([RknnRuntime], layers={"Resize": resize})
+TOOLING = Tooling([RknnRuntime], layers={"Resize": resize}, schema="rknn")

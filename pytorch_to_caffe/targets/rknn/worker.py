@@ -8,7 +8,7 @@ from typing import Any
 script = runpy.run_path(str(Path(__file__).with_name("make_rknn.py")))
 
 
-def load(prototxt: str, caffemodel: str, chip: str, calibration: Any = None) -> Any:
+def load(prototxt: str, caffemodel: str, chip: str = "rk3588", calibration: Any = None) -> Any:
     rknn = script["build"](prototxt, caffemodel, chip, calibration)
     script["checked"](rknn.init_runtime)  # with no target, this is the simulator
 

@@ -44,4 +44,4 @@ class SophgoRuntime(Compiled):
     environment = TPU_MLIR
 
 
-TOOLING = Tooling([SophgoRuntime], layers={"Interp": interp, "Upsample": upsample})
+TOOLING = Tooling([SophgoRuntime], layers={"Interp": interp, "Upsample": upsample}, schema="sophgo")
