@@ -35,11 +35,16 @@ def _twins(x: Tensor) -> tuple[Tensor, ...]:
 CASES = {
     "gate": _case(lambda x: x * x.mean((2, 3), keepdim=True).sigmoid()),
     "gate over the map": _case(lambda x: x * x.mean(1, keepdim=True)),
+    "gate of a sequence": _case(lambda x: x * x.mean(2, keepdim=True), (2, 4, 5)),
     "weighted sum": _case(lambda x: torch.add(x.relu(), x.tanh(), alpha=-0.5)),
     "difference": _case(lambda x: x.relu() - x.tanh()),
     "bias after relu": _case(lambda x: x.relu() + weight(4, 1, 1)),
     "scale on the width": _case(lambda x: F.conv2d(x, weight(7, 4, 1, 1)) * weight(7)),
     "scale of a sequence": _case(lambda x: x.tanh() * weight(4, 1), (2, 4, 5)),
+    "norm of a sequence": _case(
+        lambda x: F.batch_norm(x, weight(4), weight(4).abs() + 1), (2, 4, 5)
+    ),
+    "prelu with one slope": _case(lambda x: F.prelu(x, weight(1))),
     "prelu of a sequence": _case(lambda x: F.prelu(x, weight(4)), (2, 4, 5)),
     "softmax of a vector": _case(lambda x: x.softmax(0), (6,)),
     "linear on the width": _case(lambda x: F.linear(x.tanh(), weight(3, 7))),

@@ -15,6 +15,7 @@ from pytorch_to_caffe.passes.legalize import Arithmetic
 from pytorch_to_caffe.targets import fitting
 from sweeps import deployments, edge
 from tests.support import Net, as_module, assert_close, layer_types, vary_norms
+from tests.targets.wrong_forms import off_the_chip
 
 CHIPS = ["dpu", "nnie"]
 X = torch.randn(1, 8, 12, 12)
@@ -46,7 +47,7 @@ def deployed(model, args=X, target="dpu", **options):
     other = [torch.randn_like(x) for x in tree_leaves(args)]
     for got, expected in zip(deployment.run(*other), tree_leaves(model(*other)), strict=True):
         assert_close(got.numpy(), expected)
-    assert not [s.reasons for net in deployment.nets for s in net.segments if s.device == "cpu"]
+    assert not [why for net in deployment.nets for why in off_the_chip(net)]
     assert all(step.reasons for step in deployment.steps if step.device == "host")
     return deployment
 

@@ -10,12 +10,9 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.targets import Dpu
 from tests.support import Net, as_module, assert_right, layer_types, vary_norms
+from tests.targets.wrong_forms import off_the_chip
 
 X = torch.randn(1, 4, 8, 8)
-
-
-def on_cpu(result):
-    return [why for segment in result.segments for why in segment.reasons.values()]
 
 
 def unoptimized(*layers, target="dpu", x=X):
@@ -100,7 +97,7 @@ def prelu(*slopes):
     ],
 )
 def test_activations_stay_on_the_dpu(layers):
-    assert not on_cpu(unoptimized(*layers))
+    assert not off_the_chip(unoptimized(*layers))
 
 
 @pytest.mark.parametrize(
@@ -117,12 +114,14 @@ def test_activations_stay_on_the_dpu(layers):
 )
 def test_what_the_dpu_runs_needs_no_helper(layers, types):
     result = unoptimized(*layers)
-    assert layer_types(result) == types.split() and not on_cpu(result)
+    assert layer_types(result) == types.split() and not off_the_chip(result)
 
 
 @pytest.mark.parametrize(("factors", "fits"), [((2, 2), True), ((2, 4), False), ((3, 3), False)])
 def test_bilinear_resizing_needs_one_factor_of_2_or_4(factors, fits):
-    assert (not on_cpu(unoptimized(nn.Upsample(scale_factor=factors, mode="bilinear")))) == fits
+    assert (
+        not off_the_chip(unoptimized(nn.Upsample(scale_factor=factors, mode="bilinear")))
+    ) == fits
 
 
 @pytest.mark.parametrize(
@@ -136,14 +135,14 @@ def test_bilinear_resizing_needs_one_factor_of_2_or_4(factors, fits):
 def test_a_convolution_is_split_to_fit_a_smaller_dpu(layer, channels, parts):
     for arch, count in zip(["B4096", "B512"], parts, strict=True):
         result = assert_right(layer, torch.randn(1, channels, 8, 8), target=Dpu(arch=arch))
-        assert layer_types(result).count("Convolution") == count and not on_cpu(result)
+        assert layer_types(result).count("Convolution") == count and not off_the_chip(result)
 
 
 def test_a_build_without_the_depthwise_engine():
     small = Dpu(arch="B1152_MIN")
     helpers = nn.MaxPool2d(3, 2, 1), nn.BatchNorm2d(4), nn.LeakyReLU(26 / 256)
-    assert not on_cpu(unoptimized(*helpers, target=small))
-    assert on_cpu(unoptimized(conv(groups=4), nn.AvgPool2d(2), target=small)) == [
+    assert not off_the_chip(unoptimized(*helpers, target=small))
+    assert off_the_chip(unoptimized(conv(groups=4), nn.AvgPool2d(2), target=small)) == [
         "this build has no depthwise engine",
         "this build has no average pool",
     ]
@@ -162,7 +161,7 @@ def test_a_build_without_the_depthwise_engine():
 def test_reads_an_arch_json(content, has_depthwise, encoding, tmp_path):
     (path := tmp_path / "arch.json").write_text(json.dumps(content), encoding)
     assert json.loads(Dpu(arch=str(path))._build.arch_json) == content
-    assert (not on_cpu(p2c.export(conv(groups=4), X, target=Dpu(arch=path)))) == has_depthwise
+    assert (not off_the_chip(p2c.export(conv(groups=4), X, target=Dpu(arch=path)))) == has_depthwise
 
 
 @pytest.mark.parametrize(
@@ -201,13 +200,7 @@ def test_a_bad_arch_json_is_explained(text, problem, tmp_path):
 )
 def test_rewrites_keep_nnie_within_its_limits(model, shape):
     result = unoptimized(model, target="nnie", x=torch.randn(shape))
-    for layer in result.net.layer:
-        window, pool = layer.convolution_param, layer.pooling_param
-        sides = [*window.kernel_size, window.kernel_h, window.kernel_w]
-        assert max(*sides, pool.kernel_size, pool.kernel_h, pool.kernel_w) <= 255
-        assert window.group <= 2048 and not layer.power_param.shift
-        assert layer.power_param.power in (-3, -2, -1, -0.5, 0.5, 1, 2, 3)
-    assert all(blob.shape[3:] <= (4096,) for blob in result._graph.blobs())
+    assert off_the_chip(result) == []
 
 
 def test_no_nnie_name_asks_for_16_bits():

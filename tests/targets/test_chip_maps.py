@@ -8,6 +8,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.targets.dpu.layout import layout_problems
 from tests.support import Net, as_module, assert_right, layer_types, refusal, vary_norms
+from tests.targets.wrong_forms import off_the_chip
 
 MAP, LINE = (1, 4, 6, 10), (2, 4, 9)
 
@@ -104,12 +105,13 @@ def exported(model, shape, **options):
 def test_is_right(name, target):
     for optimize in (False, True):
         result = exported(*(ON_THE_ACCELERATOR | ELSEWHERE)[name], target=target, optimize=optimize)
-        assert name in ELSEWHERE or [s.device for s in result.segments] == ["accelerator"]
+        if name in ON_THE_ACCELERATOR or target == "nnie":  # NNIE must take them all
+            assert off_the_chip(result) == []
 
 
 @pytest.mark.parametrize("name", ONLY_NNIE)
 def test_is_right_on_nnie(name):
-    exported(*ONLY_NNIE[name], target="nnie")
+    assert off_the_chip(exported(*ONLY_NNIE[name], target="nnie")) == []
 
 
 @pytest.mark.parametrize("target", ["dpu", "nnie"])

@@ -10,12 +10,9 @@ import pytorch_to_caffe as p2c
 from caffe_proto import load_schema, read_net, read_prototxt
 from pytorch_to_caffe import runtimes
 from tests.support import Net, as_module, assert_right, layer_types, refusal, saved, vary_norms
+from tests.targets.wrong_forms import off_the_chip
 
 X = torch.randn(1, 4, 8, 8)
-
-
-def on_cpu(result):
-    return {name: why for segment in result.segments for name, why in segment.reasons.items()}
 
 
 @pytest.mark.parametrize("target", ["dpu", "nnie"])
@@ -24,7 +21,7 @@ def test_floor_pooling_needs_no_crop_and_no_rounding_field(pool, target):
     result = p2c.export(pool, X, target=target)
     assert sorted(layer_types(result)) == ["Convolution", "Pooling"]
     assert "_mode" not in str(result.net)
-    assert not on_cpu(result)
+    assert not off_the_chip(result)
     result.verify("caffe", tolerance=1e-4)
 
 
@@ -51,7 +48,7 @@ def test_floor_pooling_needs_no_crop_and_no_rounding_field(pool, target):
 def test_rewrites_keep_layers_on_the_dpu(model, shape):
     x = torch.randn(shape) + 1
     result = p2c.export(as_module(model), x, target="dpu")
-    assert not on_cpu(result)
+    assert not off_the_chip(result)
     for layer in result.net.layer:
         assert layer.convolution_param.group in (1, layer.convolution_param.num_output)
         assert not layer.eltwise_param.coeff
@@ -71,7 +68,7 @@ def test_rewrites_keep_layers_on_the_dpu(model, shape):
 def test_uses_xilinxs_layers(model, types, tmp_path):
     result = assert_right(model, X, target="dpu")
     assert layer_types(result) == types
-    assert not on_cpu(result)
+    assert not off_the_chip(result)
     read_net(*saved(result, tmp_path), load_schema("xilinx"))
 
 
@@ -105,7 +102,7 @@ def test_segments_give_each_broken_limit():
         ("accelerator", ["3", "4"]),
         ("cpu", ["5"]),
     ]
-    assert on_cpu(result)["1"] == "kernel 17 is over 16"
+    assert result.segments[1].reasons["1"] == "kernel 17 is over 16"
     assert p2c.export(nn.ReLU(), X).segments == []
 
 
@@ -121,7 +118,7 @@ def test_substitutions_happen_only_by_name(name, activation, equivalent):
     assert assert_right(model, 20 * X, target="dpu").substitutions == []
     result = p2c.export(model, 20 * X, target="dpu", substitute=[name])
     assert [(made.name, made.origin.module) for made in result.substitutions] == [(name, "1")]
-    assert not on_cpu(result)
+    assert not off_the_chip(result)
     with pytest.raises(p2c.MismatchError, match=name):
         result.verify()
     model[1] = equivalent

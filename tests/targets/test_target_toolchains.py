@@ -1,7 +1,7 @@
 """The targets mnn, rknn and sophgo.
 
-MNN judges its own nets. The other two toolchains are too large for CI, so here their nets are held
-to the built-in runner and to the forms that the toolchains take. sweeps/toolchains.py runs them.
+MNN judges its own nets. The other two toolchains are too large for CI, so here the built-in runner
+checks their values, and wrong_forms.py their forms. sweeps/toolchains.py runs the real tools.
 """
 
 import json
@@ -22,6 +22,7 @@ from pytorch_to_caffe.targets import Rknn, Sophgo
 from sweeps import toolchains
 from sweeps.toolchain_cases import CASES
 from tests.support import as_module, layer_types, refusal, saved
+from tests.targets.wrong_forms import wrong_forms
 
 JUDGES = {"mnn": "mnn", "rknn": "builtin", "sophgo": "builtin"}
 MAP = (1, 4, 6, 6)
@@ -37,6 +38,7 @@ def exported(function, target, shape=MAP, **options):
 def test_what_a_toolchain_once_got_wrong(case, target):
     model, draw = CASES[case]()
     result = p2c.export(model, draw(), target=target)
+    assert wrong_forms(result) == []
     assert result.verify(JUDGES[target], samples=[draw()], tolerance=1e-4, layers=False)
 
 
@@ -87,40 +89,10 @@ def test_own_layers(target, function, types):
     assert result.verify(JUDGES[target])
 
 
-@pytest.mark.parametrize("target", ["rknn", "sophgo"])
-def test_no_average_overhangs(target):
-    result = exported(lambda x: F.avg_pool2d(x, 3, 2, ceil_mode=True), target)
-    (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
-    assert pooling.inputs[0].shape[2:] == (7, 7)
-
-
-@pytest.mark.parametrize(
-    "pool",
-    [nn.MaxPool2d(9, 2, 4), nn.MaxPool2d(3, 3, 1, ceil_mode=True), nn.AvgPool2d(6, 9, 1)],
-    ids=["long", "overhanging", "one window"],
-)
-def test_rknn_gets_no_padded_pool_that_it_fails_on(pool):
-    result = exported(pool, "rknn")
-    (pooling,) = (node for node in result._emitted.graph.nodes if node.op.type == "Pooling")
-    assert pooling.op.pad == (0, 0)
-
-
 def test_rknn_can_merge_no_parts_of_a_concat():
     result = exported(lambda x: torch.cat([x, x, x]), "rknn", (1, 2, 2))
     slopes = [x.relu_param.negative_slope for x in result.net.layer if x.type == "ReLU"]
     assert slopes == pytest.approx([1 / 2, 2, 1 / 3, 3])
-
-
-def test_rknn_gets_no_deconvolution_with_wide_padding():
-    result = exported(lambda x: F.conv_transpose2d(x, KERNEL, padding=1), "rknn")
-    (layer,) = (x for x in result.net.layer if x.type == "Deconvolution")
-    assert not any(layer.convolution_param.pad)
-
-
-def test_rknn_gets_no_dilated_deconvolution():
-    result = exported(lambda x: F.conv_transpose2d(x, torch.ones(4, 2, 3, 3), dilation=3), "rknn")
-    fields = result.net.layer[-1].convolution_param
-    assert (list(fields.kernel_size), list(fields.dilation)) == ([7], [])
 
 
 @pytest.mark.parametrize(
