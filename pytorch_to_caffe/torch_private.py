@@ -13,29 +13,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
-
-__all__ = [
-    "DispatchMode",
-    "Operator",
-    "OperatorInfo",
-    "compiler_switches",
-    "describe",
-    "gradient_engine",
-    "has_own_kernels",
-    "has_storage",
-    "operator_name",
-    "plain_tensors",
-    "registered_children",
-    "registered_weights",
-    "storage_movers",
-    "tree_children",
-    "tree_flatten",
-    "tree_map",
-    "tree_unflatten",
-    "uncompiled",
-    "whole_operators",
-]
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten  # noqa: F401
 
 Operator: TypeAlias = Any
 
@@ -89,10 +67,8 @@ class DispatchMode(TorchDispatchMode):
             while torch._C._len_torch_dispatch_stack() > depth:  # Ctrl-C may have left an inner one
                 torch._C._pop_torch_dispatch_stack(None)
 
-    @contextmanager
-    def suspended(self) -> Iterator[None]:
-        with torch._C._DisableTorchDispatch():
-            yield
+    def suspended(self) -> Any:
+        return torch._C._DisableTorchDispatch()
 
 
 @contextmanager
@@ -112,16 +88,15 @@ def plain_tensors() -> Any:
 
 def has_storage(tensor: torch.Tensor) -> bool:
     """Whether a tensor is a plain array in memory."""
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and torch.nn.parameter.is_lazy(
-        tensor
-    ):
+    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+    if is_subclass and torch.nn.parameter.is_lazy(tensor):
         return False
     return tensor.layout == torch.strided and not tensor.is_nested and torch._C._has_storage(tensor)
 
 
-def has_own_kernels(kind: type[torch.Tensor]) -> bool:
+def has_own_kernels(cls: type[torch.Tensor]) -> bool:
     """Whether a tensor subclass decides what ATen's operators do."""
-    return kind.__torch_dispatch__ is not torch._C._disabled_torch_dispatch_impl
+    return cls.__torch_dispatch__ is not torch._C._disabled_torch_dispatch_impl
 
 
 def tree_children(nested: Any) -> list[Any] | None:

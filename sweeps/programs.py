@@ -215,12 +215,12 @@ class Program(nn.Module):
             self._parts[shape] = torch.randn(shape, generator=self._generator)
         return self._parts[shape]
 
-    def _layer(self, kind: type[nn.Module], *arguments: Any) -> nn.Module:
-        if (kind, arguments) not in self._parts:
-            module = self._parts[kind, arguments] = kind(*arguments).eval()
+    def _layer(self, cls: type[nn.Module], *arguments: Any) -> nn.Module:
+        if (cls, arguments) not in self._parts:
+            module = self._parts[cls, arguments] = cls(*arguments).eval()
             for name, tensor in module.state_dict().items():
                 if tensor.is_floating_point():
                     span = (0.3, 2) if name == "running_var" else (-0.7, 0.7)
                     tensor.uniform_(*span, generator=self._generator)
             self.layers.append(module)
-        return self._parts[kind, arguments]
+        return self._parts[cls, arguments]

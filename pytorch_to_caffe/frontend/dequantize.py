@@ -32,12 +32,9 @@ def dequantize(trace: Trace) -> tuple[Trace, list[Substitution]]:
 
     @functools.cache
     def as_float(item: Symbol | Constant) -> Symbol | Constant:
-        is_quantized = isinstance(item, Symbol) and item.dtype in QUANTIZED_TYPES
-        return (
-            replace(item, dtype=torch.float32)
-            if isinstance(item, Symbol) and is_quantized
-            else item
-        )
+        if isinstance(item, Symbol) and item.dtype in QUANTIZED_TYPES:
+            return replace(item, dtype=torch.float32)
+        return item
 
     calls, made = [], []
     for call in trace.nodes:

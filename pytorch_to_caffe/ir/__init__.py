@@ -1,6 +1,6 @@
 """The typed graph that every stage after capture works on.
 
-A ``Node`` applies one ``Op`` to some ``Blob``s. Each kind of op is one class in ``ops``, which
+A ``Node`` applies one ``Op`` to some ``Blob``s. Each op type is one class in ``ops``, which
 holds all that is known about it. A graph needs no export and no target to be checked or run.
 """
 

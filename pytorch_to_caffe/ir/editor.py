@@ -41,7 +41,7 @@ class Editor:
             self._inserted.clear()
 
     def is_editable(self, node: Node) -> bool:
-        """Folding into widely shared weights would copy them, so their nodes stay as they are."""
+        """Tell whether a pass may change a node. Folding would copy widely shared weights."""
         return node.op.is_editable and len(node.outputs) == 1 and node not in self._shared
 
     def writer(self, node: Node) -> Node | None:

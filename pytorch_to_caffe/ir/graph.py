@@ -72,18 +72,22 @@ class Graph:
         needed.update(self.outputs)
         return list(taken), [blob for blob in written if blob in needed]
 
-    def extract(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> Graph:
-        """Copy the part of the graph that computes these outputs from these inputs."""
-        given = set(inputs)
-        needed, part = set(outputs) - given, []
+    def needed_for(self, blobs: Sequence[Blob], given: set[Blob]) -> tuple[list[Node], set[Blob]]:
+        """List the nodes that compute these blobs from ``given``, and the blobs still missing."""
+        needed, part = set(blobs) - given, []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.outputs):
                 needed.difference_update(node.outputs)
                 needed.update(blob for blob in node.inputs if blob not in given)
                 part.append(node)
+        return part[::-1], needed
+
+    def extract(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> Graph:
+        """Copy the part of the graph that computes these outputs from these inputs."""
+        part, needed = self.needed_for(outputs, set(inputs))
         if needed:
             raise ValueError("The outputs also depend on blobs that are not among the inputs.")
-        return self._copy(inputs, part[::-1], outputs)
+        return self._copy(inputs, part, outputs)
 
     @torch.no_grad()
     def run(self, *inputs: Tensor, hook: Hook | None = None) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""What every kind of node must say about itself."""
+"""What every op type must say about itself."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ class _Dataclass:
 
 
 class Op(_Dataclass, ABC):
-    """One kind of node. The annotated fields of a subclass are its settings.
+    """One op type. The annotated fields of a subclass are its settings.
 
-    The methods take one shape or tensor per input. A kind must define the abstract ones. The
+    The methods take one shape or tensor per input. An op type must define the abstract ones. The
     traits have the defaults that are always safe.
     """
 
@@ -55,15 +55,15 @@ class Op(_Dataclass, ABC):
 
     @abstractmethod
     def run(self, *inputs: Any, **_: Any) -> Tensor | list[Tensor]:
-        """Compute the outputs. Every tensor is float32, flags and integers too."""
+        """Compute the outputs. Every tensor is float32, booleans and integers too."""
 
     @abstractmethod
     def macs(self, *shapes: Any, **_: Any) -> int:
         """Count the multiply-accumulates. Work element by element counts as none."""
 
-    @abstractmethod
     def keeps_samples_apart(self, *shapes: Any, **_: Any) -> bool:
         """Tell whether each position on axis 0 is computed on its own."""
+        return False
 
     def fields(self, *shapes: Any, **_: Any) -> Fields:
         """Give the layer's parameter blocks, such as ``{"softmax_param": {"axis": 1}}``."""
@@ -79,7 +79,7 @@ class Op(_Dataclass, ABC):
 
     @property
     def type(self) -> str:
-        """The layer type, or the name of the kind if it is no layer."""
+        """The layer type, or the name of the op type if it is no layer."""
         return self.layer or self.__class__.__name__
 
     @property
@@ -126,24 +126,35 @@ def _short(value: object) -> str:
 
 
 class Unweighted(Op):
-    """A kind whose cost has no multiply-accumulates."""
+    """An op type whose cost has no multiply-accumulates."""
 
     def macs(self, *shapes: Any, **_: Any) -> int:
         return 0
 
 
-class Elementwise(Unweighted):
-    """A kind with one input, each of whose elements gives one element of the output."""
+class PerSample(Op):
+    """An op type that computes each position on axis 0 on its own."""
+
+    def keeps_samples_apart(self, *shapes: Any, **_: Any) -> bool:
+        return True
+
+
+class Finite(Op):
+    """An op type that passes on no infinity which the model made on purpose."""
+
+    def may_give_infinity(self, given_infinity: bool) -> bool:
+        return False
+
+
+class Elementwise(PerSample, Unweighted):
+    """An op type with one input, each of whose elements gives one element of the output."""
 
     def infer(self, x: Shape) -> Shape:
         return x
 
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
-
 
 class AlongAxis(Op):
-    """A kind that works along one axis, which is never negative."""
+    """An op type that works along one axis, which is never negative."""
 
     axis: int
 

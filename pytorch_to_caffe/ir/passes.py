@@ -26,9 +26,4 @@ def run_passes(graph: Graph, passes: Iterable[Pass]) -> None:
 
 def drop_dead_nodes(graph: Graph) -> None:
     """Remove the nodes that no output depends on."""
-    needed, live = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            live.append(node)
-    graph.nodes = live[::-1]
+    graph.nodes, _ = graph.needed_for(graph.outputs, set(graph.inputs))

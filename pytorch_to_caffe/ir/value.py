@@ -25,7 +25,7 @@ class Value:
 
     shape: Shape
     dtype: torch.dtype = torch.float32
-    """Its type in PyTorch. Caffe holds flags and integers as float32 too."""
+    """Its type in PyTorch. Caffe holds booleans and integers as float32 too."""
     blob: Blob | None = None
     data: Tensor | None = None
     ratio: tuple[Value, Value] | None = None

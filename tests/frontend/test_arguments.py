@@ -54,8 +54,8 @@ def test_avg_pool(size, kernel, stride, pad, ceil, count_pad, divisor):
 
 
 @given(pairs(1, 12), pairs(1, 7), st.sampled_from([nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d]))
-def test_adaptive_pool(size, output, kind):
-    check(kind(output), (2, 3, *size), "caffe")
+def test_adaptive_pool(size, output, variant):
+    check(variant(output), (2, 3, *size), "caffe")
 
 
 @given(
@@ -121,12 +121,12 @@ def test_interpolate(size, output, mode, target):
     st.sampled_from(["activations", "left constant", "right constant"]),
     st.sampled_from(["caffe", "opencv"]),
 )
-def test_broadcasting(axes, dropped, combine, kind, target):
+def test_broadcasting(axes, dropped, combine, variant, target):
     shapes = [[1 if side == other else n for n, side in axes] for other in ("left", "right")]
     a, b, c, d = (torch.rand(shape) + 0.5 for shape in [shapes[0], shapes[1][dropped:]] * 2)
-    if kind == "activations":
+    if variant == "activations":
         assert_right(combine, (a, b), (c, d), target=target)
-    elif kind == "left constant":
+    elif variant == "left constant":
         assert_right(lambda x: combine(a, x), b, d, target=target)
     else:
         assert_right(lambda x: combine(x, b), a, c, target=target)
@@ -220,12 +220,12 @@ def test_case(name, optimize):
     assert_right(vary_norms(as_module(model)), torch.randn(shape), optimize=optimize)
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("rnn", [nn.LSTM, nn.GRU])
 @pytest.mark.parametrize("target", ["caffe", "opencv"])
-def test_recurrent_states_as_inputs(kind, target):
+def test_recurrent_states_as_inputs(rnn, target):
     state = torch.randn(4, 3, 5)
-    states = (state, -state) if kind is nn.LSTM else state
-    assert_right(kind(6, 5, 2, bidirectional=True), (torch.randn(7, 3, 6), states), target=target)
+    states = (state, -state) if rnn is nn.LSTM else state
+    assert_right(rnn(6, 5, 2, bidirectional=True), (torch.randn(7, 3, 6), states), target=target)
 
 
 def test_padding_mask_is_not_frozen():

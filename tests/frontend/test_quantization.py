@@ -105,9 +105,9 @@ def qnnpack(monkeypatch):
 
 
 @pytest.mark.usefixtures("qnnpack")
-@pytest.mark.parametrize("kind", CONVERTED)
-def test_a_converted_model_exports_as_its_float_equivalent(kind):
-    model, original, x = CONVERTED[kind]()
+@pytest.mark.parametrize("variant", CONVERTED)
+def test_a_converted_model_exports_as_its_float_equivalent(variant):
+    model, original, x = CONVERTED[variant]()
     error = refusal(model, x)
     assert "substitute=['dequantize']" in str(error)
     assert "before torch.ao.quantization.convert" in str(error)

@@ -45,7 +45,7 @@ REFUSED = {
     "running product of bytes": (lambda x: x.cumprod(1, dtype=torch.uint8), BYTES),
     "bytes added by index": (lambda x: x.scatter_add(1, torch.zeros(1, 6).long(), x), BYTES),
     "bytes beside a negative number": (lambda x: x > -1, BYTES),
-    "flags added by index": (lambda x: x.scatter_add(1, torch.zeros(1, 6).long(), x), BYTES > 0),
+    "booleans added by index": (lambda x: x.scatter_add(1, torch.zeros(1, 6).long(), x), BYTES > 0),
     "integer pooling": (lambda x: F.avg_pool2d(x.view(1, 1, 2, 3), 2), BYTES.long()),
     "integers padded with a fraction": (lambda x: F.pad(x, (1, 1), value=0.5), BYTES.long()),
     "a tiny float64": (lambda x: (x.double() + 1e-60).float(), FLOATS),

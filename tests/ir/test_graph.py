@@ -51,7 +51,7 @@ def residual():
     return graph
 
 
-def kinds(graph):
+def op_types(graph):
     return " ".join(type(node.op).__name__ for node in graph.nodes)
 
 
@@ -87,7 +87,7 @@ def test_a_clone_is_independent_and_shares_its_weights():
     text, clone = str(graph), graph.clone()
     assert clone.nodes[0].op.weight is graph.nodes[0].op.weight
     run_passes(clone, [affine.fold_affines])
-    assert (kinds(clone), str(graph)) == ("Convolution", text)
+    assert (op_types(clone), str(graph)) == ("Convolution", text)
     torch.testing.assert_close(clone.run(x), graph.run(x))
 
 
@@ -96,7 +96,7 @@ def test_the_parts_of_a_cut_graph_compute_the_whole():
     front, back = (
         graph.extract(*graph.boundary(part)) for part in (graph.nodes[:2], graph.nodes[2:])
     )
-    assert (kinds(front), kinds(back)) == ("Convolution ReLU", "Convolution Add")
+    assert (op_types(front), op_types(back)) == ("Convolution ReLU", "Convolution Add")
     skip, activated = front.run(x)
     assert torch.equal(back.run(activated, skip)[0], graph.run(x)[0])
     with pytest.raises(ValueError, match="not among the inputs"):
@@ -115,11 +115,11 @@ def test_a_hook_sees_and_changes_each_node():
     assert seen == ["m0", "m1"]
 
 
-def test_a_kind_must_say_its_shape_value_cost_and_batch_rule():
+def test_an_op_type_must_say_its_shape_value_and_cost():
     class Unknown(Op):
         pass
 
-    assert Unknown.__abstractmethods__ == {"infer", "run", "macs", "keeps_samples_apart"}
+    assert Unknown.__abstractmethods__ == {"infer", "run", "macs"}
 
 
 def norm():
@@ -160,7 +160,7 @@ def test_a_pass_keeps_the_values_and_the_origins(rewrite, steps, left):
     graph, x = chain(*steps), torch.randn(SHAPE)
     expected = graph.run(x)
     run_passes(graph, [rewrite, drop_dead_nodes])
-    assert kinds(graph) == left
+    assert op_types(graph) == left
     assert len({origin for node in graph.nodes for origin in node.origins}) == len(steps)
     torch.testing.assert_close(graph.run(x), expected, atol=1e-5, rtol=1e-5)
 
@@ -180,7 +180,7 @@ def test_in_place_layers_and_silence_exist_only_in_the_file():
     assert [(layer.type, layer.in_place) for layer in layers] == [
         *(("Convolution", False), ("ReLU", True), ("Slice", False), ("Silence", False))
     ]
-    assert kinds(graph) == "Convolution ReLU Slice"
+    assert op_types(graph) == "Convolution ReLU Slice"
 
 
 def test_a_graph_is_legalized_outside_any_export():
@@ -188,8 +188,8 @@ def test_a_graph_is_legalized_outside_any_export():
     for_opencv, expected = graph.clone(), graph.run(x)
     assert not fit_to_target(graph, find_target("caffe")).blockers
     assert not fit_to_target(for_opencv, find_target("opencv")).blockers
-    assert kinds(graph) == "Sigmoid EltwiseProduct Deconvolution"
-    assert kinds(for_opencv) == "Swish Resize"
+    assert op_types(graph) == "Sigmoid EltwiseProduct Deconvolution"
+    assert op_types(for_opencv) == "Swish Resize"
     torch.testing.assert_close(graph.run(x), expected)
 
 
@@ -220,9 +220,7 @@ def test_every_operator_sample_runs_as_a_graph_before_and_after_legalizing():
                 got, expected, atol=2e-4, rtol=2e-4, equal_nan=True, msg=name
             )
             met |= {type(node.op) for node in graph.nodes}
-    concrete = {
-        kind for kind in map(vars(ops).get, ops.__all__) if Op in getattr(kind, "__mro__", ())
-    }
-    leaves = {kind for kind in concrete if not inspect.isabstract(kind)}
+    classes = {cls for cls in vars(ops).values() if Op in getattr(cls, "__mro__", ())}
+    leaves = {cls for cls in classes if not inspect.isabstract(cls)}
     # The first three cannot be run. ZeroPad exists only during legalizing, and a pass test has it.
-    assert {kind.__name__ for kind in leaves - met} == {"Custom", "Opaque", "Refused", "ZeroPad"}
+    assert {cls.__name__ for cls in leaves - met} == {"Custom", "Opaque", "Refused", "ZeroPad"}

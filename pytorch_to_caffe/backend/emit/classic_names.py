@@ -10,7 +10,7 @@ from ...ir import Graph, ops
 from .layers import Layer
 from .names import NameHints, calls, main_layer
 
-_KINDS = {
+_STEMS = {
     "conv": r"_?conv(\dd|olution)",
     "conv_transpose": r"conv_transpose\dd",
     "fc": "linear",
@@ -28,7 +28,7 @@ _KINDS = {
     "sub": "rsub",
     "div": "true_divide_?|divide_?",
 }
-_BLOB_KINDS = {"squeeze": "view", "flatten": "view", "iadd": "add", "isub": "sub"}
+_BLOB_STEMS = {"squeeze": "view", "flatten": "view", "iadd": "add", "isub": "sub"}
 
 
 def classic_names(graph: Graph, all_layers: Sequence[Layer], net_name: str) -> NameHints:
@@ -38,31 +38,28 @@ def classic_names(graph: Graph, all_layers: Sequence[Layer], net_name: str) -> N
     read = {blob for layer in all_layers if layer.tops for blob in layer.bottoms}
     read.update(graph.outputs)
 
-    def numbered(stem: str) -> str:
-        counts[stem] += 1
-        return f"{stem}{counts[stem]}"
+    def numbered(prefix: str) -> str:
+        counts[prefix] += 1
+        return f"{prefix}{counts[prefix]}"
 
-    def name(kind: str, layers: list[Layer]) -> None:
-        hints[main_layer(layers)] = numbered(f"{net_name}_{kind}_")
+    def name(stem: str, layers: list[Layer]) -> None:
+        hints[main_layer(layers)] = numbered(f"{net_name}_{stem}_")
         tops = [blob for layer in layers for blob in layer.tops]
         inner = {blob for layer in layers if layer.tops for blob in layer.bottoms}
         for blob in tops:
-            if blob not in inner and (blob in read or blob.symbol is not None or kind == "split"):
-                hints[blob] = numbered(f"{_BLOB_KINDS.get(kind, kind)}_blob")
+            if blob not in inner and (blob in read or blob.symbol is not None or stem == "split"):
+                hints[blob] = numbered(f"{_BLOB_STEMS.get(stem, stem)}_blob")
 
     for origin, layers in calls(all_layers).items():
-        kind = _kind(origin.operator)
-        if (
-            kind in ("batch_norm", "instance_norm")
-            and layers[1:]
-            and isinstance(layers[-1].node.op, ops.Scale)
-        ):
-            name(kind, layers[:-1])
-            kind, layers = "bn_scale", layers[-1:]
-        name(kind, layers)
+        stem = _stem_for(origin.operator)
+        is_norm = stem in ("batch_norm", "instance_norm")
+        if is_norm and layers[1:] and isinstance(layers[-1].node.op, ops.Scale):
+            name(stem, layers[:-1])
+            stem, layers = "bn_scale", layers[-1:]
+        name(stem, layers)
     return hints
 
 
-def _kind(operator: str) -> str:
-    matches = (kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, operator))
+def _stem_for(operator: str) -> str:
+    matches = (stem for stem, pattern in _STEMS.items() if re.fullmatch(pattern, operator))
     return next(matches, operator.strip("_"))

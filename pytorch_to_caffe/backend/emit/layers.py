@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...diagnostics import THE_INPUT, Origin
 from ...ir import Blob, Editor, Graph, Node, Shape, ops, shared_weights
-from ...ir.op import Fields, Unweighted
+from ...ir.op import Fields, PerSample, Unweighted
 
 InPlace = Callable[[Node, Node], bool]
 """Given a node and the private writer of its first input, tells whether it overwrites that."""
@@ -47,7 +47,7 @@ class Layer:
         return self.weights_of in (None, self.node)
 
 
-class Silence(Unweighted):
+class Silence(PerSample, Unweighted):
     """Reads blobs and gives none, so that Caffe does not take them for outputs."""
 
     layer, naming_rank = "Silence", 0
@@ -57,9 +57,6 @@ class Silence(Unweighted):
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
         return []
-
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return True
 
 
 class _WeightSlot(ops.Opaque):

@@ -23,7 +23,7 @@ def schema_for(graph: Graph, name: str | Schema) -> Schema:
                 blocker = Blocker(
                     node.origin,
                     f"its parameters cannot be written: {error}",
-                    "give each parameter a plain name, and the same kind of value everywhere",
+                    "give each parameter a plain name, and the same type of value everywhere",
                     Code.CONVERTER_FAILED,
                 )
                 raise ExportError.listing([blocker]) from None

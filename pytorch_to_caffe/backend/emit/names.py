@@ -76,19 +76,15 @@ def assign_names(
     ``keys`` suggests a name for each input and then each output, where the user gave none.
     """
     names, hints = _Names(rules), style(graph, layers)
-    for kind, blobs, given in [
+    for side, blobs, given in [
         ("input", graph.inputs, input_names),
         ("output", graph.outputs, output_names),
     ]:
         if given is not None:
             if len(given) != len(blobs):
-                raise ExportError(
-                    Message(
-                        Setting(f"{kind}_names"),
-                        f" has {len(given)} names, and the model has {len(blobs)} {kind} "
-                        "tensors. Give one name for each.",
-                    )
-                )
+                counts = f"has {len(given)} names, and the model has {len(blobs)} {side} tensors"
+                setting = Setting(f"{side}_names")
+                raise ExportError(Message(setting, f" {counts}. Give one name for each."))
             for blob, name in zip(blobs, given, strict=True):
                 blob.name = names.claim(name)
     for blob, key in zip([*graph.inputs, *graph.outputs], keys, strict=False):
@@ -147,9 +143,8 @@ class _Names:
         return name
 
     def fresh(self, hint: str) -> str:
-        name = stem = self._fitted(
-            "".join(c if c.isprintable() and c != " " else "_" for c in hint)
-        )
+        printable = "".join(c if c.isprintable() and c != " " else "_" for c in hint)
+        name = stem = self._fitted(printable)
         while name in self._taken or name.endswith(self._rules.reserved_suffixes):
             name = self._fitted(f"{stem}_{next(self._numbers[stem])}")
         self._taken.add(name)

@@ -1,6 +1,6 @@
 """Writes the host's share of a deployment as source code: in Python, and in C.
 
-``kinds`` writes each kind of node once, in the few operations of a ``Writer``. ``python`` and ``c``
+``ops`` writes each op type once, in the few operations of a ``Writer``. ``python`` and ``c``
 each implement those, and put the files together.
 """
 
@@ -12,14 +12,14 @@ from ...ir.plan import HostStep, Plan
 from ..buffers import BufferFormat
 from .c import c_files
 from .constants import Constants
-from .kinds import check_kinds
+from .ops import check_op_types
 from .python import python_module
 from .readme import host_readme
 
 
 def host_files(plan: Plan, formats: Sequence[BufferFormat] = ()) -> dict[str, bytes]:
     """Give the contents of each file by its name. ``formats`` are the chip's own buffers."""
-    check_kinds([step.graph for step in plan.steps if isinstance(step, HostStep)])
+    check_op_types([step.graph for step in plan.steps if isinstance(step, HostStep)])
     constants = Constants()
     texts = {"host.py": python_module(plan, constants, formats)}
     texts["host.h"], texts["host.c"] = c_files(plan, constants, formats)

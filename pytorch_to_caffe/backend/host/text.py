@@ -19,12 +19,12 @@ class Identifiers:
     """Gives out identifiers. Each starts with its own number, so it is no keyword or other name."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._numbers = itertools.count(1)
 
     def new(self, name: str) -> str:
         words = re.findall(r"[a-z0-9]+", name.lower())
-        self._count += 1
-        return f"t{self._count}_{'_'.join(words)[-_LONGEST_STEM:].lstrip('_')}".rstrip("_")
+        stem = "_".join(words)[-_LONGEST_STEM:].lstrip("_")
+        return f"t{next(self._numbers)}_{stem}".rstrip("_")
 
 
 def one_line(text: str) -> str:

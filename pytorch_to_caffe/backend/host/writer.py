@@ -1,4 +1,4 @@
-"""The few operations that every kind is written in. Each language implements them."""
+"""The few operations that every op type is written in. Each language implements them."""
 
 from __future__ import annotations
 

@@ -79,7 +79,7 @@ def _last_sample_differs(first: Pass, second: Pass) -> bool:
 
 
 class _AcrossSizes(Comparison):
-    """Axis 0 of every activation must grow with the batch, and nothing else may change."""
+    """Compares traces of two batch sizes. Axis 0 must grow with the batch, and nothing else."""
 
     def __init__(self, first: Trace, second: Trace, batch: int, size: int) -> None:
         super().__init__(first, second)
@@ -101,7 +101,7 @@ class _AcrossSizes(Comparison):
         return same_place and self.same_shape(one.shape, other.shape)
 
     def same_constant(self, one: Tensor, other: Tensor) -> bool:
-        """A constant may also repeat one sample's values, as ``grid.expand(len(x), -1)`` does."""
+        """Also allow repeats of one sample's values, as ``grid.expand(len(x), -1)`` gives."""
         batch, size = self._sizes
         if self._picks_samples or not self.same_shape(one.shape, other.shape) or len(one) % batch:
             return super().same_constant(one, other)

@@ -15,7 +15,7 @@ from .trace import WRITE_VIEW, Constant, Layout, Node, Symbol, Trace, find
 
 
 class Comparison:
-    """Traces are the same if their live operators, arguments, constants and wiring are."""
+    """Compares the live operators, arguments, constants and wiring of two traces."""
 
     def __init__(self, first: Trace, second: Trace) -> None:
         self._first, self._second = first, second
@@ -62,7 +62,7 @@ class Comparison:
         )
 
     def same(self, one: Any, other: Any) -> bool:
-        """Compare arguments of any kind."""
+        """Compare arguments of any type."""
         if type(one) is not type(other):
             return False
         if isinstance(one, Symbol):

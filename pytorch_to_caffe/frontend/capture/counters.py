@@ -25,14 +25,14 @@ def counts(snapshot: Snapshot, is_activation: Callable[[Tensor], bool]) -> Count
     found: Counts = {}
     with plain_tensors():
         for place, value in snapshot.items():
-            kind = type(value)
-            if kind in (list, deque):
+            cls = type(value)
+            if cls in (list, deque):
                 found[place] = len(value)
-            elif kind in (int, float):
+            elif cls in (int, float):
                 found[place] = value
-            elif kind is not bool and issubclass(kind, Real):
+            elif cls is not bool and issubclass(cls, Real):
                 found[place] = float(value)
-            elif issubclass(kind, Tensor) and _is_number(value) and not is_activation(value):
+            elif issubclass(cls, Tensor) and _is_number(value) and not is_activation(value):
                 found[place] = value.item()
     return found
 
@@ -73,7 +73,7 @@ def _far_ahead(value: Any, step: float, watched: type[int]) -> Any:
 
 
 def _watched_int(marks: set[int]) -> type[int]:
-    """Make a kind of int that adds to ``marks`` each integer that it is compared with."""
+    """Make a subclass of int that adds to ``marks`` each integer that it is compared with."""
 
     def comparing(name: str) -> Callable[[int, Any], Any]:
         def compare(count: int, other: Any) -> Any:

@@ -76,9 +76,7 @@ def _print(_: str, raw: Raw, tensor: Tensor, /, *args: Any, **kwargs: Any) -> An
     recorder = own_recorder()
     if not any(has_activation(other, tensor) for other in list(recorders.values())):
         return raw(tensor, *args, **kwargs)
-    if recorder is None:
-        return raw(tensor.clone(), *args, **kwargs)
-    with recorder.suspended():
+    with recorder.suspended() if recorder else nullcontext():
         return raw(tensor.clone(), *args, **kwargs)
 
 

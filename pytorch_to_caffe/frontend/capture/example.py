@@ -67,10 +67,10 @@ class Example:
         return tree_unflatten(leaves, self._nesting)
 
 
-def _dressed(tensor: Tensor, kind: type[Tensor], attributes: dict[str, Any]) -> Tensor:
+def _dressed(tensor: Tensor, cls: type[Tensor], attributes: dict[str, Any]) -> Tensor:
     """Give a tensor the example's class and attributes, on which the model may act."""
-    if kind not in (Tensor, torch.nn.Parameter):
-        tensor = Tensor.as_subclass(tensor, kind)
+    if cls not in (Tensor, torch.nn.Parameter):
+        tensor = Tensor.as_subclass(tensor, cls)
     vars(tensor).update(attributes)
     return tensor
 
@@ -89,21 +89,21 @@ def _as_float32(tensor: Tensor) -> Tensor:
 
 
 def _check(leaf: object) -> None:
-    kind = type(leaf).__name__
+    name = type(leaf).__name__
     if isinstance(leaf, np.ndarray):
         raise ExportError("An input is a NumPy ndarray, not a tensor. Use torch.from_numpy(array).")
     if not isinstance(leaf, Tensor):
         inside = dict(leaf) if hasattr(leaf, "keys") else getattr(leaf, "__dict__", None)  # type: ignore[call-overload]
         if not isinstance(leaf, torch.nn.Module) and next(find(Tensor, inside), None) is not None:
             raise ExportError(
-                f"An input is a {kind}, whose tensors would be frozen into the net. "
+                f"An input is a {name}, whose tensors would be frozen into the net. "
                 "Pass them in a tuple, list or dict."
             )
     elif leaf.layout != torch.strided or leaf.is_nested or leaf.is_complex() or leaf.is_quantized:
         raise ExportError("An input is sparse, nested, complex or quantized. Pass a plain tensor.")
     elif has_own_kernels(type(leaf)):
         raise ExportError(
-            f"An input is a {kind}, which has its own operators. Pass a plain tensor."
+            f"An input is a {name}, which has its own operators. Pass a plain tensor."
         )
     elif leaf.is_meta or leaf.numel() == 0:
         raise ExportError(f"An input of shape {tuple(leaf.shape)} holds no values. Pass real ones.")

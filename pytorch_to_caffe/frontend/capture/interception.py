@@ -46,10 +46,7 @@ def intercepting(
     calls += [(torch.nn.Module, "__call__", _call_module), *_function_patches(functions)]
     try:
         recorders[thread] = recorder
-        with (
-            compiler_off(),
-            patched([*calls, *escape_patches(), *answer_patches()]),
-        ):
+        with compiler_off(), patched([*calls, *escape_patches(), *answer_patches()]):
             yield
     finally:
         del recorders[thread]
@@ -75,9 +72,9 @@ def _named_functions() -> Iterator[tuple[Any, str, str, Any]]:
 
 
 def _is_functional(name: str, function: object) -> bool:
-    kinds = (types.FunctionType, types.BuiltinFunctionType, Rp)
+    classes = (types.FunctionType, types.BuiltinFunctionType, Rp)
     helpers = ("torch_function", "boolean_dispatch", "assert_")
-    return isinstance(function, kinds) and not any(helper in name for helper in helpers)
+    return isinstance(function, classes) and not any(helper in name for helper in helpers)
 
 
 def _function_patches(functions: Iterable[Hashable]) -> Iterator[Patch]:
@@ -111,10 +108,10 @@ def _call_module(raw: Raw, module: torch.nn.Module, /, *args: Any, **kwargs: Any
     recorder = recorder_for((args, kwargs))
     if recorder is None:
         return raw(module, *args, **kwargs)
-    kind: Any = type(module)
+    cls: Any = type(module)
     with recorder.scope.in_module(module):
         # Not subclasses: they may compute something else.
-        if kind in recorder.rules and has_activation(recorder, (args, kwargs)):
-            with recorder.scope.in_call(kind.__name__):
-                return hand_over(recorder, kind, raw, (module, *args), kwargs)
+        if cls in recorder.rules and has_activation(recorder, (args, kwargs)):
+            with recorder.scope.in_call(cls.__name__):
+                return hand_over(recorder, cls, raw, (module, *args), kwargs)
         return raw(module, *args, **kwargs)

@@ -147,9 +147,7 @@ class Memory:
 
     def met_others_than(self, tensors: Iterable[torch.Tensor]) -> bool:
         """Whether the pass read a tensor that it did not make, and that is none of these."""
-        return not {id(t.untyped_storage()) for t in tensors if has_storage(t)}.issuperset(
-            self._older
-        )
+        return not storage_ids(tensors).issuperset(self._older)
 
     def holds_activations(self) -> bool:
         """Whether anything still refers to an activation."""
@@ -208,6 +206,10 @@ class Memory:
 
 def _is_whole(tensor: torch.Tensor) -> bool:
     return tensor.numel() * tensor.element_size() == tensor.untyped_storage().nbytes()
+
+
+def storage_ids(tensors: Iterable[torch.Tensor]) -> set[int]:
+    return {id(tensor.untyped_storage()) for tensor in tensors if has_storage(tensor)}
 
 
 def as_bytes(storage: torch.UntypedStorage) -> torch.Tensor:

@@ -20,7 +20,7 @@ from ...torch_private import (
     registered_weights,
 )
 from . import operator_traits as traits
-from .memory import as_bytes
+from .memory import as_bytes, storage_ids
 from .snapshot import Snapshot
 from .trace import find
 
@@ -55,7 +55,7 @@ class ModelState:
         self._save(tensor.untyped_storage())
 
     def note_read(self, tensors: Iterable[Tensor]) -> None:
-        self.read_aside.update(id(t.untyped_storage()) for t in tensors if has_storage(t))
+        self.read_aside.update(storage_ids(tensors))
 
     def save_tensors(self, also: Iterable[torch.UntypedStorage] = ()) -> list[Tensor]:
         """Prepare for code that nothing watches, by copying what it is likely to write in place.
@@ -99,7 +99,7 @@ class StateGuard(DispatchMode):
         super().__init__()
         self._state = state
         with plain_tensors():
-            self._owned = {id(t.untyped_storage()) for t in state.weights if has_storage(t)}
+            self._owned = storage_ids(state.weights)
 
     def dispatch(self, op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not op.is_view:

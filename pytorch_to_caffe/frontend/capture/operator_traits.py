@@ -41,11 +41,8 @@ def is_random(op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     if torch.Tag.nondeterministic_seeded not in op.tags:
         return False
     arguments = op.arguments(args, kwargs)
-    return all(arguments.get(name) != 0 for name in _RANDOM_ONLY_IF if _is_number(arguments, name))
-
-
-def _is_number(arguments: dict[str, Any], name: str) -> bool:
-    return isinstance(arguments.get(name), (bool, int, float))
+    switches = (arguments.get(name) for name in _RANDOM_ONLY_IF)
+    return all(value != 0 for value in switches if isinstance(value, (bool, int, float)))
 
 
 def written_tensors(

@@ -147,14 +147,11 @@ class Program:
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise ExportError(
-                    Message(
-                        f"The example does not fit forward({', '.join(signature.parameters)}): "
-                        f"{error}. Give each of its inputs in ",
-                        Setting("args"),
-                        ".",
-                    )
-                ) from None
+                misfit = f"The example does not fit forward({', '.join(signature.parameters)})"
+                message = Message(
+                    f"{misfit}: {error}. Give each of its inputs in ", Setting("args"), "."
+                )
+                raise ExportError(message) from None
 
 
 def unwrapped(model: nn.Module) -> nn.Module:

@@ -69,50 +69,50 @@ class Reachable:
         self._unnamed.clear()
 
     def _visit(self, item: Any) -> None:
-        kind = type(item)  # not isinstance, which would run the code of a lazy proxy
-        if kind is dict or kind is OrderedDict:
+        cls = type(item)  # not isinstance, which would run the code of a lazy proxy
+        if cls is dict or cls is OrderedDict:
             self.holders.append(item)
             self._queue.extend(list(islice(item.values(), _MAX_ITEMS)))
-        elif kind is tuple and ATOMS.issuperset(map(type, item)):
+        elif cls is tuple and ATOMS.issuperset(map(type, item)):
             return
-        elif issubclass(kind, Tensor):
+        elif issubclass(cls, Tensor):
             self.tensors.append(item)
-        elif issubclass(kind, nn.Module):
+        elif issubclass(cls, nn.Module):
             self.modules.append(item)
             self.holders.append(vars(item))
-            self._queue.append(kind)
+            self._queue.append(cls)
             for value in list(vars(item).values()):
                 if type(value) in _CONTAINERS and not value:
                     self.empty.append(value)
                 elif type(value) not in ATOMS:
                     self._queue.append(value)
-        elif issubclass(kind, np.ndarray):
+        elif issubclass(cls, np.ndarray):
             if item.nbytes <= _MAX_ARRAY_BYTES and item.flags.writeable and item.dtype != object:
                 self.holders.append(item)
-        elif issubclass(kind, (type, types.ModuleType, *_FUNCTIONS)):
+        elif issubclass(cls, (type, types.ModuleType, *_FUNCTIONS)):
             if self._through_code:
                 self._visit_code(item)
         elif self._objects < _MAX_OBJECTS:
             self._objects += 1
-            self._visit_object(item, kind)
+            self._visit_object(item, cls)
 
-    def _visit_object(self, item: Any, kind: type) -> None:
-        if issubclass(kind, (dict, list, deque, set)):
+    def _visit_object(self, item: Any, cls: type) -> None:
+        if issubclass(cls, (dict, list, deque, set)):
             self.holders.append(item)
-        if issubclass(kind, (dict, list, deque, tuple)):
-            items = dict.values(item) if issubclass(kind, dict) else item
+        if issubclass(cls, (dict, list, deque, tuple)):
+            items = dict.values(item) if issubclass(cls, dict) else item
             self._queue.extend(list(islice(items, _MAX_ITEMS)))
-        iterates = hasattr(kind, "__next__") and not hasattr(kind, "fileno")
-        self.has_hidden_state |= iterates or issubclass(kind, _GENERATORS)
-        if _is_open(kind.__module__) or kind.__module__ in _OPEN_PACKAGES:
-            self._queue.append(kind)
-            if kind.__dictoffset__:
+        iterates = hasattr(cls, "__next__") and not hasattr(cls, "fileno")
+        self.has_hidden_state |= iterates or issubclass(cls, _GENERATORS)
+        if _is_open(cls.__module__) or cls.__module__ in _OPEN_PACKAGES:
+            self._queue.append(cls)
+            if cls.__dictoffset__:
                 self.holders.append(vars(item))
                 self._follow(vars(item))
-            if slots := _slots(kind):
+            if slots := _slots(cls):
                 self.holders.append(Names(item, slots))
                 self._follow({name: getattr(item, name, None) for name in slots})
-        elif self._through_code and kind.__dictoffset__:  # such as a function under lru_cache
+        elif self._through_code and cls.__dictoffset__:  # such as a function under lru_cache
             self._queue.append(vars(item).get("__wrapped__"))
 
     def _visit_code(self, item: Any) -> None:
@@ -169,8 +169,8 @@ def _is_open(module: object) -> bool:
     return module == "__main__" or str(module).partition(".")[0] not in _CLOSED_PACKAGES
 
 
-def _slots(kind: type) -> list[str]:
-    members = (vars(base).items() for base in kind.__mro__ if "__slots__" in vars(base))
+def _slots(cls: type) -> list[str]:
+    members = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
     return [n for items in members for n, v in items if isinstance(v, types.MemberDescriptorType)]
 
 

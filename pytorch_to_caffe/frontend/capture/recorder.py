@@ -68,9 +68,9 @@ class Recorder(DispatchMode):
 
     def dispatch(self, op: OperatorInfo, args: Args, kwargs: Kwargs) -> Any:
         tensors = list(find(Tensor, (args, kwargs)))
-        for kind in set(map(type, tensors)) - _PLAIN:
+        for cls in set(map(type, tensors)) - _PLAIN:
             self.met_subclass = True
-            if has_own_kernels(kind):
+            if has_own_kernels(cls):
                 self.give_up(refusals.OWN_KERNELS)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             self.note_untrue_answer("torch.enable_grad", refusals.GRADIENT)  # autograd is bypassed
@@ -79,9 +79,8 @@ class Recorder(DispatchMode):
         if traits.ignores_values(op):
             return self._run_untraced(op, args, kwargs)
         self.notice_outside_work(tensors, only_viewed=op.is_view)
-        if not any(map(self.memory.is_activation, tensors)) and not traits.is_random(
-            op, args, kwargs
-        ):
+        has_activation = any(map(self.memory.is_activation, tensors))
+        if not has_activation and not traits.is_random(op, args, kwargs):
             result = self._run_untraced(op, args, kwargs)
             if not op.is_view or not self.memory.is_alias(result, tensors[0]):
                 self.memory.meet(tensors)
@@ -265,9 +264,9 @@ class Recorder(DispatchMode):
         with self.active():
             result = op.functional(*args, **{k: kwargs[k] for k in kwargs if k not in op.written})
         for tensor, value in zip(find(Tensor, destinations), find(Tensor, result), strict=False):
-            self._copy(
-                tensor if tensor.shape == value.shape else tensor.resize_(value.shape), value
-            )
+            if tensor.shape != value.shape:
+                tensor.resize_(value.shape)
+            self._copy(tensor, value)
         if isinstance(destinations[0], list):
             return None
         return destinations[0] if isinstance(result, Tensor) else tuple(destinations)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ...diagnostics.limits import MAX_BLOB_ELEMENTS
-from ...ir.shapes import Shape, common_shape, convolved
+from ...ir.shapes import Shape, common_shape, convolved, deconvolved
 from ...torch_private import OperatorInfo
 from .operator_traits import aten
 from .trace import find, substitute
@@ -52,19 +52,13 @@ def _foresee(op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return (*shapes[0][:-1], shapes[1][-1])
     if name == "linear":
         return (*shapes[0][:-1], *shapes[1][:-1])
-    if name == "convolution" and not args[6]:
-        window = (itertools.cycle(sizes) for sizes in args[3:6])
-        sizes = map(convolved, shapes[0][2:], shapes[1][2:], *window)
-        return (shapes[0][0], shapes[1][0], *(max(size, 0) for size in sizes))
+    if name == "convolution":
+        return _convolved(shapes[0], shapes[1], *args[3:9])
     if name in ("pad", "constant_pad_nd") or name.startswith(("reflection_pad", "replication_pad")):
         added = itertools.chain(
             map(sum, zip(args[1][::2], args[1][1::2], strict=True)), itertools.repeat(0)
         )
         return tuple(max(n + more, 0) for n, more in zip(shapes[0][::-1], added, strict=False))
-    if name == "convolution":  # transposed
-        window = (itertools.cycle(sizes) for sizes in (*args[3:6], args[7]))
-        sizes = map(_deconvolved, shapes[0][2:], shapes[1][2:], *window)
-        return (shapes[0][0], shapes[1][1] * args[8], *sizes)
     if name in ("addmm", "baddbmm"):
         return (*shapes[1][:-1], shapes[2][-1])
     if name == "index" and all(i is None or i.dtype == torch.int64 for i in args[1]):
@@ -86,8 +80,13 @@ def _foresee(op: OperatorInfo, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return ()
 
 
-def _deconvolved(size: int, kernel: int, stride: int, pad: int, dilation: int, extra: int) -> int:
-    return max((size - 1) * stride - 2 * pad + dilation * (kernel - 1) + extra + 1, 0)
+def _convolved(x: Shape, weight: Shape, *settings: Any) -> Shape:
+    *window, transposed, output_padding, groups = settings
+    axes = x[2:], weight[2:], *map(itertools.cycle, window)
+    if not transposed:
+        return (x[0], weight[0], *(max(size, 0) for size in map(convolved, *axes)))
+    sizes = zip(map(deconvolved, *axes), itertools.cycle(output_padding))
+    return (x[0], weight[1] * groups, *(max(size + extra, 0) for size, extra in sizes))
 
 
 def _bound(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:

@@ -86,10 +86,8 @@ def _identity(holder: Any) -> int:
 
 
 def _same(old: Any, new: Any) -> bool:
-    kind = type(old)
-    return old is new or (
-        kind is type(new) and (kind in ATOMS or kind is torch.Size) and old == new
-    )
+    cls = type(old)
+    return old is new or (cls is type(new) and (cls in ATOMS or cls is torch.Size) and old == new)
 
 
 def _has_changed(holder: Any, old: Contents) -> bool:

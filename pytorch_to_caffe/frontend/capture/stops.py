@@ -30,7 +30,7 @@ Calls = dict[nn.Module, list[Call]]
 
 
 class Stops:
-    """Each entry is a module's path or, if no module has that path, an ``fnmatch`` pattern."""
+    """Finds the modules to stop at. An entry is a path, or else an ``fnmatch`` pattern."""
 
     def __init__(self, modules: Mapping[str, nn.Module], entries: Sequence[str]) -> None:
         self._modules = modules

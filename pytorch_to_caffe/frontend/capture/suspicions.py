@@ -30,7 +30,7 @@ _TOLERANCE = 2e-4
 
 
 class Suspicions:
-    """Make it before the first pass, and ask for ``blockers`` after it."""
+    """Watches the first pass for signs. Make it before that, and ask for ``blockers`` after."""
 
     def __init__(self, tracer: Tracer, state: ModelState, inputs: Sequence[Tensor]) -> None:
         self._tracer, self._state, self._inputs = tracer, state, inputs
@@ -76,7 +76,7 @@ class Suspicions:
         )
 
     def _may_compare_functions(self) -> bool:
-        """``is`` tells a wrapper from its function, if the model has both."""
+        """Whether the model has both a wrapper and its function, which ``is`` tells apart."""
         found = self._before.found
         own = (f.__name__ for f in found.functions if type(f) is types.FunctionType)
         is_handed_functions = self._tracer.recorder.met_subclass or "__torch_function__" in own
@@ -139,7 +139,7 @@ class Suspicions:
         return refusals.COMPARES_FUNCTIONS.at(origin) if origin else None
 
     def _as_the_user_runs_it(self, first: Pass) -> Blocker | None:
-        """Other answers rightly give other operators, so here only the values can be compared."""
+        """Compare values with an unpatched run. Other answers rightly give other operators."""
         blocker = self._tracer.recorder.untrue_answer
         if blocker is None or _is_reported(blocker.reason, first.trace):
             return None
@@ -186,6 +186,6 @@ def _new_finding(first: Trace, later: Trace) -> Origin | None:
 
 
 def _random_state() -> Any:
-    """Python's and NumPy's. PyTorch's own random operators are seen in the trace."""
+    """Read Python's and NumPy's state. PyTorch's own random operators are seen in the trace."""
     state: Any = np.random.get_state(legacy=False)["state"]
     return random.getstate(), [np.asarray(part).tobytes() for part in state.values()]

@@ -14,9 +14,8 @@ from ...torch_private import OperatorInfo
 
 T = TypeVar("T")
 
-_PLAIN: frozenset[type] = frozenset(
-    {int, float, bool, str, type(None)}
-)  # most arguments, so they are skipped first
+# Most arguments are of these types, so they are skipped first.
+_PLAIN: frozenset[type] = frozenset({int, float, bool, str, type(None)})
 
 READ_VIEW = "p2c::read_view"
 WRITE_VIEW = "p2c::write_view"
@@ -96,33 +95,31 @@ class Trace:
         return live[::-1]
 
 
-def find(kind: type[T], nested: Any) -> Iterator[T]:
-    """Iterate over every instance of ``kind`` in nested lists, tuples and dicts."""
+def find(cls: type[T], nested: Any) -> Iterator[T]:
+    """Iterate over every instance of ``cls`` in nested lists, tuples and dicts."""
     found: list[T] = []
-    is_plain = isinstance(kind, tuple) or kind in _PLAIN
-    _collect(kind, (nested,), found, frozenset() if is_plain else _PLAIN)
+    is_plain = isinstance(cls, tuple) or cls in _PLAIN
+    _collect(cls, (nested,), found, frozenset() if is_plain else _PLAIN)
     return iter(found)
 
 
-def _collect(kind: type[T], items: Iterable[Any], found: list[T], skip: Container[type]) -> None:
+def _collect(cls: type[T], items: Iterable[Any], found: list[T], skip: Container[type]) -> None:
     for item in items:
         if type(item) in skip:
             continue
         if type(item) is tuple or type(item) is list:
-            _collect(kind, item, found, skip)
-        elif isinstance(item, kind):
+            _collect(cls, item, found, skip)
+        elif isinstance(item, cls):
             found.append(item)
         elif isinstance(item, (list, tuple, dict)):
-            _collect(kind, item.values() if isinstance(item, dict) else item, found, skip)
+            _collect(cls, item.values() if isinstance(item, dict) else item, found, skip)
 
 
-def substitute(kind: Any, function: Any, nested: Any) -> Any:
-    """Copy nested lists, tuples and dicts with ``function`` applied to each ``kind``."""
+def substitute(cls: Any, function: Any, nested: Any) -> Any:
+    """Copy nested lists, tuples and dicts with ``function`` applied to each ``cls``."""
     container = type(nested)
     if container is tuple or container is list:
-        return container(
-            [x if type(x) in _PLAIN else substitute(kind, function, x) for x in nested]
-        )
+        return container([x if type(x) in _PLAIN else substitute(cls, function, x) for x in nested])
     if container is dict:
-        return {key: substitute(kind, function, item) for key, item in nested.items()}
-    return function(nested) if isinstance(nested, kind) else nested
+        return {key: substitute(cls, function, item) for key, item in nested.items()}
+    return function(nested) if isinstance(nested, cls) else nested

@@ -7,6 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from torch import nn
 
 from ...torch_private import has_storage, plain_tensors, registered_weights
+from .memory import storage_ids
 from .trace import Constant, Node, Trace, find
 
 
@@ -22,8 +23,7 @@ def weights_read(
     arguments = [trace.outputs, *((node.args, node.kwargs) for node in nodes)]
     converted = {id(part) for whole in find(nn.Module, arguments) for part in whole.modules()}
     with plain_tensors():
-        constants = (constant.tensor for constant in find(Constant, arguments))
-        storages = {id(tensor.untyped_storage()) for tensor in constants if has_storage(tensor)}
+        storages = storage_ids(constant.tensor for constant in find(Constant, arguments))
         return frozenset(
             f"{path}.{name}".lstrip(".")
             for path, module in modules.items()

@@ -18,7 +18,7 @@ from ...ir.value import COMPLEX, Value, as_value
 from ..capture.trace import Constant, Node, Symbol, Trace, find, substitute
 from .dtypes import QUANTIZED, check_input, check_types
 from .preprocess import apply_preprocess
-from .registry import Conversion, Conversions
+from .registry import RANDOM, Conversion, Conversions
 
 logger = logging.getLogger(__name__)
 
@@ -94,11 +94,8 @@ def _conversion(call: Node, conversions: Conversions) -> Conversion:
     if call.key in conversions:
         return conversions[call.key]
     if call.operator and torch.Tag.nondeterministic_seeded in call.operator.tags:
-        raise Unsupported(
-            "it draws random numbers, even in eval mode",
-            "pass the noise as an input, or make the call depend on self.training",
-            Code.RANDOM,
-        )
+        remedy = "pass the noise as an input, or make the call depend on self.training"
+        raise Unsupported(RANDOM, remedy, Code.RANDOM)
     if str(call.key).startswith(("quantized::", "aten::quantized_")):
         raise QUANTIZED.error()
     check_types(call)  # a type that Caffe lacks is the deeper reason

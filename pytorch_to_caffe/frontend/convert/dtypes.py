@@ -1,6 +1,6 @@
 """Refuses the calls in which a type does something that float32 does not.
 
-Caffe holds every value as float32. That serves for flags and for integers up to 2^24, as long
+Caffe holds every value as float32. That serves for booleans and for integers up to 2^24, as long
 as nothing wraps around or is cut to an integer on the way.
 """
 
@@ -126,7 +126,7 @@ def _integer_problem(name: str, call: Node, given: set[torch.dtype]) -> str | No
         return None
     if result == torch.bool:
         if name.startswith("scatter") or name in _WRITES:
-            return None if _only_moves(name, call) else "a sum of flags stops at 1"
+            return None if _only_moves(name, call) else "a sum of booleans stops at 1"
     else:
         if "avg_pool" in name or any(isinstance(n, float) and n % 1 for n in _numbers(call)):
             return f"{result} cuts off fractions"

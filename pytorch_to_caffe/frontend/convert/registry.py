@@ -25,6 +25,8 @@ class Conversion:
     """The user wrote it, so a failure inside it is not a fault of this package."""
 
 
+RANDOM = "it draws random numbers, even in eval mode"
+
 Conversions = Mapping[Hashable, Conversion]
 
 BUILT_IN: dict[Hashable, Conversion] = {}

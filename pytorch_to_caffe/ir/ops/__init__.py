@@ -1,4 +1,4 @@
-"""The kinds of node, by family. A target's own layers are in its folder."""
+"""The op types, by family. A target's own layers are in its folder."""
 
 from .activations import (
     ELU,

@@ -9,26 +9,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..op import Elementwise, Fields
-from ..shapes import (
-    Shape,
-)
+from ..op import Elementwise, Fields, Finite
+from ..shapes import Shape
 from ..weight import Weight
 
 
 class _Function(Elementwise):
-    """A kind with no settings, which one PyTorch function computes."""
+    """An op type with no settings, which one PyTorch function computes."""
 
     is_continuous = True
     function: ClassVar[Any]
 
     def run(self, x: Tensor) -> Tensor:
         return self.function(x)
-
-
-class _Bounded(_Function):
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
 
 class ReLU(_Function):
@@ -39,11 +32,11 @@ class ReLU6(_Function):
     layer, function, can_run_in_place = "ReLU6", staticmethod(F.relu6), True
 
 
-class Sigmoid(_Bounded):
+class Sigmoid(Finite, _Function):
     layer, function, can_run_in_place = "Sigmoid", staticmethod(torch.sigmoid), True
 
 
-class TanH(_Bounded):
+class TanH(Finite, _Function):
     layer, function, can_run_in_place = "TanH", staticmethod(torch.tanh), True
 
 
@@ -80,7 +73,7 @@ class TanhGelu(_Function):
     function = staticmethod(functools.partial(F.gelu, approximate="tanh"))
 
 
-class Erf(_Bounded):
+class Erf(Finite, _Function):
     function = staticmethod(torch.erf)
 
 
@@ -88,8 +81,8 @@ class Abs(_Function):
     layer, function = "AbsVal", staticmethod(torch.abs)
 
 
-class Exp(_Bounded):
-    """An overflow is not an infinity made on purpose, so it is not tracked."""
+class Exp(Finite, _Function):
+    """``exp(x)``. An overflow is not an infinity made on purpose, so it is not tracked."""
 
     layer, function = "Exp", staticmethod(torch.exp)
 

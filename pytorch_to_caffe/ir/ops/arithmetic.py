@@ -9,12 +9,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ..op import AlongAxis, Elementwise, Fields, Unweighted
-from ..shapes import (
-    Shape,
-    common_shape,
-    require,
-)
+from ..op import AlongAxis, Elementwise, Fields, PerSample, Unweighted
+from ..shapes import Shape, common_shape, require
 from ..weight import Weight
 
 _LARGE_GAIN = 2**10
@@ -65,7 +61,7 @@ class Power(Elementwise):
 
 
 class _Aligned(AlongAxis, Unweighted):
-    """A kind whose other operand matches the axes of ``x`` from ``axis`` on."""
+    """An op type whose other operand matches the axes of ``x`` from ``axis`` on."""
 
     is_continuous = True
 
@@ -164,8 +160,8 @@ class BiasBy(_TwoBottoms):
         return {"bias_param": {"axis": self.axis}}
 
 
-class Eltwise(Unweighted):
-    """Caffe's layer for inputs of one shape. Each of its operations is a kind."""
+class Eltwise(PerSample, Unweighted):
+    """Caffe's layer for inputs of one shape. Each of its operations is an op type."""
 
     is_continuous = True
     layer, owns_output = "Eltwise", True
@@ -174,9 +170,6 @@ class Eltwise(Unweighted):
     def infer(self, *shapes: Shape) -> Shape:
         require(len(set(shapes)) == 1, *shapes)
         return shapes[0]
-
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return True
 
     def fields(self, *shapes: Shape) -> Fields:
         return {"eltwise_param": {"operation": self.operation}}
@@ -212,8 +205,8 @@ class EltwiseMax(Eltwise):
         return torch.where(a > b, a, b)
 
 
-class Broadcasting(Unweighted):
-    """A kind whose inputs broadcast as in NumPy."""
+class Broadcasting(PerSample, Unweighted):
+    """An op type whose inputs broadcast as in NumPy."""
 
     broadcasts = True
 
@@ -222,9 +215,6 @@ class Broadcasting(Unweighted):
         sizes = (pair for s in shapes for pair in zip(s[::-1], shape[::-1], strict=False))
         require(all(size in (1, common) for size, common in sizes), *shapes)
         return shape
-
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return True
 
 
 class Add(Broadcasting):

@@ -9,15 +9,8 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..op import Fields, Op, Unweighted
-from ..shapes import (
-    Shape,
-    convolved,
-    deconvolved,
-    on_each_axis,
-    require,
-    resized,
-)
+from ..op import Fields, Finite, PerSample, Unweighted
+from ..shapes import Shape, convolved, deconvolved, on_each_axis, require, resized
 from ..weight import Weight, optional_tensor
 
 
@@ -60,8 +53,8 @@ def window_field(name: str, sizes: Shape, repeated: bool = True) -> Fields:
     return {name: sizes} if name == "dilation" else {f"{stem}_h": sizes[0], f"{stem}_w": sizes[1]}
 
 
-class Weighted(Op):
-    """A kind that multiplies by a constant weight, and may add a bias per output channel."""
+class Weighted(Finite):
+    """An op type that multiplies by a constant weight, and may add a bias per output channel."""
 
     is_continuous = True
     owns_output = True
@@ -72,11 +65,8 @@ class Weighted(Op):
     def num_output(self) -> int:
         return self.weight.shape[0]
 
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
-
-class Sliding(Weighted):
+class Sliding(PerSample, Weighted):
     """A convolution of either direction, over two or three axes, with PyTorch's weight layout."""
 
     window: Window = Window()
@@ -84,9 +74,6 @@ class Sliding(Weighted):
     @property
     def kernel(self) -> Shape:
         return self.weight.shape[2:]
-
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
 
     def fields(self, x: Shape) -> Fields:
         outputs = {"num_output": self.num_output, "bias_term": self.bias is not None}
@@ -136,7 +123,7 @@ class Deconvolution(Sliding):
         return x[0] * math.prod(x[2:]) * self.weight.size
 
 
-class DynamicConvolution(Op):
+class DynamicConvolution(Finite):
     """A grouped 1x1 convolution whose kernel is its second input. See ``emit.layers``."""
 
     is_continuous = True
@@ -157,18 +144,12 @@ class DynamicConvolution(Op):
     def macs(self, x: Shape, kernel: Shape) -> int:
         return math.prod(self.infer(x, kernel)) * kernel[1]
 
-    def keeps_samples_apart(self, x: Shape, kernel: Shape) -> bool:
-        return False
-
     def fields(self, x: Shape, kernel: Shape) -> Fields:
         block = {"num_output": kernel[0], "bias_term": False, "kernel_size": [1]}
         return {"convolution_param": block | ({"group": self.groups} if self.groups > 1 else {})}
 
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
-
-class Im2col(Unweighted):
+class Im2col(PerSample, Unweighted):
     """Gives the elements of each window as channels, in ``F.unfold``'s order."""
 
     is_continuous = True
@@ -184,9 +165,6 @@ class Im2col(Unweighted):
         stride, pad, dilation, _ = self.window
         columns = F.unfold(x, self.kernel, dilation, pad, stride)
         return columns.reshape(self.infer(tuple(x.shape)))
-
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
 
     def fields(self, x: Shape) -> Fields:
         block = self.window.fields(self.kernel)

@@ -1,14 +1,11 @@
-"""Kinds that pick elements by index."""
+"""Op types that pick elements by index."""
 
 from __future__ import annotations
 
 from torch import Tensor
 
-from ..op import AlongAxis, Fields, Unweighted
-from ..shapes import (
-    Shape,
-    resized,
-)
+from ..op import AlongAxis, Fields, PerSample, Unweighted
+from ..shapes import Shape, resized
 from ..weight import Weight
 
 
@@ -34,9 +31,6 @@ class Lookup(Unweighted):
     def run(self, table: Tensor, ids: Tensor) -> Tensor:
         return table[ids.long()]
 
-    def keeps_samples_apart(self, table: Shape, ids: Shape) -> bool:
-        return False
-
 
 class BatchReindex(Lookup):
     """Caffe's layer for a ``Lookup`` whose ids have one axis."""
@@ -44,7 +38,7 @@ class BatchReindex(Lookup):
     layer = "BatchReindex"
 
 
-class Embed(Unweighted):
+class Embed(PerSample, Unweighted):
     """``table[ids]``, for a constant matrix."""
 
     layer = "Embed"
@@ -55,9 +49,6 @@ class Embed(Unweighted):
 
     def run(self, ids: Tensor) -> Tensor:
         return self.table.tensor[ids.long()]
-
-    def keeps_samples_apart(self, ids: Shape) -> bool:
-        return True
 
     def fields(self, ids: Shape) -> Fields:
         rows, columns = self.table.shape

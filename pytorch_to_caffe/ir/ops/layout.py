@@ -1,4 +1,4 @@
-"""Kinds that only move, repeat or pad data."""
+"""Op types that only move, repeat or pad data."""
 
 from __future__ import annotations
 
@@ -10,12 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..op import AlongAxis, Fields, Unweighted
-from ..shapes import (
-    Shape,
-    require,
-    resized,
-)
+from ..op import AlongAxis, Fields, PerSample, Unweighted
+from ..shapes import Shape, require, resized
 
 Margins = tuple[tuple[int, int], ...]
 """``(before, after)`` for each axis."""
@@ -26,7 +22,7 @@ class _Layout(Unweighted):
     naming_rank = 1
 
 
-class Reshape(_Layout):
+class Reshape(PerSample, _Layout):
     layer = "Reshape"
     shape: Shape
     any_batch: bool = False
@@ -44,9 +40,6 @@ class Reshape(_Layout):
     def run(self, x: Tensor) -> Tensor:
         return x.reshape(self.shape and (-1, *self.shape[1:]))
 
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
-
     def fields(self, x: Shape) -> Fields:
         sizes = list(self.shape)
         if self.any_batch and sizes:
@@ -54,7 +47,7 @@ class Reshape(_Layout):
         return {"reshape_param": {"shape": {"dim": sizes}}}
 
 
-class Flatten(_Layout):
+class Flatten(PerSample, _Layout):
     """Merges all axes but the first."""
 
     layer = "Flatten"
@@ -64,9 +57,6 @@ class Flatten(_Layout):
 
     def run(self, x: Tensor) -> Tensor:
         return x.flatten(1)
-
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
 
 
 class Transpose(_Layout):
@@ -177,15 +167,15 @@ class Pad(_Margined):
 
 
 class ZeroPad(_Margined):
-    """Widens the height and width of a map with zeros."""
+    """Widens the height and width of a feature map with zeros."""
 
 
 class Crop(_Margined):
-    """Cuts the height and width of a map, by margins that are negative or zero."""
+    """Cuts the height and width of a feature map, by margins that are negative or zero."""
 
 
-class DepthToSpace(_Layout):
-    """``F.pixel_shuffle`` of a map."""
+class DepthToSpace(PerSample, _Layout):
+    """``F.pixel_shuffle`` of a feature map."""
 
     factor: int
 
@@ -195,9 +185,6 @@ class DepthToSpace(_Layout):
 
     def run(self, x: Tensor) -> Tensor:
         return F.pixel_shuffle(x, self.factor)
-
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
 
 
 def flat_margins(margins: Sequence[tuple[int, int]]) -> list[int]:

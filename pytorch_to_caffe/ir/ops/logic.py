@@ -1,20 +1,17 @@
-"""Comparisons and selection. A flag is a blob of zeros and ones."""
+"""Comparisons and selection. A boolean tensor is a blob of zeros and ones."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from ..op import Elementwise, Fields
-from ..shapes import (
-    Shape,
-)
+from ..op import Elementwise, Fields, Finite
+from ..shapes import Shape
 from .arithmetic import Broadcasting
 
 
-class _Test(Elementwise):
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
+class _Test(Finite, Elementwise):
+    """An op type that gives 1 where an element passes a test, and 0 elsewhere."""
 
 
 class Threshold(_Test):

@@ -9,14 +9,12 @@ from torch import Tensor
 
 from caffe_proto import Array
 
-from ..op import AlongAxis, Elementwise, Fields, Unweighted
-from ..shapes import (
-    Shape,
-)
+from ..op import AlongAxis, Elementwise, Fields, Finite, PerSample, Unweighted
+from ..shapes import Shape
 from ..weight import Weight
 
 
-class BatchNorm(Elementwise):
+class BatchNorm(Finite, Elementwise):
     """Normalises each channel by stored statistics."""
 
     is_continuous = True
@@ -35,18 +33,12 @@ class BatchNorm(Elementwise):
     def stored_weights(self) -> list[Array]:
         return [*super().stored_weights(), np.ones(1, np.float32)]  # Caffe divides by the third
 
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
-
-class _SameShape(Unweighted):
+class _SameShape(Finite, Unweighted):
     is_continuous = True
 
     def infer(self, x: Shape) -> Shape:
         return x
-
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
 
 class BatchStatisticsNorm(_SameShape):
@@ -60,14 +52,11 @@ class BatchStatisticsNorm(_SameShape):
         variance, mean = torch.var_mean(x, [0, *range(2, x.ndim)], correction=0, keepdim=True)
         return (x - mean) / (variance + self.eps).sqrt()
 
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return False
-
     def fields(self, x: Shape) -> Fields:
         return {"batch_norm_param": {"use_global_stats": False, "eps": self.eps}}
 
     def stored_weights(self) -> list[Array]:
-        """Caffe needs the three blobs even though it does not use them."""
+        """Give zeros. Caffe needs the three blobs even though it does not use them."""
         return [np.zeros(size, np.float32) for size in (self.channels, self.channels, 1)]
 
 
@@ -107,7 +96,7 @@ class LogSoftmax(AlongAxis, _SameShape):
         return True
 
 
-class LRN(Unweighted):
+class LRN(PerSample, Unweighted):
     """Local response normalisation across channels. As a layer, ``k`` is 1."""
 
     is_continuous = True
@@ -122,9 +111,6 @@ class LRN(Unweighted):
 
     def run(self, x: Tensor) -> Tensor:
         return F.local_response_norm(x, self.size, self.alpha, self.beta, self.k)
-
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
 
     def fields(self, x: Shape) -> Fields:
         return {"lrn_param": {"local_size": self.size, "alpha": self.alpha, "beta": self.beta}}

@@ -1,24 +1,20 @@
-"""Pooling over the height and width of a map."""
+"""Pooling over the height and width of a feature map."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..op import Fields, Unweighted
-from ..shapes import (
-    Shape,
-    convolved,
-    on_each_axis,
-    pooled,
-)
+from ..op import Fields, Finite, PerSample, Unweighted
+from ..shapes import Shape, convolved, on_each_axis, pooled
 from .convolution import window_field
 
 
-class _Windows(Unweighted):
+class _Windows(PerSample, Finite, Unweighted):
     is_continuous = True
     naming_rank = 8
     method: str
@@ -32,30 +28,14 @@ class _Windows(Unweighted):
         axes = zip(x[2:], self.kernel, self.stride, self.pad, strict=True)
         return tuple(pooled(*axis, any(self.pad)) for axis in axes)
 
-    def keeps_samples_apart(self, x: Shape) -> bool:
-        return True
-
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
-
-    def _axes(self, x: Tensor) -> list[tuple[int, int, int, int, int]]:
-        shape = tuple(x.shape)
-        settings = self.kernel, self.stride, self.pad, self.sizes(shape)
-        return list(zip(shape[2:], *settings, strict=True))
+    def _axes(self, x: Shape) -> Iterator[tuple[int, int, int, int, int]]:
+        return zip(x[2:], self.kernel, self.stride, self.pad, self.sizes(x), strict=True)
 
     def _padded(self, x: Tensor, value: float) -> Tensor:
         """Pad or cut ``x`` so that exactly the wanted windows fit."""
-        margins = [(p, (count - 1) * s + k - n - p) for n, k, s, p, count in self._axes(x)]
+        margins = [(p, (count - 1) * s + k - n - p) for n, k, s, p, count in self._axes(x.shape)]
         amounts = [*margins[1], *margins[0]]
         return F.pad(x, amounts, value=value) if any(amounts) else x
-
-    def _pooled(self, x: Tensor) -> Tensor:
-        if self.method == "MAX":
-            return F.max_pool2d(self._padded(x, -math.inf), self.kernel, self.stride)
-        sums = F.avg_pool2d(self._padded(x, 0.0), self.kernel, self.stride, divisor_override=1)
-        axes = self._axes(x)
-        lengths = [(n + 2 * p - s * torch.arange(count)).clamp(max=k) for n, k, s, p, count in axes]
-        return sums / torch.outer(*lengths)
 
     def _window_fields(self) -> Fields:
         return {
@@ -66,7 +46,26 @@ class _Windows(Unweighted):
         }
 
 
-class Pool(_Windows):
+class _Pooled(_Windows):
+    """An op type that gives one number for each window."""
+
+    def infer(self, x: Shape) -> Shape:
+        return (*x[:2], *self.sizes(x))
+
+    def run(self, x: Tensor) -> Tensor:
+        if self.method == "MAX":
+            return F.max_pool2d(self._padded(x, -math.inf), self.kernel, self.stride)
+        sums = F.avg_pool2d(self._padded(x, 0.0), self.kernel, self.stride, divisor_override=1)
+        return sums / self.areas(x.shape)
+
+    def areas(self, x: Shape) -> Tensor:
+        """Count the elements that each window's average divides by."""
+        axes = self._axes(x)
+        lengths = [(n + 2 * p - s * torch.arange(count)).clamp(max=k) for n, k, s, p, count in axes]
+        return torch.outer(*lengths)
+
+
+class Pool(_Pooled):
     """Pools the first ``size`` windows, however the model rounded to get that many."""
 
     size: Shape
@@ -74,26 +73,14 @@ class Pool(_Windows):
     def sizes(self, x: Shape) -> Shape:
         return self.size
 
-    def infer(self, x: Shape) -> Shape:
-        return (*x[:2], *self.size)
 
-    def run(self, x: Tensor) -> Tensor:
-        return self._pooled(x)
-
-
-class Pooling(_Windows):
+class Pooling(_Pooled):
     """Caffe's layer, which pools every window that its own rounding gives."""
 
     layer = "Pooling"
 
     def is_global(self, x: Shape) -> bool:
         return self.kernel == x[2:] and not any(self.pad)
-
-    def infer(self, x: Shape) -> Shape:
-        return (*x[:2], *self.sizes(x))
-
-    def run(self, x: Tensor) -> Tensor:
-        return self._pooled(x)
 
     def fields(self, x: Shape) -> Fields:
         whole = {"pool": self.method, "global_pooling": True}

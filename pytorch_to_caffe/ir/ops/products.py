@@ -6,13 +6,8 @@ import math
 
 from torch import Tensor
 
-from ..op import AlongAxis, Fields, Op
-from ..shapes import (
-    Shape,
-    common_shape,
-    require,
-    resized,
-)
+from ..op import AlongAxis, Fields, Finite, Op
+from ..shapes import Shape, common_shape, require, resized
 from ..weight import Weight
 from .convolution import Weighted
 
@@ -42,7 +37,7 @@ class InnerProduct(Weighted):
         return {"inner_product_param": outputs | {"axis": self.axis}}
 
 
-class MatMulOnAxis(AlongAxis):
+class MatMulOnAxis(AlongAxis, Finite):
     """Applies a constant matrix of shape (outputs, inputs) along one axis."""
 
     is_continuous = True
@@ -57,9 +52,6 @@ class MatMulOnAxis(AlongAxis):
 
     def macs(self, x: Shape) -> int:
         return math.prod(x) * self.matrix.shape[0]
-
-    def may_give_infinity(self, given_infinity: bool) -> bool:
-        return False
 
 
 class MatMul(Op):

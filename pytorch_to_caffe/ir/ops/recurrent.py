@@ -9,10 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..op import Fields, Op
-from ..shapes import (
-    Shape,
-    require,
-)
+from ..shapes import Shape, require
 from ..weight import Weight, optional_tensor
 
 
@@ -53,9 +50,6 @@ class Recurrent(Op):
     def macs(self, x: Shape, *states: Shape) -> int:
         return x[0] * x[1] * sum(weight.size for weight in self.weights if weight.ndim == 2)
 
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return False
-
 
 def _lstm_cell(x: Tensor, states: list[Tensor], *weights: Any) -> list[Tensor]:
     """Compute ``torch.lstm_cell``, also for a hidden state that a projection has made smaller."""
@@ -93,9 +87,6 @@ class LSTM(Op):
 
     def macs(self, x: Shape, *others: Shape) -> int:
         return x[0] * x[1] * (self.input_weight.size + self.hidden_weight.size)
-
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return False
 
     def fields(self, *shapes: Shape) -> Fields:
         size = self.hidden_weight.shape[1]

@@ -7,10 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..op import AlongAxis, Fields, Unweighted
-from ..shapes import (
-    Shape,
-    resized,
-)
+from ..shapes import Shape, resized
 
 
 class Reduce(AlongAxis, Unweighted):
@@ -20,7 +17,7 @@ class Reduce(AlongAxis, Unweighted):
     last: int
     method: str
     """SUM, MEAN or MAX."""
-    whole_numbers: bool = False
+    integers: bool = False
     """The input holds integers, so a sum must be exact."""
 
     def infer(self, x: Shape) -> Shape:

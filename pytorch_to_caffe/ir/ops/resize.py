@@ -11,11 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...diagnostics.limits import check_helper
-from ..op import Op
-from ..shapes import (
-    Shape,
-    resized,
-)
+from ..op import Unweighted
+from ..shapes import Shape, resized
 
 _ATEN = {
     "nearest": "upsample_nearest{rank}d",
@@ -33,7 +30,7 @@ def aten_operator(mode: str, rank: int) -> str:
     return _ATEN[mode].format(rank=rank, prefix=("", "bi", "tri")[rank - 1])
 
 
-class Resize(Op):
+class Resize(Unweighted):
     """Resizes the last axes to ``size``."""
 
     is_continuous = True
@@ -52,14 +49,11 @@ class Resize(Op):
     def run(self, x: Tensor) -> Tensor:
         return self._resampled(x, self.size, self._scales)
 
-    def macs(self, x: Shape) -> int:
-        return 0
-
     def keeps_samples_apart(self, x: Shape) -> bool:
         return len(x) > len(self.size)
 
     def repeats(self, x: Shape) -> Shape | None:
-        """Find how often each row and column of a map is repeated, if that is all that happens."""
+        """Find how often a feature map's rows and columns are repeated, if nothing else happens."""
         if (len(x), len(self.size)) != (4, 2):
             return None
         for place, (inputs, outputs, scale) in enumerate(self._axes(x)):
@@ -74,7 +68,7 @@ class Resize(Op):
         return tuple(outputs // inputs for inputs, outputs, _ in self._axes(x))
 
     def is_bilinear(self, x: Shape) -> bool:
-        """Tell whether a map is resized bilinearly, with half-pixel centres, by its sizes."""
+        """Tell whether a feature map is resized bilinearly by its sizes, at half-pixel centres."""
 
         def is_standard(inputs: int, outputs: int, scale: float | None) -> bool:
             by_sizes = scale is None or math.isclose(scale * inputs, outputs)
@@ -82,8 +76,8 @@ class Resize(Op):
             return linear and by_sizes and not self.align_corners
 
         axes = self._axes(x)
-        is_map = (len(x), len(self.size)) == (4, 2)
-        return is_map and all(is_standard(*axis) or _is_trivial(*axis) for axis in axes)
+        is_feature_map = (len(x), len(self.size)) == (4, 2)
+        return is_feature_map and all(is_standard(*axis) or _is_trivial(*axis) for axis in axes)
 
     def sources(self, place: int, inputs: int) -> Tensor:
         """Find the input position that each output of one resized axis takes, in a nearest mode."""
@@ -95,7 +89,7 @@ class Resize(Op):
         return self._response(place, torch.eye(inputs)).T.contiguous()
 
     def reach(self, place: int, inputs: int) -> Tensor:
-        """Flag the entries of ``matrix`` that PyTorch multiplies by, even if they are zero."""
+        """Mark the entries of ``matrix`` that PyTorch multiplies by, even if they are zero."""
         return self._response(place, torch.full((inputs,), math.nan).diag()).T.isnan()
 
     @property
@@ -123,5 +117,5 @@ class Resize(Op):
 
 
 def _is_trivial(inputs: int, outputs: int, scale: float | None) -> bool:
-    """An axis that has one element, or keeps its size, comes out the same in every mode."""
+    """Tell whether an axis comes out the same in every mode: its size is 1, or stays."""
     return inputs == 1 or (inputs == outputs and scale in (None, 1))

@@ -1,4 +1,4 @@
-"""Constants, and the kinds whose insides are not known."""
+"""Constants, and the op types whose insides are not known."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from ..op import Fields, Unweighted
-from ..shapes import (
-    Shape,
-)
+from ..shapes import Shape
 from ..weight import Weight
 
 
@@ -27,9 +25,6 @@ class Constant(Unweighted):
     def run(self) -> Tensor:
         return self.value.tensor
 
-    def keeps_samples_apart(self) -> bool:
-        return False
-
     def fields(self) -> Fields:
         return {"parameter_param": {"shape": {"dim": self.value.shape}}}
 
@@ -38,7 +33,7 @@ class Constant(Unweighted):
 
 
 class Opaque(Unweighted):
-    """A kind of which only the output shapes are known. It cannot be run, and no pass edits it."""
+    """An op type with known output shapes, and no more. It cannot be run, and no pass edits it."""
 
     shapes: tuple[Shape, ...]
 
@@ -52,16 +47,13 @@ class Opaque(Unweighted):
     def run(self, *inputs: Tensor) -> list[Tensor]:
         raise NotImplementedError(f"What {self} computes is not known, so it cannot be run.")
 
-    def keeps_samples_apart(self, *shapes: Shape) -> bool:
-        return False
-
 
 class Refused(Opaque):
     """Stands in for a call that has a blocker, so that the rest of the graph is still checked."""
 
 
 class Custom(Opaque):
-    """A layer of the user's own Caffe. Whatever its type is called, it is only this kind."""
+    """A layer of the user's own Caffe. Whatever its type is called, it is only this op type."""
 
     layer_type: str
     param_field: str

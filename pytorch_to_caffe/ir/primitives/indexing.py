@@ -1,7 +1,7 @@
 """Picking and placing elements.
 
 Any operator that only moves data can be run by PyTorch on positions instead of values. ``take``
-and ``put`` find the structure in the resulting map, and use the cheapest nodes that fit it.
+and ``put`` find the structure in the resulting table, and use the cheapest nodes that fit it.
 """
 
 from __future__ import annotations

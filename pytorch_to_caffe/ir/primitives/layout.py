@@ -97,7 +97,7 @@ def pad(x: Value, margins: Sequence[tuple[int, int]], value: float = 0.0) -> Val
 
 
 def crop(x: Value, margins: ops.Margins) -> Value:
-    """Cut the height and width of a map by these negative margins."""
+    """Cut the height and width of a feature map by these negative margins."""
     return apply(ops.Crop(margins), x) if any(map(any, margins)) else x
 
 

@@ -1,4 +1,4 @@
-"""Comparisons, selection and rounding. A flag is a blob of zeros and ones."""
+"""Comparisons, selection and rounding. A boolean tensor is a blob of zeros and ones."""
 
 from __future__ import annotations
 
@@ -57,12 +57,12 @@ def _is_finite(x: Value) -> bool:
 
 
 def is_number(x: Value) -> Value:
-    """Flag the elements that are not NaN."""
+    """Mark the elements that are not NaN."""
     return above(abs(x), -1.0)
 
 
 def _comparable(a: Value, b: Value) -> Value:
-    """Flag the elements at which neither is NaN."""
+    """Mark the elements at which neither is NaN."""
     return above(abs(a) + abs(b), -1.0) if a.is_float or b.is_float else as_value(1.0)
 
 

@@ -33,7 +33,7 @@ def _reduce(x: Value, axes: Iterable[int], method: str) -> Value:
     for _, group in itertools.groupby(enumerate(axes), lambda pair: pair[1] - pair[0]):
         run = [axis for _, axis in group]
         if split_sizes(x.shape, run[0], run[-1])[1] > 1:
-            x = apply(ops.Reduce(run[0], run[-1], method, whole_numbers=not x.is_float), x)
+            x = apply(ops.Reduce(run[0], run[-1], method, integers=not x.is_float), x)
     return x
 
 

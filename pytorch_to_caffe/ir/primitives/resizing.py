@@ -39,5 +39,5 @@ def _repeats(matrix: Tensor) -> bool:
 
 
 def depth_to_space(x: Value, factor: int) -> Value:
-    """Compute ``F.pixel_shuffle`` of a map."""
+    """Compute ``F.pixel_shuffle`` of a feature map."""
     return apply(ops.DepthToSpace(factor), x)

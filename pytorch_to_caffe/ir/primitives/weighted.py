@@ -38,14 +38,14 @@ def deconvolve(
 
 
 def _slide(
-    kind: type[ops.Sliding], x: Value, weight: Tensor, bias: Tensor | None, window: ops.Window
+    op_type: type[ops.Sliding], x: Value, weight: Tensor, bias: Tensor | None, window: ops.Window
 ) -> Value:
     stride, pad, dilation, groups = window
     # Where the kernel is 1 any dilation will do, and only equal ones are portable.
     used = {d for k, d in zip(weight.shape[2:], dilation, strict=True) if k > 1} or {1}
     dilation = tuple(used) * len(dilation) if len(used) == 1 else tuple(dilation)
     window = ops.Window(tuple(stride), tuple(pad), dilation, groups)
-    return apply(kind(weight_of(weight), optional_weight(bias), window), x)
+    return apply(op_type(weight_of(weight), optional_weight(bias), window), x)
 
 
 def undilated(weight: Tensor, dilation: Shape) -> Tensor:

@@ -1,4 +1,4 @@
-"""Pooling and other sliding windows over the height and width of a map."""
+"""Pooling and other sliding windows over the height and width of a feature map."""
 
 from __future__ import annotations
 

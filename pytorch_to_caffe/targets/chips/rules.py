@@ -132,7 +132,7 @@ def maximum(op: ops.Maximum, a: Value, b: Value) -> Value | None:
 def reduce(op: ops.Reduce, x: Value) -> Value | None:
     if op.method == "MAX" and op.axis == 1:
         return halving(x, 1, p.maximum)
-    if op.method != "SUM" or op.axis == 1 or not op.whole_numbers:
+    if op.method != "SUM" or op.axis == 1 or not op.integers:
         return None
     for axis in range(op.axis, op.last + 1):  # a mean would round
         x = p.along(x, axis, torch.ones(1, x.shape[axis]))

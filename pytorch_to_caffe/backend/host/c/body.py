@@ -117,6 +117,6 @@ def _function(
         if not statement.is_comment:
             used.update(re.findall(r"\w+", " ".join(own)))
     unused = [f"(void){name};" for name in parameters if name not in used]
-    declarations = ",\n    ".join(kind + name for name, kind in parameters.items())
+    declarations = ",\n    ".join(c_type + name for name, c_type in parameters.items())
     body = "\n".join(indented([*unused, *lines, "return HOST_OK;"])).strip("\n")
     return f"{head}(\n    {declarations})\n{{\n{body}\n}}"

@@ -41,17 +41,17 @@ def converters(formats: Sequence[BufferFormat]) -> Converters:
         parameters, loops, number = _LAYOUTS[one.layout]
         parameters += ", int position" * (one.position is None)
         exponent = "-position" if one.position is None else -one.position
-        kind, limit = f"{one.dtype}_t", one.dtype.upper()
+        c_type, limit = f"{one.dtype}_t", one.dtype.upper()
         low = "0" if one.dtype.startswith("u") else f"{limit}_MIN"
         read = f"*values++ = (float)({number} * step);"
-        write = f"{number} = ({kind})saturated(*values++ / step, {low}, {limit}_MAX);"
+        write = f"{number} = ({c_type})saturated(*values++ / step, {low}, {limit}_MAX);"
         declaration = comment(textwrap.wrap(f"{one.description} {one.layout.value}", 94))
-        for verb, ends, pointer, statement in [
-            ("read", "float *values, const void *buffer", f"const {kind} *numbers", read),
-            ("write", "void *buffer, const float *values", f"{kind} *numbers", write),
+        for verb, arrays, pointer, statement in [
+            ("read", "float *values, const void *buffer", f"const {c_type} *numbers", read),
+            ("write", "void *buffer, const float *values", f"{c_type} *numbers", write),
         ]:
             result.names.append(name := f"host_{verb}_{one.name}")
-            head = f"void {name}(\n    {ends}, const host_blob *blob{parameters})"
+            head = f"void {name}(\n    {arrays}, const host_blob *blob{parameters})"
             start = f"    {pointer} = buffer;\n    const double step = ldexp(1.0, {exponent});"
             declaration.append(f"{head};")
             result.definitions.append(f"{head}\n{{\n{start}\n{loops}{statement}\n}}")

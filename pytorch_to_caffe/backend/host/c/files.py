@@ -14,8 +14,8 @@ from ....ir.plan import HostStep, NetStep, Plan, reads, writes
 from ...buffers import BufferFormat
 from ..constants import Constant, Constants
 from ..formulas import FUNCTIONS
-from ..kinds import write_graph
 from ..library import called_in, needed, read_source
+from ..ops import write_graph
 from ..text import Identifiers, explained
 from .buffers import converters
 from .syntax import array, braced, comment, in_float, literal, string
@@ -138,9 +138,8 @@ def _run(
 
 def _tables(plan: Plan, nets: Sequence[NetStep]) -> Iterator[str]:
     def table(declaration: str, rows: Sequence[str], zeros: str) -> str:
-        return "\n".join(
-            [f"{declaration}[] = {{", *(f"    {row}," for row in rows or [zeros]), "};"]
-        )
+        lines = [f"    {row}," for row in rows or [zeros]]
+        return "\n".join([f"{declaration}[] = {{", *lines, "};"])
 
     def blobs(declaration: str, named: Sequence[tuple[str, Shape]]) -> str:
         rows = [braced([string(n), math.prod(s), len(s), array("const int", s)]) for n, s in named]

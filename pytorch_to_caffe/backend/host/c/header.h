@@ -31,7 +31,7 @@ $prefixed
 extern "C" {
 #endif
 
-/* An array of floats in row-major order: NCHW for a map. */
+/* An array of floats in row-major order: NCHW for a feature map. */
 typedef struct {
     const char *name; /* UTF-8 */
     size_t count;     /* how many floats it has */

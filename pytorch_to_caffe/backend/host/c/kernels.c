@@ -181,7 +181,7 @@ static void matmul(float *y, const float *a, const float *b, int rows, int depth
             add_scaled(y, &b[d * columns], *a++, columns);
 }
 
-/* Pools each plane of a map. It gives the sums, or the maxima and perhaps their places. */
+/* Pools each plane of a feature map. It gives the sums, or the maxima and perhaps their places. */
 static inline void pool(
     float *sums, float *maxima, float *places, const float *x,
     const int *size, const int *kernel, const int *stride, const int *pad, const int *shape)
@@ -260,7 +260,7 @@ static void add_tap(
         }
 }
 
-/* A convolution of either direction. Shapes have five axes: a map is a volume of depth 1. */
+/* A convolution of either direction. Shapes have five axes: a feature map is a volume of depth 1. */
 static void slide(
     float *y, const float *x, const float *weight, const int *y_shape, const int *stride,
     const int *pad, const int *dilation, int groups, const int *x_shape, const int *kernel,

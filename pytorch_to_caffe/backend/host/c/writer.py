@@ -79,9 +79,8 @@ class CWriter(Writer[View]):
     def lookup(self, table: View, ids: View) -> View:
         sizes = Sizes([table.shape[0], math.prod(table.shape[1:]), math.prod(ids.shape)])
         shape = ops.Lookup().infer(table.shape, ids.shape)
-        return self._call("if (!lookup({})) return HOST_BAD_INDEX;", [shape], [table, ids, sizes])[
-            0
-        ]
+        checked = "if (!lookup({})) return HOST_BAD_INDEX;"
+        return self._call(checked, [shape], [table, ids, sizes])[0]
 
     def copy(self, target: View, x: View) -> None:
         views = [target, x]

@@ -67,7 +67,7 @@ def resample(x, indices, factors, axis):
 
 
 def windows(x, fill, size, kernel, stride, pad):
-    """View a map as (batch, channel, row, column, row in the window, column in the window)."""
+    """View a feature map as (batch, channel, row, column, window row, window column)."""
     axes = zip(x.shape[2:], size, kernel, stride, pad)
     margins = [(p, max((count - 1) * s + k - n - p, 0)) for n, count, k, s, p in axes]
     x = np.pad(x, [(0, 0), (0, 0), *margins], "constant", constant_values=fill)
@@ -103,7 +103,7 @@ def taps(weight, size, stride, dilation, groups):
 
 
 def convolve(x, weight, shape, stride, pad, dilation, groups):
-    """Convolve a volume into one of this shape. A map is a volume of depth 1."""
+    """Convolve a volume into one of this shape. A feature map is a volume of depth 1."""
     x = np.pad(x, [(0, 0), (0, 0)] + [(p, p) for p in pad], "constant")
     result = np.zeros(shape, np.float32)
     for matrices, part in taps(weight, shape[2:], stride, dilation, groups):

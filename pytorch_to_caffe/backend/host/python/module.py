@@ -9,8 +9,8 @@ from ....ir.plan import HostStep, NetStep, Plan, reads, writes
 from ...buffers import BufferFormat, Layout
 from ..constants import Constants
 from ..formulas import FUNCTIONS
-from ..kinds import write_graph
 from ..library import called_in, needed, read_source
+from ..ops import write_graph
 from ..text import Identifiers, explained, indented, one_line
 from .writer import Expression, NumPyWriter, Statements, in_numpy, literal
 

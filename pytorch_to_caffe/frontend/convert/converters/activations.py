@@ -9,7 +9,7 @@ from ....ir import ops
 from ....ir import primitives as p
 from ....ir.builder import apply
 from ....ir.value import Value
-from ..registry import converts
+from ..registry import RANDOM, converts
 
 converts("relu")(p.relu)
 converts("sigmoid")(p.sigmoid)
@@ -95,8 +95,4 @@ def dropout(x: Value, ratio: float, train: bool) -> Value:
 
 def refuse_training(training: bool) -> None:
     if training:
-        raise Unsupported(
-            "it draws random numbers, even in eval mode",
-            "call it with training=self.training",
-            Code.RANDOM,
-        )
+        raise Unsupported(RANDOM, "call it with training=self.training", Code.RANDOM)

@@ -31,11 +31,6 @@ def rsub(a: Operand, b: Operand, alpha: float = 1) -> Value:
     return add(b, a, -alpha)
 
 
-@converts("mul")
-def mul(a: Operand, b: Operand) -> Value:
-    return as_value(a) * b
-
-
 @converts("div")
 def div(a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     quotient = as_value(a) / b
@@ -44,6 +39,7 @@ def div(a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     return floor(quotient) if rounding_mode == "floor" else trunc(quotient)
 
 
+converts("mul")(lambda a, b: as_value(a) * b)
 converts("neg")(lambda x: -x)
 converts("abs")(abs)
 converts("reciprocal")(lambda x: x**-1)
@@ -111,9 +107,8 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     a, b = as_value(a), as_value(b)
     if _is_power_of_two(b):  # its reciprocal is exact
         return p.floor(a / b)
-    if result_dtype().is_floating_point and not (
-        b.is_constant and not b.infinite and b.tensor.all()
-    ):
+    is_safe_divisor = b.is_constant and not b.infinite and b.tensor.all()
+    if result_dtype().is_floating_point and not is_safe_divisor:
         return _small_quotient(a, b)  # a divisor that may be zero must give infinity, not NaN
     # A first quotient that surely falls short keeps its product with b below 2^24, and so exact.
     estimate = a / b * (1 - 2**-10)

@@ -23,20 +23,20 @@ converts("isnan")(p.is_nan)
 converts("isinf")(lambda x: p.greater(abs(x), torch.finfo(torch.float32).max))
 converts("isfinite")(lambda x: p.at_least(torch.finfo(torch.float32).max, abs(x)))
 converts("signbit", note="-0.0 counts as positive")(lambda x: p.greater(0, x))
-converts("logical_not")(lambda x: 1 - flag(x))
+converts("logical_not")(lambda x: 1 - as_boolean(x))
 converts("bitwise_not")(lambda x: {torch.bool: 1, torch.uint8: 255}.get(x.dtype, -1) - x)
 
 
-def flag(x: Operand) -> Value:
+def as_boolean(x: Operand) -> Value:
     return cast(as_value(x), torch.bool)
 
 
 def _register_logic(name: str, combine: Callable[[Value, Value], Value]) -> None:
     @converts(f"logical_{name}")
     def logical(a: Operand, b: Operand) -> Value:
-        return combine(flag(a), flag(b))
+        return combine(as_boolean(a), as_boolean(b))
 
-    @converts(f"bitwise_{name}", note="on flags; on integers only `& (2**n - 1)`")
+    @converts(f"bitwise_{name}", note="on booleans; on integers only `& (2**n - 1)`")
     def bitwise(a: Operand, b: Operand) -> Value:
         if result_dtype() == torch.bool:
             return logical(a, b)
@@ -52,7 +52,7 @@ _register_logic("xor", lambda a, b: abs(a - b))
 
 @converts("where.self")
 def where(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    return p.select(flag(condition), chosen, otherwise)
+    return p.select(as_boolean(condition), chosen, otherwise)
 
 
 @converts("masked_fill")

@@ -20,7 +20,7 @@ from ..registry import converts
 
 
 def per_axis(values: Sequence[int], rank: int) -> Shape:
-    """PyTorch lets one value stand for every axis."""
+    """Give one value per axis. PyTorch lets one stand for all."""
     return tuple(values) * (rank // len(values))
 
 
@@ -39,7 +39,7 @@ def convolution(
 ) -> Value:
     rank = weight.ndim - 2
     stride, pad, dilation = (per_axis(values, rank) for values in (stride, pad, dilation))
-    if rank == 1:  # Caffe's 2-D code is quicker, and the only kind that most runtimes have
+    if rank == 1:  # Caffe's 2-D code is quicker, and the only form that most runtimes have
         x, weight = (p.reshape(v, (*v.shape[:2], 1, -1)) for v in (x, weight))
         stride, pad, dilation = (1, *stride), (0, *pad), (1, *dilation)
     fixed_bias = bias.tensor if bias is not None and bias.is_constant else None
@@ -68,7 +68,7 @@ def _transposed(
     groups: int,
     wanted: Shape,
 ) -> Value:
-    """Caffe has no output padding, but zeros at the kernel's far end give the same."""
+    """Deconvolve. Caffe has no output padding, but zeros at the kernel's far end give the same."""
     sizes = (1,) * (x.ndim - len(wanted)) + wanted[2:]
     reached = on_each_axis(deconvolved, x.shape[2:], kernel.shape[2:], stride, pad, dilation)
     extra = [size - got for size, got in zip(sizes, reached, strict=True)]

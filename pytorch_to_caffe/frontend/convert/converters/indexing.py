@@ -20,11 +20,9 @@ Indices = Sequence[Value | None]
 
 @converts("embedding")
 def embedding(weight: Value, ids: Value, *_: Any) -> Value:
-    return (
-        p.take(weight, positions(weight.shape)[ids.tensor])
-        if ids.is_constant
-        else p.lookup(weight, ids)
-    )
+    if ids.is_constant:
+        return p.take(weight, positions(weight.shape)[ids.tensor])
+    return p.lookup(weight, ids)
 
 
 @converts("index_select")

@@ -30,7 +30,7 @@ Sizes = Sequence[int]
 
 
 def _pool(x: Value, method: str, kernel: Shape, stride: Shape, pad: Shape) -> Value:
-    """Caffe pools two axes, so one axis gets a second, and three take two turns."""
+    """Pool the last axes. Caffe pools two, so one gets a second, and three take two turns."""
     rank, size = len(kernel), result_shape()[-len(kernel) :]
     batch = x.shape[0] if x.ndim == rank + 2 else 1
     if rank > 1:
@@ -80,15 +80,7 @@ def max_pool(
 
     def windows() -> list[Tensor]:
         axes = zip(x.shape[-rank:], size, kernel, stride, pad, dilation, strict=True)
-        return [
-            _table(
-                [
-                    [i for i in range(o * s - q, o * s - q + k * d, d) if 0 <= i < n]
-                    for o in range(count)
-                ]
-            )
-            for n, count, k, s, q, d in axes
-        ]
+        return [_window_table(*axis) for axis in axes]
 
     def indices() -> Value:
         if x.ndim == 4 and dilation == (1, 1):
@@ -99,6 +91,12 @@ def max_pool(
     if max(dilation) > 1:
         return _window_maxima(x, windows()), indices
     return _pool(x, "MAX", kernel, stride, pad), indices
+
+
+def _window_table(size: int, count: int, kernel: int, stride: int, pad: int, step: int) -> Tensor:
+    starts = range(-pad, count * stride - pad, stride)
+    windows = (range(start, start + kernel * step, step) for start in starts)
+    return _table([[i for i in window if 0 <= i < size] for window in windows])
 
 
 def _adaptive_windows(rank: int, x: Value) -> list[list[range]]:
@@ -126,9 +124,8 @@ def adaptive_avg_pool(rank: int, x: Value, _: Sizes) -> Value:
 def adaptive_max_pool(rank: int, x: Value, _: Sizes) -> tuple[Any, Any]:
     axes = _adaptive_windows(rank, x)
     tables, pooled = list(map(_table, axes)), _pool_if_regular(x, "MAX", axes)
-    return _window_maxima(x, tables) if pooled is None else pooled, lambda: _window_indices(
-        x, tables
-    )
+    maxima = _window_maxima(x, tables) if pooled is None else pooled
+    return maxima, lambda: _window_indices(x, tables)
 
 
 def _table(windows: Sequence[Sequence[int]]) -> Tensor:

@@ -10,16 +10,12 @@ from ....diagnostics import Code, Unsupported
 from ....ir import primitives as p
 from ....ir.primitives.products import linear_of
 from ....ir.value import Value, as_value
-from ..registry import converts
+from ..registry import RANDOM, converts
 
 _MASKED = -1e30  # finite, so that a wholly masked row stays a number
 
 converts("matmul", "mm", "bmm", "mv", "dot", "vdot")(p.matmul)
-
-
-@converts("linear")
-def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
-    return linear_of(x, weight, bias)
+converts("linear")(linear_of)
 
 
 @converts("addmm", "addmv", "baddbmm")
@@ -49,11 +45,7 @@ def attention(
     enable_gqa: bool = False,
 ) -> Value:
     if dropout_p:
-        raise Unsupported(
-            "it draws random numbers, even in eval mode",
-            "pass dropout_p=0 in eval mode",
-            Code.RANDOM,
-        )
+        raise Unsupported(RANDOM, "pass dropout_p=0 in eval mode", Code.RANDOM)
     if enable_gqa:
         key, value = (_share_heads(x, query.shape[-3]) for x in (key, value))
     scale = query.shape[-1] ** -0.5 if scale is None else scale

@@ -53,8 +53,8 @@ def observed(x: Value, observing: Value, quantizing: Value, *args: Any) -> Value
     # The operator derives its scale and zero point afresh, so let it, on copies.
     state = [value.tensor.clone() for value in args[:4]]
     options = args[4:]
-    flags = observing.tensor, quantizing.tensor
-    torch.fused_moving_avg_obs_fake_quant(torch.zeros(x.shape), *flags, *state, *options)
+    switches = observing.tensor, quantizing.tensor
+    torch.fused_moving_avg_obs_fake_quant(torch.zeros(x.shape), *switches, *state, *options)
     scale, zero, (_, low, high, axis, *by_channel) = as_value(state[2]), as_value(state[3]), options
     if by_channel[:1] == [True]:
         return per_channel(x, scale, zero, axis, low, high)

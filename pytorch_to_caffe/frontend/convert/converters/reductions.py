@@ -16,7 +16,7 @@ from ....ir.primitives.reductions import halving, scan
 from ....ir.value import Value
 from ..registry import converts
 from .arithmetic import cast
-from .comparisons import flag
+from .comparisons import as_boolean
 
 Dims = int | Sequence[int] | None
 Reduce = Callable[[Value, list[int]], Value]
@@ -25,7 +25,7 @@ _LONGEST_TRIANGLE = 512  # past this, a running sum by one matrix costs more tha
 
 
 def axes_of(x: Value, dims: Dims) -> list[int]:
-    """No dims mean all of them."""
+    """Count dims from the front. No dims mean all of them."""
     dims = [dims] if isinstance(dims, int) else dims or range(x.ndim)
     return [x.axis(dim) for dim in dims] if x.ndim else []
 
@@ -49,7 +49,7 @@ def _logsumexp(x: Value, axes: list[int]) -> Value:
 
 
 def _sum(x: Value, axes: list[int]) -> Value:
-    return flag(p.total(x, axes)) if result_dtype() == torch.bool else p.total(x, axes)
+    return as_boolean(p.total(x, axes)) if result_dtype() == torch.bool else p.total(x, axes)
 
 
 _REDUCTIONS: dict[tuple[str, ...], Reduce] = {
@@ -66,12 +66,12 @@ for _names, _function in _REDUCTIONS.items():
 
 @converts("any")
 def any_(x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
-    return flag(x) if dims == [] else _reduce(p.largest, flag(x), dims)
+    return as_boolean(x) if dims == [] else _reduce(p.largest, as_boolean(x), dims)
 
 
 @converts("all")
 def all_(x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
-    return flag(x) if dims == [] else _reduce(smallest, flag(x), dims)
+    return as_boolean(x) if dims == [] else _reduce(smallest, as_boolean(x), dims)
 
 
 @converts("var_mean.correction")
@@ -92,7 +92,7 @@ converts("std.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0] 
 @converts("linalg_vector_norm")
 def vector_norm(x: Value, order: float = 2, dims: Dims = None, *_: Any, **__: Any) -> Value:
     if order == 0:
-        return _reduce(p.total, flag(x), dims)
+        return _reduce(p.total, as_boolean(x), dims)
     if math.isinf(order):
         return _reduce(p.largest if order > 0 else smallest, abs(x), dims)
     return _reduce(p.total, (x if order == 2 else abs(x)) ** order, dims) ** (1 / order)

@@ -1,4 +1,4 @@
-"""``F.interpolate``"""
+"""Resampling, as ``F.interpolate`` does it."""
 
 from __future__ import annotations
 
@@ -24,6 +24,5 @@ def resample(mode: str, x: Value, size: Any, *options: Any) -> Value:
 
 
 for _mode in ops.Resize.MODES:
-    converts(*{aten_operator(_mode, rank) for rank in (1, 2, 3)})(
-        functools.partial(resample, _mode)
-    )
+    _names = {aten_operator(_mode, rank) for rank in (1, 2, 3)}
+    converts(*_names)(functools.partial(resample, _mode))

@@ -20,14 +20,13 @@ from .indexing import Indices, advanced_index, fixed
 
 
 def scatter_rows(base: Value, index: Value, values: Value, accumulate: bool = False) -> Value:
-    """``base[r, index[r, j]] = values[r, j]``, by comparing every index with every place."""
+    """Set ``base[r, index[r, j]] = values[r, j]``, by comparing every index with every place."""
     (rows, places), count = base.shape, index.shape[1]
     check_helper(rows, places, count)
     hits = p.equal(p.reshape(index, (rows, 1, count)), torch.arange(places)[:, None])
     if accumulate:
-        return base + p.reshape(
-            p.total(hits * p.reshape(values, (rows, 1, count)), [2]), base.shape
-        )
+        sums = p.total(hits * p.reshape(values, (rows, 1, count)), [2])
+        return base + p.reshape(sums, base.shape)
     # Rank the writers above the old value, so that the last one wins.
     own = torch.arange(places)
     winner = p.largest(hits * (places + torch.arange(count)), [2])
@@ -77,7 +76,7 @@ def index_put(
 
 
 def _fitted(values: Value, ndim: int) -> Value:
-    """Without the leading axes of size 1 that an assignment ignores."""
+    """Drop the leading axes of size 1 that an assignment ignores."""
     return p.reshape(values, values.shape[max(values.ndim - ndim, 0) :])
 
 

@@ -43,9 +43,7 @@ def squeeze(x: Value, dims: Any = None) -> Value:
     return p.reshape(x, result_shape())
 
 
-@converts("permute")
-def permute(x: Value, dims: Sequence[int]) -> Value:
-    return p.permute(x, dims)
+converts("permute")(p.permute)
 
 
 @converts("transpose", "t")

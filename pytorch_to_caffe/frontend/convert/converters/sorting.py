@@ -17,7 +17,7 @@ Lazy = Callable[[], Value]
 
 
 def first_largest(x: Value, axis: int, count: int = 1) -> Value:
-    """The positions of the largest elements. Among equals the first wins, as in PyTorch."""
+    """Find the positions of the largest elements. Among equals the first wins, as in PyTorch."""
     last = x.shape[axis] - 1
     check_integer(last)
     return last - p.top_k(p.gather(x, axis, range(last, -1, -1)), axis, count, values=False)
@@ -72,7 +72,7 @@ def searchsorted(
     side: str | None = None,
     sorter: Value | None = None,
 ) -> Value:
-    """Counts the edges below each value, which needs no order and so no ``sorter``."""
+    """Count the edges below each value, which needs no order and so no ``sorter``."""
     x = as_value(x)
     if edges.size == 0:
         raise Unsupported("it searches an empty sequence", "use zeros instead")

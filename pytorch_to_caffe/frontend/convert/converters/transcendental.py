@@ -63,7 +63,7 @@ converts("atanh")(lambda x: (log1p(x) - log1p(-x)) / 2)
 
 
 def _sine(x: Value, phase: float) -> Value:
-    """``sin(x + phase * pi)``, by way of x's distance from the nearest zero."""
+    """Compute ``sin(x + phase * pi)``, by way of x's distance from the nearest zero."""
     turns = p.nearest(affine(x, 1 / math.pi, phase))
     zero = turns - phase if phase else turns
     distance = weighted_sum([x, zero, zero, zero], [1.0, *(-part for part in _PI_PARTS)])
@@ -77,7 +77,7 @@ converts("tan", note="sin / cos")(lambda x: _sine(x, 0) / _sine(x, 0.5))
 
 
 def _double_angle(tangent: Value) -> Value:
-    """The angle whose half has this tangent, between -1 and 1."""
+    """Compute the angle whose half has this tangent, between -1 and 1."""
     return tangent * p.polynomial(tangent * tangent, [2 * c for c in _ARCTANGENT])
 
 

@@ -26,7 +26,7 @@ def write_view(contents: Value, root: Layout, view: Layout, values: Value) -> Va
 
 
 def _positions_in(root: Layout, view: Layout) -> Tensor:
-    """For each element of the view, its flat position in the root."""
+    """Find the flat position in the root of each element of the view."""
     if root.dtype != view.dtype:
         raise Unsupported("it reads a tensor's bytes as another type", "convert with .to(dtype)")
     in_root, in_view = _offsets(root), _offsets(view)

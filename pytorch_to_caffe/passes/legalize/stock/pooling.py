@@ -58,7 +58,7 @@ def reduce(op: ops.Reduce, x: Value) -> Value:
         return p.pool(x, "MAX" if op.method == "MAX" else "AVE", kernel, (1, 1), (0, 0), shape[2:])
     if inner == 1 and has_layer(ops.Reduction):
         return p.reshape(apply(ops.Reduction(op.axis, op.method), x), shape)
-    if spatial and not op.whole_numbers:
+    if spatial and not op.integers:
         return apply(replace(op, method="MEAN"), x) * count
     weights = torch.full((1, count), 1 / count if op.method == "MEAN" else 1.0)
     merged = p.reshape(x, (*x.shape[: op.axis], count, *x.shape[op.last + 1 :]))

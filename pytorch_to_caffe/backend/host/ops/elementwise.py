@@ -1,4 +1,4 @@
-"""The kinds that are one formula for each element."""
+"""The op types that are one formula for each element."""
 
 from __future__ import annotations
 
@@ -57,11 +57,6 @@ def aligned(w: Writer[T], role: str, values: Tensor, axis: int, x: T) -> T | flo
 def formula(w: Writer[T], op: Op, *inputs: T) -> T:
     settings = [float(getattr(op, field.name)) for field in dataclasses.fields(op)]
     return w.formula(_FORMULAS[type(op)], *inputs, *settings)
-
-
-@writes(ops.Dropout)
-def dropout(w: Writer[T], op: ops.Dropout, x: T) -> T:
-    return x
 
 
 @writes(ops.Select)

@@ -1,4 +1,4 @@
-"""The table that says how each kind of node is written."""
+"""The table that says how each op type is written."""
 
 from __future__ import annotations
 
@@ -12,31 +12,29 @@ from ..writer import T, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-KINDS: dict[type[Op], Callable[..., Any]] = {}
+WRITERS: dict[type[Op], Callable[..., Any]] = {}
 """Each function takes a writer, an op and its inputs, and gives its output or a list of them."""
 
 
-def writes(*kinds: type[Op]) -> Callable[[F], F]:
+def writes(*op_types: type[Op]) -> Callable[[F], F]:
     """Add a function to the table. It does not serve subclasses, which may compute otherwise."""
 
     def add(function: F) -> F:
-        KINDS.update(dict.fromkeys(kinds, function))
+        WRITERS.update(dict.fromkeys(op_types, function))
         return function
 
     return add
 
 
-def check_kinds(graphs: Sequence[Graph]) -> None:
+def check_op_types(graphs: Sequence[Graph]) -> None:
     """Raise one error that lists every node which the host cannot compute."""
-    unknown = [node for graph in graphs for node in graph.nodes if type(node.op) not in KINDS]
-    if unknown:
-        reason = "the host has no code for {}"
-        raise ExportError.listing(
-            [
-                Blocker(n.origin, reason.format(n.op.type), [StopAt()], Code.TARGET_LIMIT)
-                for n in unknown
-            ]
-        )
+    unknown = [node for graph in graphs for node in graph.nodes if type(node.op) not in WRITERS]
+    blockers = [
+        Blocker(n.origin, f"the host has no code for {n.op.type}", [StopAt()], Code.TARGET_LIMIT)
+        for n in unknown
+    ]
+    if blockers:
+        raise ExportError.listing(blockers)
 
 
 def write_graph(
@@ -47,7 +45,7 @@ def write_graph(
     arrays = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
         writer.start(node, identifiers.new(node.name or node.op.type))
-        result = KINDS[type(node.op)](writer, node.op, *(arrays[blob] for blob in node.inputs))
+        result = WRITERS[type(node.op)](writer, node.op, *(arrays[blob] for blob in node.inputs))
         results = result if isinstance(result, list) else [result]
         for blob, x in zip(node.outputs, results, strict=True):
             assert x.shape == blob.shape, f"the host's code for {node.op} gives {x.shape}"

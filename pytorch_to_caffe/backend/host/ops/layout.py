@@ -1,4 +1,4 @@
-"""The kinds that move, repeat, pick or resample data."""
+"""The op types that move, repeat, pick or resample data."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ def constant(w: Writer[T], op: ops.Constant) -> T:
     return w.constant("values", op.value.tensor)
 
 
-@writes(ops.Reshape, ops.Flatten)
-def reshape(w: Writer[T], op: ops.Reshape | ops.Flatten, x: T) -> T:
+@writes(ops.Reshape, ops.Flatten, ops.Dropout)
+def reshape(w: Writer[T], op: ops.Reshape | ops.Flatten | ops.Dropout, x: T) -> T:
     return w.reshape(x, op.infer(x.shape))
 
 
@@ -55,7 +55,7 @@ def tile(w: Writer[T], op: ops.Tile, x: T) -> T:
 
 @writes(ops.Pad, ops.Crop)
 def pad(w: Writer[T], op: ops.Pad | ops.Crop, x: T) -> T:
-    """Widen first, because one side may cut more than the whole input."""
+    """Pad and cut. It pads first, because one side may cut more than the whole input."""
     shape = op.infer(x.shape)
     margins = ((0, 0),) * (len(shape) - len(op.margins)) + op.margins
     if shape and max(map(max, margins)) > 0:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from pytorch_to_caffe.backend.host.kinds import KINDS
+from pytorch_to_caffe.backend.host.ops import WRITERS
 from pytorch_to_caffe.cli.catalog import SAMPLES, Sample
 from pytorch_to_caffe.cli.catalog.sample import weight
 from pytorch_to_caffe.ir import Blob, Graph, Weight, ops
@@ -126,7 +126,7 @@ def nodes(tmp_path_factory):
 
 
 def test_each_kind_has_a_case():
-    assert set(KINDS) - {type(op) for op, *_ in NODES} == {ops.Lookup}  # see test_host.py
+    assert set(WRITERS) - {type(op) for op, *_ in NODES} == {ops.Lookup}  # see test_host.py
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import torch
-
 from ....ir import Shape, ops
 from ....ir.shapes import split_sizes
 from ..writer import Axes, Sizes, T, Writer
@@ -67,9 +65,7 @@ def pool(w: Writer[T], op: ops.Pool, x: T) -> T:
     if op.method == "MAX":
         return _pooled(w, "max_pool", op, x, [op.infer(x.shape)])[0]
     (sums,) = _pooled(w, "sum_pool", op, x, [op.infer(x.shape)])
-    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, op.size, strict=True)
-    lengths = [(n + 2 * p - s * torch.arange(count)).clamp(max=k) for n, k, s, p, count in axes]
-    areas = torch.outer(*lengths).float()
+    areas = op.areas(x.shape).float()
     same = areas.min() == areas.max()
     return w.formula("{} / {}", sums, float(areas[0, 0]) if same else w.constant("areas", areas))
 
