@@ -125,13 +125,13 @@ def nodes(tmp_path_factory):
     return Batch.of(graphs, tmp_path_factory.mktemp("nodes"))
 
 
-def test_each_kind_has_a_case():
+def test_each_op_type_has_a_case():
     assert set(WRITERS) - {type(op) for op, *_ in NODES} == {ops.Lookup}  # see test_host.py
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("draw", [ordinary, tied, saturating, not_finite])
-def test_each_kind_computes_what_the_graph_does(nodes, draw, language):
+def test_each_op_type_computes_what_the_graph_does(nodes, draw, language):
     torch.manual_seed(0)
     inputs = {name: [draw(b.shape) for b in graph.inputs] for name, graph in nodes.graphs.items()}
     with torch.backends.mkldnn.flags(enabled=False):  # its GELU of infinity is NaN
