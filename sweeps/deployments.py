@@ -3,7 +3,7 @@
 python -m sweeps.deployments --write          # every model, into docs/models.md
 python -m sweeps.deployments dpu/ yolo        # the cases whose names hold one of these
 python -m sweeps.deployments --timm regnetz_005
-python -m sweeps.deployments --programs 500
+python -m sweeps.deployments --programs 300 --first-seed 40000  # those of docs/figures.md
 """
 
 from __future__ import annotations

@@ -3,6 +3,8 @@
 python -m sweeps.toolchains mnn rknn sophgo      # everything; installs what is missing
 python -m sweeps.toolchains rknn --models resnet # the models whose names hold this
 python -m sweeps.toolchains mnn --programs 200 --first-seed 1000
+
+The figures in docs/runtimes.md are for --first-seed 9000, and 20000 for rknn.
 """
 
 from __future__ import annotations

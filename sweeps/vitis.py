@@ -2,6 +2,8 @@
 
 python -m sweeps.vitis 500 --python PYTHON_THAT_IMPORTS_XNNC
 
+The figures in docs/targets/dpu-tools.md are for --first-seed 10000.
+
 vai_q_caffe must be on PATH. A program is right if, with and without optimize,
 1. the quantizer takes it, and its folded net computes the model in float,
 2. the front end takes the deploy files, and its graph computes the quantizer's INT8 outputs, in
