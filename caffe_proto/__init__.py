@@ -1,6 +1,6 @@
 """Reads and writes Caffe's prototxt and caffemodel files. Knows nothing of PyTorch."""
 
-from .atomic import replacing
+from .atomic import files_in, transaction
 from .net import MAX_FILE_BYTES, Array, FormatError, Net
 from .reader import read_net, read_prototxt
 from .schema import SCHEMAS, Schema, load_schema
@@ -14,10 +14,11 @@ __all__ = [
     "Net",
     "Schema",
     "embed_weights",
+    "files_in",
     "load_schema",
     "prototxt_text",
     "read_net",
     "read_prototxt",
-    "replacing",
+    "transaction",
     "write_net",
 ]

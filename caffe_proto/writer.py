@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from .atomic import StrPath, replacing
+from .atomic import StrPath, transaction
 from .net import MAX_FILE_BYTES, Array, FormatError, Net
 from .wire import BLOB_DATA, BLOB_SHAPE, LAYER_BLOBS, NET_LAYER, SHAPE_DIM, Chunks, field, varint
 
@@ -29,9 +29,10 @@ def write_net(
         contents.append((caffemodel, caffemodel_chunks(net)))
     if prototxt is not None:
         contents.append((prototxt, [prototxt_text(net.message).encode()]))
-    with replacing(*(path for path, _ in contents), keep=keep) as files:
-        for file, (_, chunks) in zip(files, contents, strict=True):
-            file.writelines(chunks)
+    with transaction(keep) as saving:
+        for path, chunks in contents:
+            with saving.draft(path).open("wb") as file:
+                file.writelines(chunks)
 
 
 def prototxt_text(message: Any) -> str:

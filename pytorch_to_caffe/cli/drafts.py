@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from caffe_proto import replacing
+from caffe_proto import transaction
 
 from ..diagnostics import SaveError
 
@@ -19,10 +19,8 @@ def drafts_of(files: Mapping[str, Path], inputs: Iterable[Path]) -> Iterator[dic
     A file that is one of the ``inputs`` is refused before the block starts.
     """
     try:
-        with replacing(*files.values(), keep=inputs) as opened:
-            for file in opened:
-                file.close()
-            yield {kind: Path(file.name) for kind, file in zip(files, opened, strict=True)}
+        with transaction(keep=inputs) as saving:
+            yield {kind: saving.draft(path) for kind, path in files.items()}
     except OSError as error:
         cause = error.__context__ if isinstance(error, SaveError) else error  # it names a draft
         named = [path for path in files.values() if os.path.realpath(path) == error.filename]

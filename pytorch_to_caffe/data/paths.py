@@ -9,6 +9,7 @@ from os.path import expanduser, isdir, isfile  # unlike Path's methods, these ta
 from pathlib import Path
 
 from .errors import DataError
+from .text import read_text
 
 # HEIC needs a plugin. It is here so that such images are named, and not silently left out.
 IMAGE_ENDINGS = frozenset(
@@ -67,9 +68,9 @@ def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _listed_in(listing: Path) -> Iterator[Path]:
     try:
-        lines = listing.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise DataError(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
+        lines = read_text(listing).splitlines()
+    except ValueError as error:
+        raise DataError(f"Cannot read {listing}: {error}.") from None
     for number, line in enumerate(map(str.strip, lines), 1):
         if line and not line.startswith("#"):
             if (path := next(filter(isfile, _meanings(line, listing.parent)), None)) is None:

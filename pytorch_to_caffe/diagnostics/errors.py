@@ -8,6 +8,7 @@ from .blocker import Blocker, Code
 from .listing import listing
 from .origin import Origin
 from .remedies import USUAL_REMEDIES, Remedies, any_of, as_remedies
+from .wording import reason_of
 
 
 class ExportError(Exception):
@@ -30,8 +31,8 @@ class SaveError(ExportError, OSError):
 
     @classmethod
     def of(cls, paths: Iterable[object], cause: BaseException) -> SaveError:
-        reason = getattr(cause, "strerror", None) or cause
-        return cls(f"Cannot write {', '.join(map(str, paths))}: {reason}. Nothing was changed.")
+        names = ", ".join(map(str, paths))
+        return cls(f"Cannot write {names}: {reason_of(cause)}. Nothing was changed.")
 
 
 class VerificationError(ExportError):

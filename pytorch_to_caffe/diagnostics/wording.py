@@ -26,6 +26,14 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def reason_of(error: BaseException) -> str:
+    """Give an error's own words, without an ``OSError``'s number and path."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    has_text = len(error.args) == 1 and isinstance(error.args[0], str)
+    return error.args[0] if has_text else str(error)  # so that a Message keeps its parts
+
+
 def printable(text: str) -> str:
     """Write control characters, line breaks and changes of direction as escapes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caffe_proto import replacing
+from caffe_proto import transaction
 
 from ..diagnostics.errors import ExportError, SaveError
 from .document import as_json
@@ -49,8 +49,8 @@ class Report(Contents):
         # Excel takes a CSV for UTF-8 only if it starts with a byte order mark.
         encoding = "utf-8-sig" if format == "csv" and not text.isascii() else "utf-8"
         try:
-            with replacing(path, keep=filter(None, [self.timings_file])) as (file,):
-                file.write(text.encode(encoding))
+            with transaction(keep=filter(None, [self.timings_file])) as saving:
+                saving.draft(path).write_bytes(text.encode(encoding))
         except (OSError, ValueError) as error:
             raise SaveError.of([path], error) from None
 

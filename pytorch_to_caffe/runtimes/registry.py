@@ -47,7 +47,8 @@ def load(runtime: str, files: Files, dumps: str | os.PathLike[str] | None = None
         settings = tooling.settings if runtime in own else {}
         return known[runtime](files, **settings)
     folder = Path(dumps)
-    readers = [Dumps, *(reader for each in (tooling, *toolings()) for reader in each.dump_readers)]
+    vendors = (reader for each in (tooling, *toolings()) for reader in each.dump_readers)
+    readers: list[type[Dumps]] = [Dumps, *vendors]
     return next((reader for reader in readers if reader.files_in(folder)), Dumps)(files, folder)
 
 

@@ -5,12 +5,12 @@ A target's folder is imported only when it is first used, and this module import
 
 from __future__ import annotations
 
-import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..diagnostics import ExportError
 from ..diagnostics.typed import load_typed
+from ..lazy import lazy_names
 
 if TYPE_CHECKING:
     from .declared import declare
@@ -30,14 +30,8 @@ TARGETS = {
 __all__ = ["TARGETS", "Target", "declare", "find_target"]
 __all__ += TARGETS.values()
 
-
-def __getattr__(name: str) -> Any:
-    modules = {"Target": "target", "declare": "declared"} | {
-        kind: folder for folder, kind in TARGETS.items()
-    }
-    if name not in modules:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{modules[name]}", __name__), name)
+_HOMES = {cls: f".{folder}" for folder, cls in TARGETS.items()}
+__getattr__ = lazy_names(__name__, {"Target": ".target", "declare": ".declared", **_HOMES})
 
 
 def __dir__() -> list[str]:

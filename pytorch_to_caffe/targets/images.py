@@ -41,7 +41,7 @@ def _png(levels: Array) -> bytes:
 
 
 def _write(files: Iterable[bytes], folder: Path, subfolder: Path) -> list[str]:
-    (folder / subfolder).mkdir(parents=True)
+    (folder / subfolder).mkdir(parents=True, exist_ok=True)
     paths = []
     for number, content in enumerate(files):
         paths.append((subfolder / f"{number:05}.png").as_posix())

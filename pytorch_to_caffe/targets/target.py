@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from caffe_proto import Schema
@@ -38,8 +38,6 @@ class Target:
     """It reads the ``input_dim`` lines that the classic calls write."""
     substitutions: Sequence[Rule] = ()
     """The rules that change values for its sake. The user allows each by name."""
-    profile_readers: Sequence[Callable[[str], list[tuple[str, float]] | None]] = ()
-    """Each turns one of the vendor's profiles into layer times, or gives None for other text."""
 
     @property
     def is_chip(self) -> bool:

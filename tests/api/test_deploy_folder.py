@@ -186,7 +186,7 @@ def test_a_file_of_the_users_is_never_replaced(deployment, tmp_path):
 
 @pytest.mark.parametrize("failing", [2, 20])
 def test_a_failure_leaves_the_earlier_folder_whole(folder, monkeypatch, failing):
-    before, rename, calls = files(folder), Path.rename, []
+    before, rename, calls = files(folder), Path.replace, []
 
     def faulty(path, place):
         calls.extend([path] * (folder in (*path.parents, *place.parents)))
@@ -195,7 +195,7 @@ def test_a_failure_leaves_the_earlier_folder_whole(folder, monkeypatch, failing)
         return rename(path, place)
 
     other = p2c.deploy(conv(), X, target="nnie")
-    monkeypatch.setattr(Path, "rename", faulty)
+    monkeypatch.setattr(Path, "replace", faulty)
     with pytest.raises(p2c.SaveError, match="No space"):
         other.save(folder)
     assert files(folder) == before

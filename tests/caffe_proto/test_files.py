@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from caffe_proto import FormatError, load_schema, read_net, replacing
+from caffe_proto import FormatError, load_schema, read_net, transaction
 from tests.support import saved
 
 SCRIPT = """
@@ -214,9 +214,9 @@ def test_deleting_the_owner_of_shared_weights_is_refused(tmp_path):
 
 
 def replace_all(paths):
-    with replacing(*paths) as opened:
-        for file in opened:
-            file.write(b"new")
+    with transaction() as saving:
+        for path in paths:
+            saving.draft(path).write_bytes(b"new")
 
 
 @pytest.mark.parametrize("failing", range(5))

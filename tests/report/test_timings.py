@@ -119,11 +119,9 @@ def test_a_split_counts_for_the_layer_that_wrote_its_blob():
         "layer,backward (ms),forward (ms)\nconv,3,1.5\nblock.relu,1,0.25\n",
         "layer,time (us),avg power (mW)\nconv,1500,9\nblock.relu,250,8\n",
         "layer,mean temperature,latency\nconv,41,1.5\nblock.relu,42,0.25\n",
-        "layer,time (\xb5s)\nconv,1500\nblock.relu,250\n".encode("cp1252"),
-        "Couche;Durée (\xb5s)\r\nconv;1\xa0500,0\r\nblock.relu;250,0\r\n".encode("cp1252"),
-        "层名,耗时(微秒),备注\r\nconv,1500,卷积\r\nblock.relu,250,激活\r\n".encode("gbk"),
-        "层,时间(ms)\nconv,1.5\nblock.relu,0.25\n".encode("gbk"),
-        "layer,time (\u03bcs)\nconv,1500\nblock.relu,250\n".encode("gbk"),
+        "Couche;Durée (\xb5s)\r\nconv;1\xa0500,0\r\nblock.relu;250,0\r\n",
+        "层名,耗时(微秒),备注\r\nconv,1500,卷积\r\nblock.relu,250,激活\r\n",
+        "层,时间(ms)\nconv,1.5\nblock.relu,0.25\n".encode("utf-16"),
         "\x1b[32mconv\x1b[0m,\uff11\uff0e\uff15\nblock.relu,0.25\n",
         LOG.replace("e-01", "e-001"),
         "conv,1.5E+000\nblock.relu,2.5E-001\n",
@@ -173,7 +171,7 @@ def test_what_is_assumed_is_said(read, content, expected, note):
         ("layer,time\n", "no layer with a time"),
         (b"PK\x03\x04\x00\x00", "not text"),
         ("layer,time (ticks of 8)\nconv,1\n", "none of its columns"),
-        ("layer,time (мкс)\nconv,1\n".encode("cp1251"), "names no known unit"),
+        ("layer,time (мкс)\nconv,1\n", "names no known unit"),
         ("layer,avg power (mW)\nconv,1\n", "none of its columns"),
         ("layer,time\nconv,fast\n", "on line 2, 'fast' is not a time"),
         ("conv,NaN\nrelu,1\nfc,2\n", "on line 1, 'NaN' is not a time"),
@@ -196,6 +194,17 @@ def test_what_is_assumed_is_said(read, content, expected, note):
 def test_damaged_or_ambiguous_files_are_refused(read, content, message):
     with pytest.raises(p2c.ExportError, match=f"Cannot read timings from .*{message}"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("größe", "cp1252"), ("卷积", "gbk"), ("слой", "cp1251")]
+)
+def test_a_code_page_is_named_by_the_user_and_never_guessed(name, encoding, tmp_path):
+    path = tmp_path / "times.csv"
+    path.write_text(f"layer,ms\n{name},1.5\n", encoding)
+    with pytest.raises(p2c.ExportError, match=r"line 2 is not UTF-8 text\. Save the file as UTF-8"):
+        read_timings(path)
+    assert read_timings(path, encoding) == {name: 1.5}
 
 
 def test_a_missing_file_is_refused(tmp_path):

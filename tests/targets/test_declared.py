@@ -211,7 +211,7 @@ def test_results_become_a_target(probes, tmp_path, capsys):
 
 def test_probes_replace_no_other_file(tmp_path):
     (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(p2c.SaveError, match="already holds"):
+    with pytest.raises(p2c.SaveError, match="is in the way"):
         probing.write_probes(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from caffe_proto import Array, FormatError, write_net
+from caffe_proto import Array, FormatError, files_in, transaction, write_net
 
 from ...backend.host import host_files, host_readme
 from ...diagnostics import ExportError, SaveError
@@ -16,7 +16,6 @@ from ...report import Report
 from ...targets.bundle import Notes
 from .contents import Contents
 from .manifest import MANIFEST, Document, read_manifest
-from .replacing import files_in, replacing_folder
 from .summary import headline
 from .vendor import write_vendor_files
 
@@ -35,7 +34,8 @@ def write_folder(
     ``reference`` holds the inputs and the outputs of one pass.
     """
     try:
-        with replacing_folder(folder, _earlier_files(folder)) as draft:
+        with transaction() as saving:
+            draft = saving.draft_folder(folder)
             write_steps(contents, draft)
             notes = write_vendor_files(contents, draft)
             named = zip(("input", "output"), reference, strict=True)
@@ -45,6 +45,7 @@ def write_folder(
             (draft / README).write_text("\n".join(_readme(contents, notes)) + "\n", "utf-8")
             manifest = manifest | {"files": [*files_in(draft), MANIFEST]}
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
+            saving.replace_in(folder, draft, _earlier_files(folder))
     except ExportError:
         raise
     except FormatError as error:

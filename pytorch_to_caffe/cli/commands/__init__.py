@@ -32,6 +32,6 @@ def run(flags: Namespace, step: Step) -> Outcome:
     flags.logged = noted.buffer
     logger.addHandler(noted)
     try:
-        return getattr(module, flags.command.removesuffix("-caffe"))(flags, step)
+        return getattr(module, flags.command)(flags, step)
     finally:
         logger.removeHandler(noted)

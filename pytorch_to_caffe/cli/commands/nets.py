@@ -26,9 +26,8 @@ class _Rejected(Exception):
 def convert(flags: Namespace, step: Step) -> Outcome:
     files = flags.writes
     verification, simulation = None, None
-    # For a folder of images, the library itself writes the prototxt together with its images.
-    with_images = flags.calibration_list and Path(flags.calibration_list).is_dir()
-    drafted = {k: path for k, path in files.items() if k != "calibration" or not with_images}
+    # The library itself writes the calibration prototxt, together with its images.
+    drafted = {kind: path for kind, path in files.items() if kind != "calibration"}
     try:
         with drafts_of(drafted, flags.reads) as drafts:
             job = Job(flags, step)
@@ -36,8 +35,6 @@ def convert(flags: Namespace, step: Step) -> Outcome:
             step("Writing")
             net_files = drafts["prototxt"], drafts["caffemodel"]
             result.save(*net_files)
-            if "calibration" in drafts:
-                _save_calibration(result, drafts["calibration"], flags)
             if not flags.no_verify:
                 verification = job.verify(result, files=net_files, dumps=flags.dumps)
                 if not verification.ok:
@@ -48,7 +45,7 @@ def convert(flags: Namespace, step: Step) -> Outcome:
                 step("Reporting")
                 made = result.report(verification=verification, simulation=simulation)
                 made.save(drafts["report"], flags.format)
-            if with_images:
+            if flags.calibration_list:
                 _save_calibration(result, files["calibration"], flags)
     except _Rejected:
         files = {}

@@ -13,10 +13,10 @@ from torch.export import ExportedProgram
 
 from ...diagnostics.wording import listed
 from .failures import LoadError
-from .nesting import entries
 
 State = Mapping[str, Any]
 
+_DEEPEST = 4
 # Where several fit equally, the first of these wins.
 _USUAL_KEYS = ("", "state_dict", "model_state_dict", "model", "net", "network", "params", "module")
 
@@ -51,6 +51,15 @@ def choose(content: object, wanted: Collection[str], asked: str | None, path: Pa
     state = _only(narrowed[key], lambda name: not name.startswith(theirs))
     keys = Counter(k for k, _ in places)
     return Choice(key, prefix, state, [_name(k, p * (keys[k] > 1)) for k, p in others])
+
+
+def entries(content: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, object]]:
+    """Give the content itself under ``""``, then all that is nested in it, under dotted keys."""
+    yield ".".join(keys), content
+    if isinstance(content, Mapping) and len(keys) < _DEEPEST:
+        for key, value in content.items():
+            if isinstance(key, str):
+                yield from entries(value, (*keys, key))
 
 
 def _state_dicts(content: object) -> Iterator[tuple[str, State]]:

@@ -15,10 +15,10 @@ from torch.export import ExportedProgram
 from ...diagnostics.wording import listed
 from ...frontend.capture import unwrapped
 from ...torch_private import describe, operator_name, tree_unflatten
+from .choice import entries
 from .containers import Container, identify
 from .failures import LoadError
 from .files import read_file
-from .nesting import entries, entry_at
 from .source import build, is_reference, search_for_imports
 
 
@@ -56,10 +56,12 @@ def _pick(content: object, key: str | None, path: Path) -> nn.Module | ExportedP
             f"{path} holds {held}, but no model. Name the code that builds the model, and "
             f"give its weights apart: file.py:callable --weights {path}"
         )
+    keys = listed(map(repr, found))
     if key is None and len(found) > 1:
-        keys = listed(map(repr, found))
         raise LoadError(f"{path} holds several models: {keys}. Choose one with --model-key.")
-    return entry_at(found, next(iter(found)) if key is None else key, path)
+    if key is not None and key not in found:
+        raise LoadError(f"{path} has nothing usable under {key!r}. Choose from: {keys}.")
+    return next(iter(found.values())) if key is None else found[key]
 
 
 def _from_module(module: nn.Module) -> Model:

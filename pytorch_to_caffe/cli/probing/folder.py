@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from caffe_proto import Array, prototxt_text, replacing
-from caffe_proto.writer import caffemodel_chunks
+from caffe_proto import Array, files_in, transaction, write_net
 
 from ...api.options import Options
 from ...api.stages import emit_graph
@@ -35,7 +33,7 @@ Each net here tries one layer type, or one form of it.
 4. Run `pytorch-to-caffe probe THIS_FOLDER -o my_chip.toml`. For a tool that cannot compute in
    float32, add `--arithmetic float16` or `--arithmetic int8`.
 """
-_MARK = "answers/Convolution.npy"  # written first, to tell our folder from any other
+_MARK = "answers/Convolution.npy"  # tells our folder from any other
 
 
 class Finding(NamedTuple):
@@ -52,32 +50,30 @@ def stem_of(probe: str) -> str:
 
 def write_probes(folder: Path) -> list[str]:
     """Write each probe's two files and its answer, and the one input. Returns the stems."""
+    try:
+        with transaction() as saving:
+            draft = saving.draft_folder(folder)
+            _write(draft)
+            saving.replace_in(folder, draft, files_in(draft) if (folder / _MARK).exists() else [])
+        (folder / "results").mkdir(exist_ok=True)
+    except OSError as error:
+        raise SaveError.of([folder], error) from None
+    return list(map(stem_of, PROBES))
+
+
+def _write(folder: Path) -> None:
     target = declare("probe", extra_layers=FORK_LAYERS)
     options = Options(input_names=["data"], output_names=["out"])
-    files = {"README.md": _README.encode()}
+    (folder / "README.md").write_text(_README, "utf-8")
+    (folder / "answers").mkdir()
     for name, build in PROBES.items():
         probe, stem = Probe(build), stem_of(name)
         (answer,) = probe.graph.run(probe.input)
         net = emit_graph(probe.graph, target, stem, options).net
-        files[f"{stem}.prototxt"] = prototxt_text(net.message).encode()
-        files[f"{stem}.caffemodel"] = b"".join(caffemodel_chunks(net))
-        files[f"answers/{stem}.npy"] = _npy(answer.numpy())
-    files["input.npy"], files["input.bin"] = (
-        _npy(probe.input.numpy()),
-        probe.input.numpy().tobytes(),
-    )
-    try:
-        if not (folder / _MARK).exists():
-            for name in filter(lambda name: (folder / name).exists(), files):
-                raise FileExistsError(0, f"it already holds a {name}. Choose an empty folder")
-        for part in ("answers", "results"):
-            (folder / part).mkdir(parents=True, exist_ok=True)
-        for name in dict.fromkeys([_MARK, *files]):  # one at a time: a process may open few files
-            with replacing(folder / name) as (file,):
-                file.write(files[name])
-    except OSError as error:
-        raise SaveError.of([folder], error) from None
-    return list(map(stem_of, PROBES))
+        write_net(net, folder / f"{stem}.prototxt", folder / f"{stem}.caffemodel")
+        np.save(folder / "answers" / f"{stem}.npy", answer.numpy())
+    np.save(folder / "input.npy", probe.input.numpy())
+    probe.input.numpy().tofile(folder / "input.bin")
 
 
 def judge(folder: Path, results: Path, arithmetic: str) -> list[Finding]:
@@ -127,9 +123,3 @@ def _numbers(path: Path) -> Array:
     except (OSError, ValueError, EOFError, AttributeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ExportError(f"Cannot read numbers from {path}: {reason}.") from None
-
-
-def _npy(array: Array) -> bytes:
-    file = BytesIO()
-    np.save(file, array)
-    return file.getvalue()

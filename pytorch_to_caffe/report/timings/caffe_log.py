@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...diagnostics import Message, Setting
-from .measurements import Timings, Unreadable
+from .measurements import Timings
 
 _LOG_LINE = re.compile(r"\b[IWEF]\d{4,8} \d\d:\d\d:\d\d\.\d+ +\d+ \S+:\d+\] ")
 _FATAL = re.compile(r"\bF\d{4,8} [\d:.]+ +\d+ (.+)")
@@ -18,21 +18,21 @@ def is_caffe_log(text: str) -> bool:
 
 
 def read_caffe_log(text: str) -> Timings:
-    """The forward times. The backward ones mean nothing for a deployed net."""
+    """Read the forward times. The backward ones mean nothing for a deployed net."""
     if fatal := _FATAL.search(text):
-        raise Unreadable(Message(f"Caffe aborted with {fatal[1].strip()!r}", _advice(fatal[1])))
+        raise ValueError(Message(f"Caffe aborted with {fatal[1].strip()!r}", _advice(fatal[1])))
     if text.count("Average time per layer") > text.count("Average Forward pass"):
-        raise Unreadable("the log is cut off in its list of layers")
+        raise ValueError("the log is cut off in its list of layers")
     measurements = []
     for number, line in enumerate(text.split("\n"), 1):
         message = _LOG_LINE.split(line, maxsplit=1)[-1].strip()
         if re.search(r"\sforward:", message):
             found = _FORWARD.fullmatch(message)
             if not found or not _NUMBER.fullmatch(found[2]):
-                raise Unreadable(f"line {number} is damaged: {message!r}")
+                raise ValueError(f"line {number} is damaged: {message!r}")
             measurements.append((found[1], float(found[2])))
     if not measurements:
-        raise Unreadable("the log ends before the layers' times. Save all that caffe time prints")
+        raise ValueError("the log ends before the layers' times. Save all that caffe time prints")
     training = "Caffe timed the net in its TRAIN phase. Give caffe time the option -phase TEST."
     return Timings(measurements, [training] if "phase: TRAIN" in text else [])
 

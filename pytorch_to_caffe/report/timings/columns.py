@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .durations import has_unit, is_duration, unit_of
-from .measurements import Unreadable
 
 _NAME_HEADINGS = (  # the surest first
     *("layer name", "layername", "node name", "op name", "name", "layer", "layers"),
@@ -35,7 +34,7 @@ class Columns:
 
 
 def by_heading(header: Sequence[str]) -> Columns | None:
-    """None if the row is no header."""
+    """Find the columns by a header. None if the row is no header."""
     words = list(map(_words, header))
     headings = [" ".join(each) for each in words]
     name = next((headings.index(h) for h in _NAME_HEADINGS if h in headings), None)
@@ -46,7 +45,7 @@ def by_heading(header: Sequence[str]) -> Columns | None:
     times = [column for column in times if _TYPICAL.intersection(words[column])] or times
     if len(times) != 1:
         listed = ", ".join(repr(header[column]) for column in times or range(len(header)))
-        raise Unreadable(
+        raise ValueError(
             f"{'several' if times else 'none'} of its columns may be the time: {listed}. "
             "Keep one, with a heading such as 'time (ms)'"
         )
@@ -67,16 +66,16 @@ def _unit_of_column(heading: str) -> float | None:
     """A unit that is named but not known must not pass for milliseconds."""
     unit, bracketed = unit_in(heading), _BRACKETED.search(heading)
     if unit is None and bracketed and not set(_words(bracketed[1])) <= _TYPICAL | _TIME | _DEVICES:
-        raise Unreadable(
+        raise ValueError(
             f"the heading {heading!r} names no known unit. Write s, ms, us or ns in its brackets"
         )
     return unit
 
 
 def by_content(rows: Sequence[Sequence[str]]) -> Columns:
-    """For a sheet with no known header. Most cells decide, so that a damaged one gets named."""
+    """Find the columns by what most of their cells hold, so that a damaged cell gets named."""
     if not rows:
-        raise Unreadable("it holds no layer with a time")
+        raise ValueError("it holds no layer with a time")
     columns = {n: cells for n, cells in enumerate(zip(*rows, strict=False)) if any(cells)}
     times = [n for n, cells in columns.items() if 2 * sum(map(is_duration, cells)) >= len(cells)]
     names = [n for n in columns if n not in times]
@@ -86,7 +85,7 @@ def by_content(rows: Sequence[Sequence[str]]) -> Columns:
         times = [n for n in times if not _is_row_number(columns[n])]
         times = [n for n in times if any(map(has_unit, columns[n]))] or times
     if len(times) != 1:
-        raise Unreadable(
+        raise ValueError(
             "it does not show which column names the layer and which holds its time. "
             "Start it with a header such as 'layer,time (ms)'"
         )
@@ -98,7 +97,7 @@ def unit_in(heading: str) -> float | None:
 
 
 def _words(heading: str) -> list[str]:
-    """``avgTime_ms`` has three."""
+    """Split a heading into lower-case words. ``avgTime_ms`` has three."""
     return re.findall(r"[^\W_]+|[%/]", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).lower())
 
 

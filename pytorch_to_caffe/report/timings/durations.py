@@ -6,8 +6,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .measurements import Unreadable
-
 _MS_PER = {
     r"ns|nsecs?|nanos(e[ck][ou]nde?[ns]?)?|纳秒": 1e-6,
     r"[u\N{MICRO SIGN}](s|secs?)|mi[ck]ros(e[ck][ou]nde?[ns]?)?|微秒": 1e-3,
@@ -50,14 +48,14 @@ def decimal_mark(cells: Sequence[str], comma_is_usual: bool) -> str | None:
 
 
 def milliseconds(cell: str, mark: str | None, unit: float) -> float:
-    """``mark`` and ``unit`` apply where the cell does not settle them."""
+    """Read one cell. ``mark`` and ``unit`` apply where the cell does not settle them."""
     readings = _readings(cell, unit)
     if not readings:
-        raise Unreadable(f"{cell!r} is not a time in s, ms, us or ns")
+        raise ValueError(f"{cell!r} is not a time in s, ms, us or ns")
     if len(values := set(readings.values())) == 1:
         return values.pop()
     if mark is None:
-        raise Unreadable(
+        raise ValueError(
             f"{cell!r} may have a decimal mark or a thousands separator. "
             "Write every time with a decimal point and no separator"
         )

@@ -8,14 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
-class Unreadable(ValueError):
-    """Why a file cannot be read, as the end of a sentence."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
-
 class Timings(dict[str, float]):
     """Milliseconds by layer name. ``notes`` says what had to be assumed in reading them."""
 

@@ -1,4 +1,4 @@
-"""Timings from a file of either kind, or from a mapping."""
+"""Timings from a file in any known format, or from a mapping."""
 
 from __future__ import annotations
 
@@ -9,28 +9,29 @@ from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 
-import charset_normalizer
-
+from ...data.text import read_text
 from ...diagnostics import ExportError, Message
-from ...targets import TARGETS, find_target
+from ...diagnostics.wording import reason_of
 from .caffe_log import is_caffe_log, read_caffe_log
-from .measurements import Timings, Unreadable
+from .dpu_profiles import read_dpu_profile
+from .measurements import Timings
 from .sheet import read_sheet
 
-# What Excel saves, also in China and in Europe. A timings file has too few words to be told by its
-# language, so the first that fits is taken.
-_ENCODINGS = ["utf_8", "utf_16", "gb2312", "cp1252"]
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a log that was saved from a terminal
 
 
-def read_timings(path: str | os.PathLike[str]) -> Timings:
-    """Read milliseconds by layer name from a target's profiler, ``caffe time`` or a CSV."""
+def read_timings(path: str | os.PathLike[str], encoding: str | None = None) -> Timings:
+    """Read milliseconds by layer name from a chip's profiler, ``caffe time`` or a CSV.
+
+    The file is in UTF-8 or UTF-16, unless ``encoding`` names another, such as ``"gbk"``.
+    """
     try:
-        timings = _parsed(_decoded(Path(path).read_bytes()))
-        if not timings:
-            raise Unreadable("it holds no layer with a time")
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or getattr(error, "reason", None) or str(error)
-        raise ExportError(Message(f"Cannot read timings from {path}: ", reason, ".")) from None
+        text = read_text(path, encoding)
+        if not (timings := _parsed(re.sub(r"\r\n?", "\n", _COLOUR.sub("", text)))):
+            raise ValueError("it holds no layer with a time")
+    except (OSError, ValueError, LookupError) as error:
+        start = f"Cannot read timings from {path}: "
+        raise ExportError(Message(start, reason_of(error), ".")) from None
     timings.path = Path(path).absolute()
     return timings
 
@@ -52,17 +53,8 @@ def as_timings(source: str | os.PathLike[str] | Mapping[str, float]) -> Timings:
 
 
 def _parsed(text: str) -> Timings:
-    for target in map(find_target, TARGETS):
-        for read_profile in target.profile_readers:
-            if (measurements := read_profile(text)) is not None:
-                return Timings(measurements)
+    if "\0" in text:
+        raise ValueError("it is not text. Save it as CSV in UTF-8")
+    if (profile := read_dpu_profile(text)) is not None:
+        return Timings(profile)
     return read_caffe_log(text) if is_caffe_log(text) else read_sheet(text)
-
-
-def _decoded(data: bytes) -> str:
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
-    found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if found is None or "\0" in (text := str(found)):
-        raise Unreadable("it is not text. Save it as CSV in UTF-8")
-    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # the colours of a log saved from a terminal
-    return text.replace("\r\n", "\n").replace("\r", "\n")

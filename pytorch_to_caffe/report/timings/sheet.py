@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from .columns import Columns, by_content, by_heading, unit_in
 from .durations import decimal_mark, has_unit, is_duration, milliseconds, unit_of
-from .measurements import Timings, Unreadable
+from .measurements import Timings
 
 Rows = dict[int, list[str]]
 """Cells by line number."""
@@ -34,17 +34,18 @@ def read_sheet(text: str) -> Timings:
     for line, cell in cells.items():
         try:
             ms = milliseconds(cell, mark, columns.unit or 1.0)
-        except Unreadable as error:
-            raise Unreadable(f"on line {line}, {error}") from None
+        except ValueError as error:
+            raise ValueError(f"on line {line}, {error}") from None
         measurements.append((rows[line][columns.name], ms))
     measurements = _without_total(measurements)
     if nameless := [ms for name, ms in measurements if not name]:
-        raise Unreadable(f"the row with {nameless[0]:g} ms names no layer")
+        raise ValueError(f"the row with {nameless[0]:g} ms names no layer")
     unit_is_known = columns.unit or all(map(has_unit, cells.values()))
     return Timings(measurements, [] if unit_is_known else [_UNIT_ASSUMED])
 
 
 def _delimiter(text: str) -> str:
+    """Find the delimiter that most lines have. ``csv.Sniffer`` splits ``a;1,5`` at the comma."""
     lines = text.split("\n")
     best = max(_DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in lines))
     return best if best in text else " "
@@ -55,7 +56,7 @@ def _rows(text: str, delimiter: str) -> Rows:
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
-        raise Unreadable(f"line {reader.line_num} is not valid CSV: {error}") from None
+        raise ValueError(f"line {reader.line_num} is not valid CSV: {error}") from None
     return {line: row for line, row in rows if any(row) and not row[0].startswith("# ")}
 
 
@@ -79,9 +80,9 @@ def _body(rows: Rows) -> tuple[Columns, Rows]:
 def _aligned(rows: Rows, width: int, columns: Columns) -> Rows:
     for line, row in rows.items():
         if len(row) <= max(columns.name, columns.time):
-            raise Unreadable(f"line {line} ends early, after {row[-1]!r}")
+            raise ValueError(f"line {line} ends early, after {row[-1]!r}")
         if any(row[width:]):
-            raise Unreadable(
+            raise ValueError(
                 f"line {line} has {len(row)} cells, not {width}. Put quotes around a name or a "
                 "number that holds the delimiter"
             )
@@ -89,13 +90,13 @@ def _aligned(rows: Rows, width: int, columns: Columns) -> Rows:
 
 
 def _time_cell(row: list[str], columns: Columns) -> str:
-    """With its unit, if that has the next column to itself."""
+    """Give the time with its unit, if that has the next column to itself."""
     cell, after = row[columns.time], "".join(row[columns.time + 1 : columns.time + 2])
     return f"{cell} {after}" if unit_of(after) and columns.name != columns.time + 1 else cell
 
 
 def _without_total(measurements: list[tuple[str, float]]) -> list[tuple[str, float]]:
-    """A layer may be named "total" too, so the row must also be the sum of the others."""
+    """Drop a row that is named like a total, but only if it is the sum of the others."""
     whole = math.fsum(ms for _, ms in measurements)
     return [
         (name, ms)

@@ -12,8 +12,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
+from ...data.text import read_text
 from ...diagnostics import ExportError, Message
 from ...diagnostics.typed import load_typed, require_known
+from ...diagnostics.wording import reason_of
 from ...passes.legalize import Arithmetic
 
 if sys.version_info >= (3, 11):
@@ -28,7 +30,7 @@ def _flattened(limits: Any) -> Any:
     """Give the limits of one layer type names such as ``Pooling.kernel``."""
     if not isinstance(limits, Mapping):
         return limits
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in limits.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{measure}": size for measure, size in value.items()}
@@ -67,10 +69,11 @@ class Declaration:
     def read(cls, path: str | os.PathLike[str]) -> Declaration:
         """Read a TOML file. Without a ``name``, the target is named after the file."""
         try:
-            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(read_text(path))
+        except tomllib.TOMLDecodeError as error:
+            raise ExportError(f"The target {path} is not TOML: {error}.") from None
         except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", None) or f"it is not TOML in UTF-8 ({error})"
-            raise ExportError(f"Cannot read the target {path}: {reason}.") from None
+            raise ExportError(f"Cannot read the target {path}: {reason_of(error)}.") from None
         try:
             return cls.of(**{"name": Path(path).stem, **table})
         except ExportError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caffe_proto import Net, write_net
+from caffe_proto import Net, files_in, transaction, write_net
 
 from ...data.loading import Data, load_samples
 from ...data.paths import IMAGE_ENDINGS
@@ -100,13 +99,13 @@ class Calibration:
         )
         fed_values = self._as_fed(samples, "Writing calibration images")
         levels = (values.numpy() / scale + np.reshape(mean, (-1, 1, 1)) for values in fed_values)
-        with tempfile.TemporaryDirectory(dir=prototxt.parent, prefix=".") as drafts:
-            names = write_as_images(levels, draft := Path(drafts, "new"), Path())
+        with transaction() as saving:
+            earlier = files_in(folder)
+            write_net(fed, saving.draft(prototxt))
+            draft = saving.draft_folder(folder)
+            names = write_as_images(levels, draft, Path())
             (draft / _LIST).write_bytes("".join(f"{name} 0\n" for name in names).encode())
-            write_net(fed, prototxt)
-            if folder.exists():
-                folder.rename(Path(drafts, "old"))
-            draft.rename(folder)
+            saving.replace_in(folder, draft, earlier)
 
     def _encoding(self, samples: Samples) -> tuple[list[float], float]:
         """The means and the one scale with which 256 levels span what the net is fed."""

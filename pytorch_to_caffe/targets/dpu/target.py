@@ -18,7 +18,6 @@ from . import layout, passes
 from .architecture import DEFAULT_ARCH, Architecture, find_architecture
 from .convolutions import bundle_groups
 from .placement import cpu_nodes
-from .profiles import read_dnndk, read_vaitrace_csv, read_vaitrace_text
 from .rules import SUBSTITUTIONS, rules_for
 
 if TYPE_CHECKING:
@@ -48,7 +47,6 @@ class Dpu(Chip):
     naming = NameRules(reserved_suffixes=("_fixed",))  # the quantizer's own layers end so
     input_ranks = (4,)
     substitutions = SUBSTITUTIONS
-    profile_readers = (read_dnndk, read_vaitrace_text, read_vaitrace_csv)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_build", find_architecture(self.arch))
