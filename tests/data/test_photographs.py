@@ -218,7 +218,9 @@ def test_a_list_file(tmp_path, monkeypatch):
     with pytest.raises(DataError, match=r"Line 2 of .*LIST.TXT names 'gone.png'"):
         load(listing)
     listing.write_text("b.png", encoding="utf-16")
-    with pytest.raises(DataError, match="not UTF-8"):
+    assert [path.resolve() for path in load(listing).paths] == [b]
+    listing.write_text("größe.png", encoding="cp1252")
+    with pytest.raises(DataError, match="line 1 is not UTF-8"):
         load(listing)
 
 
