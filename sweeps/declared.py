@@ -15,9 +15,9 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.cli.catalog.sample import Sample
 from pytorch_to_caffe.cli.catalog.samples import SAMPLES
 from pytorch_to_caffe.diagnostics import Code
-from pytorch_to_caffe.targets.declared import declare
-from pytorch_to_caffe.targets.declared.fork import FORK_LAYERS
-from pytorch_to_caffe.targets.declared.forms import FORMS
+from pytorch_to_caffe.targets import declare
+from pytorch_to_caffe.targets.fork_layers import FORK_LAYERS
+from pytorch_to_caffe.targets.forms import FORMS
 
 
 def outcome(seed: int) -> str:

@@ -32,7 +32,7 @@ def with_other_steps(
     }
     blocked = {blocker.origin for blocker in blockers}
     for node in (node for node in graph.nodes if node.origin in blocked):
-        for rule in (rule for rule in rules if rule.kind is type(node.op)):
+        for rule in (rule for rule in rules if rule.op_type is type(node.op)):
             if not trial(graph.extract(list(dict.fromkeys(node.inputs)), node.outputs), [rule]):
                 names[node.origin] = rule.name
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable
 
@@ -10,6 +11,11 @@ from .graph import Graph
 
 Pass = Callable[[Graph], None]
 """Rewrites a graph in place, and keeps its values."""
+
+
+def bound(function: Callable[..., None], *settings: object) -> Pass:
+    """Make a pass of a function that takes settings before the graph. It keeps its name."""
+    return functools.wraps(function)(functools.partial(function, *settings))
 
 
 def run_passes(graph: Graph, passes: Iterable[Pass]) -> None:

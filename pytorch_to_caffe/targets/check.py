@@ -1,4 +1,4 @@
-"""Holds a finished graph to a target's layer types and limits."""
+"""Checks a finished graph against a target's layer types and limits."""
 
 from __future__ import annotations
 
@@ -53,6 +53,8 @@ def node_problems(node: Node, target: Target) -> Iterator[str]:
     if isinstance(node.op, ops.Opaque):  # listed already, or the user's own
         return
     if node.op.layer in target.layer_types:
+        for form in target.lacking_forms(node):
+            yield f"its {node.op.type} does not take {form.about}"
         yield from target.problems(node)
     else:
         yield lack_of(type(node.op))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..diagnostics import Origin
 from ..ir import Op, ops
-from .chips.kinds import Rearrange
+from .chips.op_types import Rearrange
 
 
 class Lack(str):
@@ -25,7 +25,7 @@ PRODUCT = Lack("a product of two activations")
 VARYING_CONSTANT = Lack("a constant that varies along more than the channels")
 ACROSS_BATCH = Lack("a way to mix the batch axis with other data")
 
-_KINDS: dict[type[Op] | tuple[type[Op], ...], str] = {
+_OP_TYPES: dict[type[Op] | tuple[type[Op], ...], str] = {
     (ops.EltwiseProduct, ops.ScaleBy): PRODUCT,
     (ops.MatMul, ops.DynamicConvolution): "a matrix product of two activations",
     ops.EltwiseMax: "a maximum that keeps very large values",
@@ -46,10 +46,10 @@ _KINDS: dict[type[Op] | tuple[type[Op], ...], str] = {
 }
 
 
-def lack_of(kind: type[Op]) -> Lack:
-    """Name what a target would need in order to run a kind of op."""
-    phrases = (phrase for kinds, phrase in _KINDS.items() if issubclass(kind, kinds))
-    return Lack(next(phrases, f"the layer {kind.layer or kind.__name__}"))
+def lack_of(op_type: type[Op]) -> Lack:
+    """Name what a target would need in order to run an op type."""
+    phrases = (phrase for op_types, phrase in _OP_TYPES.items() if issubclass(op_type, op_types))
+    return Lack(next(phrases, f"the layer {op_type.layer or op_type.__name__}"))
 
 
 def reason(origin: Origin, problems: Iterable[str], title: str) -> str:

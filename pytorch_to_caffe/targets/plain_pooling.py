@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 
 from ..ir import ops
@@ -10,18 +12,16 @@ from ..ir.builder import apply
 from ..ir.value import Value
 
 
-def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
-    """Write ``ceil_mode: false`` where the model rounds down and that matters."""
-    floored = ops.FloorPooling(op.method, op.kernel, op.stride, op.pad)
-    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
-    rounding_matters = any((n + 2 * q - k) % s for n, k, s, q in axes)
-    return apply(floored, x) if rounding_matters and floored.sizes(x.shape) == op.size else None
-
-
 def drops_a_window(op: ops.Pooling, x: Value) -> bool:
-    """Tell whether rounding up gives a window beyond the map, which Caffe may drop."""
+    """Tell whether rounding up gives a window beyond the input, which Caffe may drop."""
     axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
-    return any(-((k - n - 2 * q) // s) * s >= n + q for n, k, s, q in axes)
+    is_beyond = (math.ceil((n + 2 * q - k) / s) * s >= n + q for n, k, s, q in axes)
+    return not isinstance(op, ops.FloorPooling) and any(is_beyond)
+
+
+def pads_whole_map(op: ops.Pooling, x: Value) -> bool:
+    """Tell whether a padded kernel is as large as the input. Some tools take that for global."""
+    return op.kernel == x.shape[2:] and any(op.pad)
 
 
 def overhangs(op: ops.Pooling, x: Value) -> bool:

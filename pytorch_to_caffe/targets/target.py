@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from caffe_proto import Schema
 
 from ..backend.emit import NameRules, usual_in_place
-from ..diagnostics import Blocker
 from ..ir import Graph, Node, Pass
-from ..passes.legalize import Arithmetic, Lowering, Rule
-from ..passes.legalize.stock import stock_rules
+from ..passes.legalize import Arithmetic, Rule
+from . import fork_layers
+from .forms import FORMS, Form, rules_around
 
 if TYPE_CHECKING:
     from ..quantize.scheme import Scheme, Simulator
@@ -24,7 +24,13 @@ class Target:
 
     name: str
     layer_types: frozenset[str]
+    without: Sequence[str] = ()
+    """The forms of those layers that it refuses or gets wrong, by their names in ``FORMS``."""
     arithmetic: Arithmetic
+    needs_feature_maps: bool = False
+    """Every blob must have four axes, whatever its rank in the model."""
+    vendor: str | None = None
+    """The folder whose ``tooling.py`` runs its nets."""
     schema: str | Schema = "caffe"
     """The stem of the ``.proto`` in its folder, if it has fields of its own."""
     naming: NameRules = NameRules()
@@ -45,9 +51,9 @@ class Target:
 
     def tooling(self) -> Tooling:
         """Give what runs its nets. Import it here, because an export alone does not need it."""
-        from ..runtimes.tooling import Tooling
+        from ..runtimes.tooling import tooling_of
 
-        return Tooling()
+        return tooling_of(self.vendor)
 
     def int8(self) -> Scheme | Simulator | None:
         """Give its INT8 arithmetic, or the vendor's simulator of it. Import it here too."""
@@ -64,16 +70,16 @@ class Target:
         """What a sentence calls it."""
         return self.name
 
-    def prepare(self, graph: Graph, optimize: bool) -> list[Blocker]:
-        """Rewrite a graph before its rules apply. Its ends may gain or lose axes of size 1."""
-        return []
-
     def rules(self, optimize: bool) -> Sequence[Rule]:
         """Give its own lowering rules, which are tried before the stock ones."""
         return ()
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        """Give its own passes, which run after the usual ones."""
+        """Give its own passes for a legal graph. ``fitting.passes_for`` says when they run."""
+        return ()
+
+    def early_passes(self) -> Sequence[Pass]:
+        """Give its own optimizations for a graph of feature maps that is not yet legal."""
         return ()
 
     def problems(self, node: Node) -> Iterable[str]:
@@ -92,7 +98,15 @@ class Target:
         """Tell whether a node overwrites its first input, which ``writer`` made for it alone."""
         return usual_in_place(node, writer)
 
-    def lowering(self, optimize: bool = False, substitutions: Sequence[Rule] = ()) -> Lowering:
-        """Gather all the rules for this target, in the order that they are tried."""
-        rules = [*substitutions, *self.rules(optimize), *stock_rules(self.layer_types)]
-        return Lowering(self.layer_types, self.arithmetic, rules)
+    def all_rules(self, optimize: bool) -> list[Rule]:
+        """Gather the rules for its forms, for its forks' layers, and its own, in that order."""
+        forms = [name for name in self.without if name.partition(".")[0] in self.layer_types]
+        return [
+            *rules_around(forms),
+            *fork_layers.rules_for(self.layer_types),
+            *self.rules(optimize),
+        ]
+
+    def lacking_forms(self, node: Node) -> list[Form]:
+        """Find the forms of a node that it lacks."""
+        return [FORMS[name] for name in self.without if FORMS[name].is_in(node)]

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 
 import torch
 from torch import Tensor
 
-from ..diagnostics import THE_OUTPUT
 from ..ir import Blob, Graph, Node, Shape, ops
 from ..ir.primitives import leaky_relu
-from ..ir.value import Value
-from ..passes.legalize import Legalizer, Lowering
+from ..passes.legalize import Legalizer
 
 
-def tell_twin_outputs_apart(lowering: Lowering, graph: Graph) -> None:
+def tell_twin_outputs_apart(graph: Graph) -> None:
     """End each output that equals another blob with two layers that no other output has.
 
     They scale its negative values down and up again by a power of two, which is exact.
@@ -25,16 +24,13 @@ def tell_twin_outputs_apart(lowering: Lowering, graph: Graph) -> None:
     twins = Counter(values[blob] for blob in values if blob not in graph.outputs)
     twins.update(values[blob] for blob in graph.outputs)
     uses: Counter[int] = Counter()  # whatever the shape, since a tool may move a Reshape
-    with Legalizer(graph, lowering).active() as legalizer:
-        legalizer.start(THE_OUTPUT)
-        for position, blob in enumerate(graph.outputs):
-            if twins[values[blob]] > 1:
-                _, content = values[blob]
-                uses[content] += 1
-                factor = 2.0 ** uses[content]
-                smaller = leaky_relu(Value(blob.shape, blob=blob), 1 / factor)
-                copy = legalizer.blob(leaky_relu(smaller, factor))
-                graph.outputs[position], copy.symbol = copy, blob.symbol
+    legalizer = Legalizer(graph)
+    for position, blob in enumerate(graph.outputs):
+        if twins[values[blob]] > 1:
+            _, content = values[blob]
+            uses[content] += 1
+            for slope in (2.0 ** -uses[content], 2.0 ** uses[content]):
+                legalizer.extend_output(position, functools.partial(leaky_relu, slope=slope))
 
 
 def _fingerprints(graph: Graph) -> dict[Blob, tuple[Shape, int]]:

@@ -1,6 +1,7 @@
 """A target of the user's own: declaring it, and finding its layers with probes."""
 
 import json
+import pickle
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,12 +16,11 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.cli import main, probing
 from pytorch_to_caffe.cli.probing.nets import PROBES, Probe
-from pytorch_to_caffe.ir.value import Value
 from pytorch_to_caffe.runtimes.real_caffe import CAFFE
 from pytorch_to_caffe.targets import Caffe, Dpu, declare, find_target
 from pytorch_to_caffe.targets.declared import Declaration
-from pytorch_to_caffe.targets.declared.fork import FORK_LAYERS
-from pytorch_to_caffe.targets.declared.forms import FORMS
+from pytorch_to_caffe.targets.fork_layers import FORK_LAYERS
+from pytorch_to_caffe.targets.forms import FORMS
 from sweeps.declared import outcome
 from tests.support import Net, layer_types, refusal, vary_norms
 
@@ -39,8 +39,7 @@ def block():
 
 
 def forms_in(graph):
-    given = [(n.op, *(Value(b.shape, blob=b) for b in n.inputs)) for n in graph.nodes]
-    return {name for name, form in FORMS.items() if any(form.matches(*each) for each in given)}
+    return {name for name, form in FORMS.items() if any(map(form.is_in, graph.nodes))}
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -69,11 +68,20 @@ def test_what_has_no_way_around_is_refused_or_left_to_the_host():
 
 def test_a_base_keeps_its_traits_and_gains_layers():
     target = declare("mine", base="dpu:arch=B512", extra_layers=["Upsample", "Sigmoid"])
-    assert isinstance(target, Dpu) and target.arch == "B512" and target.name == "mine"
+    assert target.base == Dpu("B512") and target.input_ranks == (4,) and target.name == "mine"
     model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.Upsample(scale_factor=2), nn.Sigmoid())
     result = p2c.export(model, X, target=target)
     assert layer_types(result) == ["Convolution", "Upsample", "Sigmoid"] and result.segments
     result.verify()
+
+
+@pytest.mark.parametrize("base", p2c.targets.TARGETS)
+def test_a_declared_target_can_go_to_another_process(base):
+    target = declare("mine", base=base, without=["ReLU.slope"], extra_layers=["Upsample"])
+    copy = pickle.loads(pickle.dumps(target))
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.LeakyReLU(0.3), nn.Upsample(scale_factor=2))
+    nets = [str(p2c.export(model, X, target=each).net) for each in (target, copy)]
+    assert copy == target and nets[0] == nets[1] and "negative_slope" not in nets[1]
 
 
 def test_toml_with_limits_and_a_schema(tmp_path):

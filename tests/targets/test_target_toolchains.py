@@ -103,7 +103,7 @@ def test_rknn_can_merge_no_parts_of_a_concat():
         ("rknn", lambda x: x * 1e5, "float16 ends at 65504"),
         ("rknn", F.normalize, "float16 loses the 1e-12"),
         ("sophgo", lambda x: x.abs().sqrt(), "a power or a division"),
-        ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "2-D only"),
+        ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "three spatial axes"),
     ],
 )
 def test_refusals(target, function, reason):

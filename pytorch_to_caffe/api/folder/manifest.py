@@ -13,8 +13,7 @@ from typing import Any
 from ...diagnostics import ExportError
 from ...ir import Shape
 from ...ir.plan import NetStep, Port, Step, reads, writes
-from ...targets import TARGETS, Target, find_target
-from ...targets.declared import declare
+from ...targets import TARGETS, Target, declare, find_target
 from ..options import OPTIONS, Options
 from .contents import Contents
 

@@ -13,9 +13,10 @@ from caffe_proto import Array, files_in, transaction, write_net
 from ...api.options import Options
 from ...api.stages import emit_graph
 from ...diagnostics import ExportError, SaveError
-from ...targets.declared import Declaration, declare
-from ...targets.declared.fork import FORK_LAYERS
-from ...targets.declared.forms import FORMS
+from ...targets import declare
+from ...targets.declared import Declaration
+from ...targets.fork_layers import FORK_LAYERS
+from ...targets.forms import FORMS
 from .nets import PROBES, RANK_5, Probe
 
 TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "int8": 0.1}

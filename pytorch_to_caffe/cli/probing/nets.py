@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 
 from ...ir import Blob, Graph, Op, Weight, ops
-from ...targets.declared.fork import CEIL_MODE, Upsample
-from ...targets.fork_layers import Interp
+from ...targets.fork_layers import CEIL_MODE, Interp, Upsample
 
 SHAPE = (1, 4, 6, 10)
 RANK_5 = "rank_5"
@@ -127,6 +126,7 @@ def _sliding(kind: Any) -> dict[str, Callable[[Probe], Blob]]:
         f"{kind.layer}.depthwise": lambda n: n.sliding(kind, groups=4, **usual),
         f"{kind.layer}.groups": lambda n: n.sliding(kind, groups=2, **usual),
         f"{kind.layer}.dilation": lambda n: n.sliding(kind, dilation=(2, 2), pad=(2, 2)),
+        f"{kind.layer}.unequal_dilation": lambda n: n.sliding(kind, dilation=(1, 2)),
         f"{kind.layer}.3d": _volume(kind),
     }
 
@@ -137,7 +137,6 @@ def _alone(op: Op, gain: float = 1.0) -> Callable[[Probe], Blob]:
 
 PROBES: dict[str, Callable[[Probe], Blob]] = {
     **_sliding(ops.Convolution),
-    "Convolution.unequal_dilation": lambda n: n.sliding(ops.Convolution, dilation=(1, 2)),
     "Convolution.unequal_sides": lambda n: n.sliding(
         ops.Convolution, (1, 3), stride=(2, 1), pad=(0, 1)
     ),

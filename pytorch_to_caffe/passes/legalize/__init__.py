@@ -1,11 +1,10 @@
-"""Stage 3: rewrite a graph in the layers of one target.
+"""Rewrites a graph in the layers of one target.
 
-A lowering rule replaces one kind of node with others. ``stock`` has the rules that reach the
-layers of Caffe 1.0, and a target's own rules come before them.
+A lowering rule replaces the nodes of one op type with others. ``stock`` has the rules that reach
+the layers of Caffe 1.0, and a target's own rules come before them.
 """
 
-from .finish import choose_reshape_forms, isolate_outputs
-from .legalizer import Legalizer, Lowering, has_layer, keep
+from .legalizer import Legalizer, Lowering, has_layer, keep, lowered, lowering, rewrite
 from .rule import Arithmetic, Precision, Rule, RuleSet
-from .steps import legalize
+from .steps import isolate_outputs, lower_by, lower_computation, lower_data_movement
 from .substitutions import SUBSTITUTIONS

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from ...diagnostics import THE_OUTPUT, Blocker, Code, Unsupported, cause_of
-from ...ir import Blob, Graph, Node, Op, Substitution
+from ...ir import Blob, Graph, Node, Op, Substitution, ops
 from ...ir.builder import Builder, builder
-from ...ir.value import Value
+from ...ir.value import Value, as_value
 from .rule import Arithmetic, Precision, Rule
 
 logger = logging.getLogger(__name__)
@@ -18,48 +20,60 @@ Replacement = Callable[..., Value | list[Value]]
 """Takes a node's op and its inputs, and computes its outputs in another way."""
 
 
-class Lowering(NamedTuple):
-    """All that legalizing needs to know of a target."""
+@dataclass
+class Lowering:
+    """A target's rules, and what came of applying them to one graph.
+
+    While it is ``active()``, passes and rules find it by ``lowering()``.
+    """
 
     layer_types: Collection[str]
     arithmetic: Arithmetic
     rules: Sequence[Rule]
     """In the order that they are tried. An op that no rule takes stays as it is."""
+    allowed: Sequence[Rule] = ()
+    """The substitutions that the user allows, for the model's own nodes."""
+    blockers: list[Blocker] = field(default_factory=list)
+    substitutions: list[Substitution] = field(default_factory=list)
+
+    @contextmanager
+    def active(self) -> Iterator[Lowering]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Lowering] = ContextVar("lowering")
+lowering = _current.get
 
 
 class Legalizer(Builder):
     """Rewrites nodes of a graph. The ops that a rule makes go through the rules in their turn."""
 
-    def __init__(self, graph: Graph, lowering: Lowering) -> None:
+    def __init__(self, graph: Graph, rules: Iterable[Rule] | None = None) -> None:
+        """Apply the target's rules, unless others are given."""
         super().__init__(graph)
-        self.lowering = lowering
-        self.blockers: list[Blocker] = []
-        self.substitutions: list[Substitution] = []
-        self.postponed: Collection[type[Op]] = ()
-        """Kinds that stay as they are for now."""
         self._rules: dict[type[Op], list[Rule]] = {}
-        for rule in lowering.rules:
-            self._rules.setdefault(rule.kind, []).append(rule)
+        for rule in lowering().rules if rules is None else rules:
+            self._rules.setdefault(rule.op_type, []).append(rule)
 
     def build(self, op: Op, inputs: Sequence[Value]) -> list[Value]:
-        arithmetic, withheld = self.lowering.arithmetic, False
-        for rule in () if type(op) in self.postponed else self._rules.get(type(op), ()):
+        arithmetic, withheld = lowering().arithmetic, False
+        for rule in self._rules.get(type(op), ()):
             if not arithmetic.holds(rule.precision):
                 withheld = True
             elif (result := rule.lower(op, *inputs)) is not None:
                 if rule.precision is Precision.CHANGES_VALUES:
-                    self.substitutions.append(Substitution(rule.name, self.origin))
+                    lowering().substitutions.append(Substitution(rule.name, self.origin))
                 return result if isinstance(result, list) else [result]
-        if withheld and op.layer not in self.lowering.layer_types:
+        if withheld and not has_layer(type(op)):
             raise Unsupported(
                 f"its Caffe form needs float32, and this target computes in {arithmetic.value}",
                 code=Code.ARITHMETIC,
             )
         return self.add(op, inputs)
-
-    def lowered(self, op: Op, *inputs: Value) -> list[Value]:
-        """Replace an op by what the rules make of it."""
-        return self.apply(op, inputs)
 
     def replace(self, replacements: Mapping[Node, Replacement]) -> None:
         """Put new nodes in place of these. One that fails becomes a ``Refused`` and a blocker."""
@@ -94,7 +108,7 @@ class Legalizer(Builder):
                 raise ValueError(f"a rule for {node.op} changed its shapes {shapes}")
         except Exception as error:
             logger.debug("%s was refused", node.origin, exc_info=True)
-            self.blockers.append(cause_of(error).at(node.origin))
+            lowering().blockers.append(cause_of(error).at(node.origin))
             made = self.refuse(kept, inputs, shapes)
         for old, value in zip(node.outputs, made, strict=True):
             if value.blob is not None and value.blob.symbol is None:
@@ -103,14 +117,38 @@ class Legalizer(Builder):
             nodes[-1].absorbed += node.absorbed
         return made
 
+    def extend_output(self, position: int, layers: Callable[[Value], Value]) -> None:
+        """Add layers after one output of the graph. Their result takes its place."""
+        old = self.graph.outputs[position]
+        with self.active():
+            self.start(THE_OUTPUT)
+            new = self.blob(layers(Value(old.shape, blob=old)))
+        self.graph.outputs[position], new.symbol = new, old.symbol
 
-def has_layer(kind: type[Op]) -> bool:
-    """Tell a rule whether the target has the layer that this kind is written as."""
-    legalizer = builder()
-    assert isinstance(legalizer, Legalizer), "only a lowering rule may ask about the target"
-    return kind.layer in legalizer.lowering.layer_types
+
+def rewrite(
+    graph: Graph,
+    nodes: Iterable[Node],
+    replacement: Replacement,
+    rules: Iterable[Rule] | None = None,
+) -> None:
+    """Put what a function builds in place of each of these nodes."""
+    if replacements := dict.fromkeys(nodes, replacement):
+        Legalizer(graph, rules).replace(replacements)
+
+
+def lowered(op: Op, *inputs: Value) -> Value | list[Value]:
+    """Replace an op by what the rules make of it."""
+    if isinstance(op, ops.Constant):  # it gets a node again only if a layer must read it
+        return as_value(op.value.tensor)
+    return builder().apply(op, inputs)
+
+
+def has_layer(op_type: type[Op]) -> bool:
+    """Tell whether the target has the layer that this op type is written as."""
+    return op_type.layer in lowering().layer_types
 
 
 def keep(op: Op, *inputs: Value) -> Value:
-    """Add a node that no rule will replace. A rule uses this for the kind that it handles."""
+    """Add a node that no rule will replace. A rule uses this for the op type that it handles."""
     return builder().add(op, inputs)[0]

@@ -34,7 +34,7 @@ class Arithmetic(Enum):
 
 
 class Rule(NamedTuple):
-    kind: type[Op]
+    op_type: type[Op]
     lower: Lower
     precision: Precision
     name: str = ""
@@ -44,23 +44,23 @@ class Rule(NamedTuple):
 class RuleSet(list[Rule]):
     """Rules in the order that they are tried. Its methods are decorators that add one."""
 
-    def exact(self, *kinds: type[Op]) -> Callable[[L], L]:
+    def exact(self, *op_types: type[Op]) -> Callable[[L], L]:
         """Add a rule that is an identity of real numbers, with no extreme constant in it."""
-        return self._adding(kinds, Precision.EXACT)
+        return self._adding(op_types, Precision.EXACT)
 
-    def needs_float32(self, *kinds: type[Op]) -> Callable[[L], L]:
+    def needs_float32(self, *op_types: type[Op]) -> Callable[[L], L]:
         """Add a rule that relies on the range or the rounding of float32."""
-        return self._adding(kinds, Precision.NEEDS_FLOAT32)
+        return self._adding(op_types, Precision.NEEDS_FLOAT32)
 
-    def changes_values(self, name: str, *kinds: type[Op]) -> Callable[[L], L]:
+    def changes_values(self, name: str, *op_types: type[Op]) -> Callable[[L], L]:
         """Add a substitution. It is used only if the user asks for it by this name."""
-        return self._adding(kinds, Precision.CHANGES_VALUES, name)
+        return self._adding(op_types, Precision.CHANGES_VALUES, name)
 
     def _adding(
-        self, kinds: tuple[type[Op], ...], precision: Precision, name: str = ""
+        self, op_types: tuple[type[Op], ...], precision: Precision, name: str = ""
     ) -> Callable[[L], L]:
         def add(lower: L) -> L:
-            self.extend(Rule(kind, lower, precision, name) for kind in kinds)
+            self.extend(Rule(op_type, lower, precision, name) for op_type in op_types)
             return lower
 
         return add

@@ -1,47 +1,43 @@
-"""Legalizing a whole graph."""
+"""The passes that make a graph legal."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from ...diagnostics import Blocker
-from ...ir import Graph, Pass, Substitution, drop_dead_nodes, ops, run_passes
-from ...ir.value import Value, as_value
-from .legalizer import Legalizer, Lowering, Replacement
+from ...ir import Graph, ops
+from ...ir.primitives import duplicate
+from .legalizer import Legalizer, lowered, lowering, rewrite
+from .rule import Rule
 
-# Other rules make these too. They often cancel or fold, so they are lowered last.
 _DATA_MOVEMENT = (ops.Transpose, ops.ZeroPad)
 
 
-def legalize(
-    graph: Graph, lowering: Lowering, layout_passes: Sequence[Pass] = ()
-) -> tuple[list[Blocker], list[Substitution]]:
-    """Rewrite a graph by a target's rules, in place.
+def lower_by(graph: Graph, rules: Iterable[Rule]) -> None:
+    """Apply these rules to every node, except to the user's own layers."""
+    known = (node for node in graph.nodes if not isinstance(node.op, ops.Opaque))
+    rewrite(graph, known, lowered, rules)
 
-    ``layout_passes`` run while each transpose and each padding is still one node.
+
+def lower_computation(graph: Graph) -> None:
+    """Apply the allowed substitutions and the rules, but leave transposes and padding whole."""
+    rules = [*lowering().allowed, *lowering().rules]
+    lower_by(graph, (rule for rule in rules if rule.op_type not in _DATA_MOVEMENT))
+
+
+def lower_data_movement(graph: Graph) -> None:
+    """Apply the rules to transposes and padding."""
+    rewrite(graph, (node for node in graph.nodes if type(node.op) in _DATA_MOVEMENT), lowered)
+
+
+def isolate_outputs(graph: Graph) -> None:
+    """Give each output a layer of its own, by copying it where needed.
+
+    Caffe returns only blobs that nothing reads, and some runtimes only one per layer.
     """
-    legalizer = Legalizer(graph, lowering)
-
-    def lower_computation(graph: Graph) -> None:
-        replacements: dict[object, Replacement] = {ops.Constant: _constant_value}
-        legalizer.postponed = _DATA_MOVEMENT
-        legalizer.replace(
-            {
-                node: replacements.get(type(node.op), legalizer.lowered)
-                for node in graph.nodes
-                if not isinstance(node.op, ops.Opaque)
-            }
-        )
-
-    def lower_data_movement(graph: Graph) -> None:
-        legalizer.postponed = ()
-        if waiting := [node for node in graph.nodes if type(node.op) in _DATA_MOVEMENT]:
-            legalizer.replace(dict.fromkeys(waiting, legalizer.lowered))
-
-    run_passes(graph, [lower_computation, drop_dead_nodes, *layout_passes, lower_data_movement])
-    return legalizer.blockers, legalizer.substitutions
-
-
-def _constant_value(op: ops.Constant) -> Value:
-    """Let rules see a constant's numbers. It gets a node again only if a layer must read it."""
-    return as_value(op.value.tensor)
+    read, writers, legalizer = set(graph.readers()), graph.writers(), Legalizer(graph)
+    for position, blob in enumerate(graph.outputs):
+        writer = writers.get(blob)
+        has_own_layer = writer is not None and writer.inputs and len(writer.outputs) == 1
+        if not has_own_layer or blob in read or graph.outputs.count(blob) > 1:
+            legalizer.extend_output(position, duplicate)
+            read.add(blob)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ...diagnostics import THE_OUTPUT
 from ...ir import Graph, ops
 from .costs import SMALL, is_heavy
-from .maps import PRODUCTS, with_convolutions
 from .probe import Prober
+from .products import PRODUCTS, with_convolutions
 from .splitter import Split, Splitter
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,8 +12,8 @@ from . import tuning
 
 
 @dataclass(frozen=True)
-class Caffe(Target):
-    """BVLC Caffe 1.0, unpatched. The stock rules are written for it."""
+class PlainCaffe(Target):
+    """The layers of Caffe 1.0, without the tricks that other readers often get wrong."""
 
     name = "caffe"
     arithmetic = Arithmetic.FLOAT32
@@ -27,6 +26,12 @@ class Caffe(Target):
             *("Reshape", "Flatten", "Concat", "Slice", "Tile", "Im2col", "BatchReindex", "Silence"),
         }
     )
+
+
+@dataclass(frozen=True)
+class Caffe(PlainCaffe):
+    """BVLC Caffe 1.0, unpatched. The stock rules are written for it."""
+
     shares_weights = True
     takes_input_dim = True
 
@@ -34,8 +39,7 @@ class Caffe(Target):
         return tuning.RULES if optimize else ()
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        tile = functools.partial(tuning.tile_last_axis_weights, lowering=self.lowering())
-        return [tile] if optimize else []
+        return [tuning.tile_last_axis_weights] if optimize else []
 
     def runs_in_place(self, node: Node, writer: Node) -> bool:
         return super().runs_in_place(node, writer) or tuning.multiplies_in_place(node, writer)

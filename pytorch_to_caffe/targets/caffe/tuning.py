@@ -14,7 +14,7 @@ from ...ir import primitives as p
 from ...ir.primitives.arithmetic import weighted_sum
 from ...ir.primitives.layout import expand_in_net
 from ...ir.value import Value, as_value
-from ...passes.legalize import Legalizer, Lowering, RuleSet
+from ...passes.legalize import RuleSet, rewrite
 
 # The share of a normal distribution that lies beyond -t and t is exp(t * P(t)) to within 3e-8: a
 # minimax fit, whose negative last term makes it vanish for large t.
@@ -40,15 +40,14 @@ def gelu(op: ops.Gelu, x: Value) -> Value | None:
     return weighted_sum([x, size, tails * size], [0.5, 0.5, -0.5])
 
 
-def tile_last_axis_weights(graph: Graph, lowering: Lowering) -> None:
+def tile_last_axis_weights(graph: Graph) -> None:
     """Replace each large Scale or Bias along the last axis with Tile and Eltwise.
 
     Tiling ties a net to its batch size, so it is done only from a call that already does.
     """
     fixed_by = what_fixes_batch(graph)
     fixed = itertools.dropwhile(lambda node: node.origin is not fixed_by, graph.nodes)
-    if slow := list(filter(_is_slow, fixed)):
-        Legalizer(graph, lowering).replace(dict.fromkeys(slow, _tiled))
+    rewrite(graph, filter(_is_slow, fixed), _tiled)
 
 
 def _is_slow(node: Node) -> bool:

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...diagnostics import Blocker
-from ...ir import Graph, Node, Pass, ops, run_passes
+from ...ir import Graph, Node, drop_dead_nodes, ops
 from ...ir.value import Value
-from ...passes.legalize import Arithmetic, Lowering, RuleSet, has_layer, legalize
+from ...passes.legalize import Arithmetic, RuleSet, has_layer, lower_by
 from ...passes.legalize.stock.norms import local_response_norm, normalize_by_moments, rms_normalize
 from ...passes.legalize.stock.recurrent import unroll
 from ...passes.legalize.stock.resizing import resize
-from ...passes.optimize.affine import fold_affines, merge_affines
 from ..lacks import VARYING_CONSTANT, Lack
 from ..target import Target
-from .channels import route_channels
-from .maps import to_maps
 
 _COMPOSITES = RuleSet()
-"""Kinds that work on several axes at once are taken apart while those are still the model's."""
 _COMPOSITES.exact(ops.Normalize)(normalize_by_moments)
 _COMPOSITES.exact(ops.RMSNormalize)(rms_normalize)
 _COMPOSITES.exact(ops.LRN)(local_response_norm)
@@ -34,27 +29,21 @@ def _unroll(op: ops.Recurrent, *inputs: Value) -> list[Value] | None:
     return unroll(op, *inputs) if op.cell == "rnn_relu" or has_layer(ops.TanH) else None
 
 
-_KINDS = {rule.kind for rule in _COMPOSITES}
+def lower_composites(graph: Graph) -> None:
+    """Take apart the ops that work on several axes at once, while those are still the model's."""
+    op_types = {rule.op_type for rule in _COMPOSITES}
+    if any(type(node.op) in op_types for node in graph.nodes):
+        lower_by(graph, _COMPOSITES)
+        drop_dead_nodes(graph)
 
 
 class Chip(Target):
     """A target that computes in INT8, on maps of four axes."""
 
     arithmetic = Arithmetic.INT8
+    needs_feature_maps = True
     always_copies_batch = True
-
-    def prepare(self, graph: Graph, optimize: bool) -> list[Blocker]:
-        blockers: list[Blocker] = []
-        if any(type(node.op) in _KINDS for node in graph.nodes):
-            blockers, _ = legalize(graph, Lowering(self.layer_types, self.arithmetic, _COMPOSITES))
-        run_passes(graph, [merge_affines, fold_affines] if optimize else [])
-        blockers += to_maps(graph, self)
-        run_passes(graph, [*self.map_passes(), route_channels] if optimize else [])
-        return blockers
-
-    def map_passes(self) -> Sequence[Pass]:
-        """Give its own optimizations for a graph of maps that is not yet legal."""
-        return ()
+    without: Sequence[str] = ("Convolution.unequal_dilation", "Deconvolution.dilation")
 
     def problems(self, node: Node) -> Iterator[str]:
         op = node.op

@@ -8,7 +8,7 @@ from ...ir import Op, ops
 from ...ir.builder import apply, builder, weight_of
 from ...ir.op import Elementwise
 from ..lacks import ACROSS_BATCH, Lacking, lack_of
-from .kinds import Dense
+from .op_types import Dense
 from .view_arithmetic import broadcast, with_constants
 from .view_axes import alone, as_part, concat, pad, reduce, select, tile, times
 from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Operand, View, in_memory_order

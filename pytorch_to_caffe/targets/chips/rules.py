@@ -16,25 +16,12 @@ from ...ir.shapes import common_shape
 from ...ir.value import Value
 from ...passes.legalize import RuleSet, keep
 from ...passes.legalize.stock.padding import shift_by_convolution
-from ...passes.legalize.stock.products import without_dilation
 from .filters import MAX_KERNEL, MAX_STRIDE, filtered, narrowed, repeated, resampled
 from .shuffles import pick_channels
 
 MODERATE = 256  # a larger constant would round away the values that it is added to
 
 RULES = RuleSet()
-RULES.exact(ops.Deconvolution)(without_dilation)
-
-
-@RULES.exact(ops.Convolution)
-def one_dilation(op: ops.Convolution, x: Value) -> Value | None:
-    """Write out unequal dilations, because a chip has one for both axes."""
-    return without_dilation(op, x) if len(set(op.window.dilation)) > 1 else None
-
-
-def as_scale(op: ops.Affine, x: Value) -> Value:
-    scale, shift = (weight_of(torch.full(x.shape[1:2], number)) for number in (op.scale, op.shift))
-    return apply(ops.Scale(1, scale, shift, op.no_fold), x)
 
 
 @RULES.exact(ops.Crop)

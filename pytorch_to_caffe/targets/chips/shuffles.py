@@ -11,7 +11,7 @@ from ...diagnostics.limits import MAX_HELPER_ELEMENTS
 from ...ir import primitives as p
 from ...ir.primitives.indexing import positions
 from ...ir.value import Value
-from .kinds import Rearrange
+from .op_types import Rearrange
 
 MOST_CHANNELS = 2048  # to reorder with one dense kernel
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...ir import Blob, Editor, Graph, Node, Weight, ops
 from ...ir.op import Elementwise
 from ...passes.optimize.layout import drop_flattening
-from .kinds import Dense
+from .op_types import Dense
 
 
 def as_inner_products(graph: Graph) -> None:

@@ -20,7 +20,7 @@ from ...ir import primitives as p
 from ...ir.builder import apply, builder
 from ...ir.value import Value
 from ..lacks import ACROSS_BATCH, Lacking
-from .kinds import Rearrange
+from .op_types import Rearrange
 
 BATCH, CHANNELS, HEIGHT, WIDTH = range(4)
 

@@ -1,4 +1,4 @@
 """A target of the user's own: a built-in one, with other layers, limits and schema."""
 
 from .declaration import Declaration
-from .target import Declared, declare, target_of
+from .target import Declared

@@ -3,69 +3,48 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ...ir import Graph, ops
+from ...ir import Graph, Node, ops
 from ...ir import primitives as p
-from ...ir.builder import apply, weight_of
 from ...ir.primitives.arithmetic import weighted_sum
 from ...ir.value import Value
 from ...ir.weight import optional_tensor
+from ...passes.legalize import rewrite
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE
-from ..chips.passes import rewrite
 from ..chips.rules import by_groups
 from ..chips.shuffles import MOST_CHANNELS
+from ..forms import FORMS, is_grouped
+from ..rewrites import ungrouped
 from .architecture import BANK_DEPTH, Architecture
-
-
-def _is_plain(op: ops.Sliding, channels: int) -> bool:
-    """The tools take only one group, or one per channel."""
-    return op.window.groups == 1 or op.window.groups == channels == op.num_output
-
-
-def _ungrouped(op: ops.Sliding, x: Value) -> Value:
-    groups, weight = op.window.groups, op.weight.tensor
-    dense = weight.new_zeros(groups, len(weight) // groups, groups, *weight.shape[1:])
-    dense[range(groups), :, range(groups)] = weight.unflatten(0, (groups, -1))
-    window = op.window._replace(groups=1)
-    return apply(replace(op, weight=weight_of(dense.flatten(2, 3).flatten(0, 1)), window=window), x)
 
 
 def grouped(architecture: Architecture, op: ops.Convolution, x: Value) -> Value | None:
     """Turn groups into one dense kernel, or into one layer per group if that is too large."""
-    if _is_plain(op, x.shape[1]):
+    if not is_grouped(op, x):
         return None
-    fits = architecture.fits_weight_bank(op.kernel, x.shape[1])
-    return _ungrouped(op, x) if fits else by_groups(op, x, 1)
+    fits = architecture.fits_weight_bank(op.kernel, x.shape[1]) and not x.infinite
+    return ungrouped(op, x) if fits else by_groups(op, x, 1)
 
 
-def grouped_deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
-    return None if _is_plain(op, x.shape[1]) else _ungrouped(op, x)
-
-
-def bundle_groups(graph: Graph, architecture: Architecture) -> None:
+def bundle_groups(architecture: Architecture, graph: Graph) -> None:
     """Give each few groups a layer of their own, as many as fill the DPU's parallel channels.
 
     The channels can then come straight from parts of the convolution before.
     """
 
+    def is_wide(node: Node) -> bool:
+        if not (isinstance(node.op, ops.Convolution) and FORMS["Convolution.groups"].is_in(node)):
+            return False
+        channels = node.inputs[0].shape[1]
+        return math.prod(node.op.kernel) > 1 and channels > 2 * architecture.channel_parallel
+
     def bundled(op: ops.Convolution, x: Value) -> Value:
         return by_groups(op, x, math.ceil(architecture.channel_parallel / op.weight.shape[1]))
 
-    rewrite(
-        graph,
-        {
-            node: bundled
-            for node in graph.nodes
-            if isinstance(op := node.op, ops.Convolution)
-            and not _is_plain(op, node.inputs[0].shape[1])
-            and math.prod(op.kernel) > 1
-            and node.inputs[0].shape[1] > 2 * architecture.channel_parallel
-        },
-    )
+    rewrite(graph, filter(is_wide, graph.nodes), bundled, rules=())
 
 
 def without_depthwise_engine(architecture: Architecture, op: ops.Sliding, x: Value) -> Value | None:
@@ -75,7 +54,7 @@ def without_depthwise_engine(architecture: Architecture, op: ops.Sliding, x: Val
     weight = op.weight.tensor
     is_helper = math.prod(op.kernel) == 1 or bool((weight == weight[:1]).all())
     fits = architecture.fits_weight_bank(op.kernel, x.shape[1])
-    return _ungrouped(op, x) if is_helper and fits else None
+    return ungrouped(op, x) if is_helper and fits else None
 
 
 def large_patches(op: ops.Convolution, x: Value) -> Value | None:

@@ -6,18 +6,18 @@ order. From there on, layers that work on maps would read it wrongly.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import Enum, auto
 
 from ...ir import Blob, Graph, Node, Shape, ops
 from ...ir.builder import apply
 from ...ir.value import Value
-from ...passes.legalize import Rule, keep
+from ...passes.legalize import Legalizer, keep, rewrite
 from ...passes.legalize.legalizer import Replacement
-from ..chips.kinds import Rearrange
-from ..chips.passes import rewrite
+from ..chips.op_types import Rearrange
 from ..chips.shuffles import by_convolutions
 from ..lacks import Lack
 from .layers import DeephiResize, GSTiling
@@ -62,7 +62,7 @@ def layouts(graph: Graph) -> dict[Blob, Layout]:
     return found
 
 
-def needed_as_maps(graph: Graph) -> set[Blob]:
+def needed_as_feature_maps(graph: Graph) -> set[Blob]:
     """Find the blobs that reach a layer which works on maps."""
     needed: set[Blob] = set()
     for node in reversed(graph.nodes):
@@ -72,27 +72,25 @@ def needed_as_maps(graph: Graph) -> set[Blob]:
     return needed
 
 
-def keep_maps(graph: Graph, rules: Sequence[Rule]) -> None:
-    """Move data by convolutions wherever a map is needed, or a Permute needs many axes."""
-    needed = needed_as_maps(graph)
+def keep_feature_maps(graph: Graph) -> None:
+    """Move data by convolutions wherever a feature map is needed, or a Permute needs many axes."""
+    needed = needed_as_feature_maps(graph)
     across = (n for n in graph.nodes if isinstance(n.op, ops.Softmax) and n.op.axis > 1)
-    rewrite(graph, {node: _softmax_on_channels for node in across if node.output in needed})
-    needed, layout = needed_as_maps(graph), layouts(graph)
+    rewrite(graph, (node for node in across if node.output in needed), _softmax_on_channels)
+    needed, layout = needed_as_feature_maps(graph), layouts(graph)
+    moves: dict[Node, Replacement] = {}
+    for node in graph.nodes:
+        if isinstance(op := node.op, Rearrange):
+            if node.output in needed:
+                moves[node] = functools.partial(_convolved, _Stuck)
+            elif layout[node.inputs[0]] is Layout.NHWC and len(op.order) > 4:
+                moves[node] = functools.partial(_convolved, Rearrange)
+    Legalizer(graph).replace(moves)
 
-    def move(node: Node) -> Replacement:
-        def lower(op: Rearrange, x: Value) -> Value:
-            if (moved := by_convolutions(op, x)) is not None:
-                return moved
-            return keep(_Stuck(op.sizes, op.order, op.shape) if node.output in needed else op, x)
 
-        return lower
-
-    def is_wanted(node: Node, op: Rearrange) -> bool:
-        is_map = layout[node.inputs[0]] is Layout.NHWC
-        return node.output in needed or (is_map and len(op.order) > 4)
-
-    moves = (n for n in graph.nodes if isinstance(n.op, Rearrange) and is_wanted(n, n.op))
-    rewrite(graph, {node: move(node) for node in moves}, rules)
+def _convolved(otherwise: type[Rearrange], op: Rearrange, x: Value) -> Value:
+    moved = by_convolutions(op, x)
+    return keep(otherwise(op.sizes, op.order, op.shape), x) if moved is None else moved
 
 
 def _swapped(x: Value, a: int, b: int) -> Value:
@@ -105,7 +103,7 @@ def _softmax_on_channels(op: ops.Softmax, x: Value) -> Value:
     return _swapped(apply(ops.Softmax(1), _swapped(x, 1, op.axis)), 1, op.axis)
 
 
-def leave_maps(graph: Graph) -> None:
+def leave_feature_maps(graph: Graph) -> None:
     """Write the moves that are left, all near the outputs, as Permute and Reshape."""
     layout = layouts(graph)
     turned = [
@@ -113,7 +111,7 @@ def leave_maps(graph: Graph) -> None:
         for node in graph.nodes
         if isinstance(op := node.op, ops.Softmax) and not _on_last_axis(op, node, layout)
     ]
-    rewrite(graph, dict.fromkeys(turned, _softmax_on_last_axis))
+    rewrite(graph, turned, _softmax_on_last_axis)
     layout, readers = layouts(graph), graph.readers()
 
     def plain(node: Node) -> Replacement:
@@ -130,9 +128,9 @@ def leave_maps(graph: Graph) -> None:
 
         return lower
 
-    kinds = (Rearrange, ops.Concat)
-    leaving = (n for n in graph.nodes if type(n.op) in kinds and layout[n.output] is Layout.PLAIN)
-    rewrite(graph, {node: plain(node) for node in leaving})
+    moving = (Rearrange, ops.Concat)
+    leaving = (n for n in graph.nodes if type(n.op) in moving and layout[n.output] is Layout.PLAIN)
+    Legalizer(graph).replace({node: plain(node) for node in leaving})
 
 
 def _on_last_axis(op: ops.Softmax, node: Node, layout: dict[Blob, Layout]) -> bool:

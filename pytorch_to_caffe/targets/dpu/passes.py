@@ -14,12 +14,11 @@ from ...ir import Blob, Editor, Graph, Node, Op, Weight, ops
 from ...ir import primitives as p
 from ...ir.builder import apply
 from ...ir.value import Value
-from ...passes.legalize import Rule, keep
-from ..chips.passes import rewrite
+from ...passes.legalize import keep, rewrite
 from .architecture import Architecture
 from .int8_positions import NEGLIGIBLE
 from .layers import DeephiResize
-from .layout import Layout, layouts, needed_as_maps
+from .layout import Layout, layouts, needed_as_feature_maps
 from .placement import ACTIVATIONS, carrier_of, fuses
 from .rules import with_slopes
 
@@ -99,7 +98,7 @@ def copy_shared_blobs(graph: Graph) -> None:
         taken.add(blob)
 
 
-def carry_activations(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
+def carry_activations(architecture: Architecture, graph: Graph) -> None:
     """Give an activation a layer to run inside, if the one before it cannot do that."""
     writers, readers, layout = graph.writers(), graph.readers(), layouts(graph)
 
@@ -114,10 +113,10 @@ def carry_activations(graph: Graph, architecture: Architecture, rules: Sequence[
 
     activations = (node for node in graph.nodes if isinstance(node.op, ACTIVATIONS))
     on_maps = (node for node in activations if layout[node.output] is Layout.NHWC)
-    rewrite(graph, dict.fromkeys(filter(is_alone, on_maps), carried), rules)
+    rewrite(graph, filter(is_alone, on_maps), carried)
 
 
-def avoid_unsafe_scales(graph: Graph, architecture: Architecture, rules: Sequence[Rule]) -> None:
+def avoid_unsafe_scales(architecture: Architecture, graph: Graph) -> None:
     """Write a Scale as a convolution where the quantizer would go wrong.
 
     It gives factors or shifts that are all zero the position 32767, and mends that only in a
@@ -143,7 +142,7 @@ def avoid_unsafe_scales(graph: Graph, architecture: Architecture, rules: Sequenc
         bias = op.shift.tensor if op.shift and op.shift.array.any() else None
         return p.convolve(x, op.scale.tensor.reshape(-1, 1, 1, 1), bias, groups=x.shape[1])
 
-    rewrite(graph, dict.fromkeys(filter(is_unsafe, graph.nodes), as_convolution), rules)
+    rewrite(graph, filter(is_unsafe, graph.nodes), as_convolution)
 
 
 def add_zero_biases(graph: Graph) -> None:
@@ -179,10 +178,10 @@ def round_after_softmax(graph: Graph) -> None:
 
     The quantizer gives a Softmax no position and then aborts, but it rounds after a resize.
     """
-    needed = needed_as_maps(graph)
+    needed = needed_as_feature_maps(graph)
     inner = (n for n in graph.nodes if isinstance(n.op, ops.Softmax) and n.output in needed)
 
     def rounded(op: Op, x: Value) -> Value:
         return apply(DeephiResize("nearest", x.shape[2:]), apply(op, x))
 
-    rewrite(graph, dict.fromkeys(inner, rounded))
+    rewrite(graph, inner, rounded)

@@ -11,9 +11,9 @@ from ...ir import ops
 from ...ir import primitives as p
 from ...ir.builder import apply, weight_of
 from ...ir.value import Value
-from ...passes.legalize import Rule, RuleSet, keep
+from ...passes.legalize import Rule, RuleSet
 from ..chips import rules as chips
-from ..chips.kinds import Dense
+from ..chips.op_types import Dense
 from . import convolutions, pooling
 from .architecture import LEAKY_SLOPE, Architecture
 from .layers import DeephiResize, GSTiling
@@ -22,10 +22,8 @@ SUBSTITUTIONS = RuleSet()
 RULES = RuleSet()
 RULES.exact(ops.Pool)(pooling.pool)
 RULES.exact(ops.Pooling)(pooling.without_dropped_window)
-RULES.exact(ops.Affine)(chips.as_scale)
 RULES.exact(ops.Slice)(chips.cut_apart)  # the compiler misreads a Slice in several ways
 RULES.exact(ops.Convolution)(convolutions.large_patches)
-RULES.exact(ops.Deconvolution)(convolutions.grouped_deconvolution)
 
 
 def rules_for(architecture: Architecture) -> list[Rule]:
@@ -71,15 +69,6 @@ def per_channel(x: Value, factors: Tensor) -> Value:
     return apply(ops.Scale(1, weight_of(factors)), x)
 
 
-@RULES.exact(ops.EltwiseSum)
-def plain_sum(op: ops.EltwiseSum, *terms: Value) -> Value | None:
-    """Scale the terms first, because the compiler ignores coefficients."""
-    if not op.coefficients:
-        return None
-    pairs = zip(terms, op.coefficients, strict=True)
-    return keep(ops.EltwiseSum(), *(x if factor == 1 else x * factor for x, factor in pairs))
-
-
 @RULES.exact(ops.Tile)
 def tile(op: ops.Tile, x: Value) -> Value | None:
     """Repeat a single row or column by resizing, which multiplies nothing."""
@@ -90,18 +79,12 @@ def tile(op: ops.Tile, x: Value) -> Value | None:
 
 @RULES.exact(ops.Clamp)
 def clamp(op: ops.Clamp, x: Value) -> Value | None:
+    """Stretch the range to that of a ReLU6, and back."""
     low, high = op.low, op.high
-    if (low, high) == (0, 6):
-        return apply(ops.ReLU6(), x)
     if low is None or high is None or not -chips.MODERATE <= low < high <= chips.MODERATE:
         return None
     step = (high - low) / 6
     return apply(ops.ReLU6(), p.scale_shift(x, 1 / step, -low / step)) * step + low
-
-
-@RULES.exact(ops.HardSigmoid)
-def hardsigmoid(op: ops.HardSigmoid, x: Value) -> Value:
-    return apply(ops.ReLU6(), x + 3) / 6
 
 
 @RULES.exact(ops.Resize)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ...backend.emit import NameRules
 from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
+from ...ir.passes import bound
 from ...passes.legalize import Rule
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
@@ -34,7 +34,7 @@ class Dpu(Chip):
     """Its build: "B512" to "B4096", with "_MIN" if it has no depthwise engine, or an arch.json."""
     _build: Architecture = field(init=False, repr=False)
 
-    name = "dpu"
+    name = vendor = "dpu"
     schema = "xilinx"
     title = "the DPU"
     layer_types = frozenset(
@@ -43,6 +43,11 @@ class Dpu(Chip):
             *("BatchNorm", "Scale", "ReLU", "ReLU6", "DeephiResize", "GSTiling"),
             *("Reshape", "Flatten", "Concat", "Permute"),
         }
+    )
+    without = (
+        *Chip.without,
+        "Deconvolution.groups",  # the tools take only one group, or one per channel
+        *("Eltwise.subtraction", "Eltwise.coefficients"),  # the compiler ignores coefficients
     )
     naming = NameRules(reserved_suffixes=("_fixed",))  # the quantizer's own layers end so
     input_ranks = (4,)
@@ -57,34 +62,34 @@ class Dpu(Chip):
         return DpuBundler(self._build)
 
     def tooling(self) -> Tooling:
-        from .tooling import TOOLING
-
-        return replace(TOOLING, settings={"build": self._build})
+        return replace(super().tooling(), settings={"build": self._build})
 
     def int8(self) -> Scheme:
         from .int8 import DpuScheme
 
         return DpuScheme()
 
-    def map_passes(self) -> Sequence[Pass]:
-        return [partial(bundle_groups, architecture=self._build)]
+    def early_passes(self) -> Sequence[Pass]:
+        return [bound(bundle_groups, self._build)]
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return rules_for(self._build)
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        build, rules = self._build, self.lowering(optimize).rules
         return [
-            drop_dead_nodes,
+            drop_dead_nodes,  # the passes below count each blob's readers
             passes.activate_before_concat,
-            partial(layout.keep_maps, rules=rules),
+            layout.keep_feature_maps,
+            # These three add Scales, which the fourth then checks.
             passes.keep_foldable_norms,
             passes.copy_shared_blobs,
-            partial(passes.carry_activations, architecture=build, rules=rules),
-            partial(passes.avoid_unsafe_scales, architecture=build, rules=rules),
+            bound(passes.carry_activations, self._build),
+            bound(passes.avoid_unsafe_scales, self._build),
             passes.round_after_softmax,
-            layout.leave_maps,
+            # The passes above need feature maps. These two give them up, near the outputs.
+            layout.leave_feature_maps,
             as_inner_products,
+            # These two must see every layer that has weights.
             passes.avoid_zero_weights,
             passes.add_zero_biases,
         ]

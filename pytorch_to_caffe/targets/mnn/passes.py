@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ...ir import Graph, Node, ops
-from ...passes.legalize import Legalizer, Lowering
+from ...passes.legalize import rewrite
 from ..plain_forms import product_as_convolution
 
 
-def keep_rows_apart(lowering: Lowering, graph: Graph) -> None:
+def keep_rows_apart(graph: Graph) -> None:
     """Use a Convolution for an InnerProduct that follows a Reshape of the first axis.
 
     MNN removes any Reshape before an InnerProduct, as if it only flattened.
@@ -23,5 +23,4 @@ def keep_rows_apart(lowering: Lowering, graph: Graph) -> None:
         return False
 
     products = (node for node in graph.nodes if isinstance(node.op, ops.InnerProduct))
-    if found := list(filter(follows_reshape, products)):
-        Legalizer(graph, lowering).replace(dict.fromkeys(found, product_as_convolution))
+    rewrite(graph, filter(follows_reshape, products), product_as_convolution)

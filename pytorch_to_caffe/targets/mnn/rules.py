@@ -9,17 +9,13 @@ from ...ir.builder import apply
 from ...ir.op import Fields
 from ...ir.value import Value
 from ...passes.legalize import RuleSet, keep
-from .. import plain_forms, plain_pooling
 from ..fork_layers import Interp
 
 RULES = RuleSet()
-RULES.exact(ops.ScaleBy)(plain_forms.product_of_equal_shapes)  # two bottoms crash the converter
-RULES.exact(ops.EltwiseSum)(plain_forms.sum_of_two)
-RULES.exact(ops.HardSigmoid)(plain_forms.hardsigmoid_by_relu6)
 
 
 class LogWithBase(ops.Log):
-    """MNN drops a Log that has the default base, so this one names it."""
+    """A Log that names its base, because MNN drops one that has the default."""
 
     def fields(self, x: Shape) -> Fields:
         return {"log_param": {"base": math.e}}
@@ -28,18 +24,6 @@ class LogWithBase(ops.Log):
 @RULES.exact(ops.Log)
 def log(op: ops.Log, x: Value) -> Value:
     return apply(LogWithBase(), x)
-
-
-@RULES.exact(ops.Pooling)
-def pooling(op: ops.Pooling, x: Value) -> Value | None:
-    """Avoid a window beyond the map, which MNN keeps where Caffe drops it."""
-    return plain_pooling.with_written_border(op, x) if plain_pooling.drops_a_window(op, x) else None
-
-
-@RULES.exact(ops.Resize)
-def interp(op: ops.Resize, x: Value) -> Value | None:
-    """Use Interp only. MNN's Upsample is bilinear, with positions that no PyTorch mode has."""
-    return apply(Interp.to(op.size), x) if Interp.computes(op, x.shape) else None
 
 
 @RULES.exact(ops.Tile)
@@ -58,5 +42,5 @@ def absolute(op: ops.Abs, x: Value) -> Value:
 
 @RULES.exact(ops.Affine)
 def fill(op: ops.Affine, x: Value) -> Value | None:
-    """With scale 0 its Power still multiplies, so an infinity must not reach it."""
+    """Keep an infinity from a Power with scale 0, because MNN still multiplies."""
     return keep(op, apply(ops.Threshold(0.0), x)) if op.scale == 0 and x.infinite else None

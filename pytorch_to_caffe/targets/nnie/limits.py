@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...ir import Node, ops
-from ..chips.maps import MAX_WIDTH
+from ..chips.feature_maps import MAX_WIDTH
 from ..lacks import ACROSS_BATCH, Lack
 
 HIGH_PRECISION = "_hp"  # a layer whose name ends so takes its input in 16 bits
 ROTATION = (0, 2, 3, 1)
 """Its only Permute."""
 EXPONENTS = (-3, -2, -1, -0.5, 0.5, 1, 2, 3)
-MAX_FIELD, MAX_GROUPS, MAX_ENDS = 255, 2048, 16
+MAX_FIELD, MAX_GROUPS, MAX_INPUTS_OR_OUTPUTS = 255, 2048, 16
 
 
 def limits(node: Node) -> Iterator[str]:

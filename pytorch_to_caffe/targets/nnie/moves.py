@@ -9,9 +9,9 @@ from ...ir import primitives as p
 from ...ir.builder import apply
 from ...ir.primitives.indexing import positions
 from ...ir.value import Value
+from ..chips.feature_maps import MAX_WIDTH
 from ..chips.filters import resampled
-from ..chips.kinds import Rearrange
-from ..chips.maps import MAX_WIDTH
+from ..chips.op_types import Rearrange
 from ..chips.shuffles import MOST_CHANNELS, by_convolutions
 from .limits import ROTATION
 

@@ -9,13 +9,14 @@ from ...ir import Graph, drop_dead_nodes, ops
 from ...ir import primitives as p
 from ...ir.builder import apply, weight_of
 from ...ir.value import Value
-from ...passes.legalize import RuleSet
+from ...passes.legalize import RuleSet, rewrite
+from ...passes.legalize.stock.arithmetic import affine_as_scale
 from ...passes.legalize.stock.pooling import reduce
 from ..chips import rules as chips
-from ..chips.kinds import Dense, Rearrange
-from ..chips.maps import MAX_WIDTH
-from ..chips.passes import rewrite
+from ..chips.feature_maps import MAX_WIDTH
+from ..chips.op_types import Dense, Rearrange
 from ..chips.pooling import in_tiles
+from ..rewrites import with_scaled_terms
 from . import moves
 from .limits import EXPONENTS, MAX_FIELD, MAX_GROUPS
 
@@ -31,16 +32,13 @@ RULES.exact(ops.Transpose)(moves.rotation_back)
 @RULES.exact(ops.EltwiseSum)
 def unit_coefficients(op: ops.EltwiseSum, *terms: Value) -> Value | None:
     """Scale the terms first, because NNIE's coefficients are only 1 and -1."""
-    if set(op.coefficients) <= {1, -1}:
-        return None
-    pairs = zip(terms, op.coefficients, strict=True)
-    return apply(ops.EltwiseSum(), *[x if factor == 1 else x * factor for x, factor in pairs])
+    return None if set(op.coefficients) <= {1, -1} else with_scaled_terms(op, *terms)
 
 
 @RULES.exact(ops.Affine)
 def affine(op: ops.Affine, x: Value) -> Value | None:
     """Shift by a Scale, because a Power was seen to lose its shift."""
-    return chips.as_scale(op, x) if op.shift else None
+    return affine_as_scale(op, x) if op.shift else None
 
 
 @RULES.exact(ops.Power)
@@ -94,5 +92,5 @@ def avoid_unread_parts(graph: Graph) -> None:
     def parts(op: ops.Slice, x: Value) -> list[Value]:
         return chips.cut_apart(op, x) or p.split(x, op.axis, op.sizes)
 
-    rewrite(graph, dict.fromkeys(wasteful, parts))
+    rewrite(graph, wasteful, parts)
     drop_dead_nodes(graph)

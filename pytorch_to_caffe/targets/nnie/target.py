@@ -10,16 +10,15 @@ from ...backend.emit import NameRules
 from ...diagnostics import as_list
 from ...ir import Graph, Node, Pass, drop_dead_nodes
 from ...passes.legalize import Rule
-from ...passes.optimize import merge_reshapes
+from ...passes.optimize.layout import merge_reshapes
 from ..chips import rules as chips
 from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
-from .limits import HIGH_PRECISION, MAX_ENDS, limits
+from .limits import HIGH_PRECISION, MAX_INPUTS_OR_OUTPUTS, limits
 from .rules import RULES, avoid_unread_parts
 
 if TYPE_CHECKING:
     from ...quantize.scheme import Scheme
-    from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
 
@@ -30,8 +29,7 @@ class Nnie(Chip):
     high_precision: str | Sequence[str] = ()
     """The layers that take their input in 16 bits. Their names get the ending ``_hp``."""
 
-    name = "nnie"
-    schema = "nnie"
+    name = vendor = schema = "nnie"
     title = "NNIE"
     layer_types = frozenset(
         {
@@ -43,7 +41,7 @@ class Nnie(Chip):
     )
     naming = NameRules(max_length=31, reserved_suffixes=("_report", "_cpu", "_hp"))
     input_ranks = (2, 3, 4)
-    max_inputs = max_outputs = MAX_ENDS
+    max_inputs = max_outputs = MAX_INPUTS_OR_OUTPUTS
 
     def __post_init__(self) -> None:
         layers = tuple(as_list(self.high_precision))
@@ -56,11 +54,6 @@ class Nnie(Chip):
 
         return NnieBundler()
 
-    def tooling(self) -> Tooling:
-        from .tooling import TOOLING
-
-        return TOOLING
-
     def int8(self) -> Scheme:
         from .int8 import NnieScheme
 
@@ -70,6 +63,7 @@ class Nnie(Chip):
         return [*RULES, *chips.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
+        # A dead reader would hide an unread part, and a Reshape the vectors after a layer.
         return [drop_dead_nodes, avoid_unread_parts, merge_reshapes, as_inner_products]
 
     def problems(self, node: Node) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ...ir.primitives.layout import compact, expand_in_net, with_rank
 from ...ir.shapes import common_shape, resized, split_sizes
 from ...ir.value import Value, as_value
 from ...passes.legalize import RuleSet, keep
-from ...passes.legalize.stock.products import has_one_batch_axis, without_dilation
+from ...passes.legalize.stock.products import has_one_batch_axis
 from . import layers
 
 _MAX_ELTWISE_RANK = 5
@@ -115,17 +115,6 @@ def top_one(op: ops.TopK, x: Value) -> Value | None:
     return p.largest(x, [op.axis]) if op.values else apply(layers.LastLargest(op.axis), x)
 
 
-@RULES.exact(ops.Clamp)
-def relu6(op: ops.Clamp, x: Value) -> Value | None:
-    return apply(ops.ReLU6(), x) if (op.low, op.high) == (0, 6) else None
-
-
-@RULES.exact(ops.PReLU)
-def shared_slope(op: ops.PReLU, x: Value) -> Value | None:
-    """Use a leaky ReLU for one slope, because OpenCV cannot read a weight of rank 0."""
-    return None if op.slopes.ndim else p.leaky_relu(x, float(op.slopes.tensor))
-
-
 @RULES.needs_float32(ops.Softplus)
 def softplus(op: ops.Softplus, x: Value) -> Value:
     """Take small results from the series of log(1 + e), because OpenCV's BNLL rounds them away."""
@@ -144,20 +133,12 @@ def normalize(op: ops.Normalize, x: Value) -> Value:
 
 @RULES.exact(ops.Deconvolution)
 def deconvolution(op: ops.Deconvolution, x: Value) -> Value | None:
-    """Avoid a dilation, and the padding of a 1x1 kernel. OpenCV ignores both."""
+    """Cut the input in place of the padding of a 1x1 kernel, which OpenCV ignores."""
     pad = op.window.pad
     if {*op.kernel, *op.window.stride} == {1} and any(pad):
         inner = p.pad(x, [(-amount, -amount) for amount in (0, 0, *pad)])
         return apply(replace(op, window=op.window.unpadded()), inner)
-    return without_dilation(op, x)
-
-
-@RULES.exact(ops.Pool)
-def floor_pool(op: ops.Pool, x: Value) -> Value | None:
-    floored = ops.FloorPooling(op.method, op.kernel, op.stride, op.pad)
-    axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, strict=True)
-    rounding_matters = any((n + 2 * q - k) % s for n, k, s, q in axes)
-    return apply(floored, x) if rounding_matters and floored.sizes(x.shape) == op.size else None
+    return None
 
 
 @RULES.exact(ops.ZeroPad)

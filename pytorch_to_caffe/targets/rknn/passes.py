@@ -8,7 +8,7 @@ from ...ir import Editor, Graph, Op, ops
 from ...ir import primitives as p
 from ...ir.builder import apply
 from ...ir.value import Value
-from ...passes.legalize import Legalizer, Lowering
+from ...passes.legalize import rewrite
 
 
 def avoid_root_of_square(graph: Graph) -> None:
@@ -21,7 +21,7 @@ def avoid_root_of_square(graph: Graph) -> None:
                 editor.absorb_writer(node, ops.LeakyReLU(-1.0))
 
 
-def pad_first(lowering: Lowering, graph: Graph) -> None:
+def pad_first(graph: Graph) -> None:
     """Pad before a convolution if some of its windows hold only padding. Those can abort it."""
 
     def is_wide(op: Op) -> bool:
@@ -34,5 +34,4 @@ def pad_first(lowering: Lowering, graph: Graph) -> None:
         margins = [(pad, pad) for pad in (0, 0, *op.window.pad)]
         return apply(replace(op, window=op.window.unpadded()), p.pad(x, margins))
 
-    if wide := [node for node in graph.nodes if is_wide(node.op)]:
-        Legalizer(graph, lowering).replace(dict.fromkeys(wide, padded))
+    rewrite(graph, (node for node in graph.nodes if is_wide(node.op)), padded)

@@ -10,17 +10,14 @@ from ...ir.builder import apply
 from ...ir.op import Fields
 from ...ir.value import Value
 from ...passes.legalize import RuleSet
-from ...passes.legalize.stock.products import without_dilation
-from .. import plain_forms, plain_pooling
+from ...passes.legalize.stock.pooling import pool
+from ..plain_pooling import drops_a_window, overhangs, pads_whole_map, with_written_border
 
 # GELU is x * sigmoid(x * P(u)) to within 2.6e-5, where u = min(x² / 4, 6): a minimax fit. Its error
 # is far below the rounding of float16, and unlike the stock fit it has no tiny coefficient.
 _GELU_LOGIT = (1.5950157, 0.29604542, -0.011248692)
 
 RULES = RuleSet()
-RULES.exact(ops.ScaleBy)(plain_forms.scale_only_by_gates)
-RULES.exact(ops.EltwiseSum)(plain_forms.sum_of_two)
-RULES.exact(ops.Deconvolution)(without_dilation)  # it leaves the dilation out of the output's size
 
 
 class Resize(ops.Resize):
@@ -35,36 +32,36 @@ class Resize(ops.Resize):
 
 @RULES.exact(ops.Resize)
 def resize(op: ops.Resize, x: Value) -> Value | None:
-    """Its nearest mode is PyTorch's only for whole factors. Its Upsample is right only for 2."""
+    """Use Resize, whose nearest mode needs integer factors. Upsample is right only for 2."""
     if factors := op.repeats(x.shape):
         return x if factors == (1, 1) else apply(Resize("nearest", op.size), x)
     return apply(Resize("linear", op.size), x) if op.is_bilinear(x.shape) else None
 
 
-def _is_too_long(op: ops.Pool | ops.Pooling, x: Value) -> bool:
-    """A padded maximum is wrong if it is longer than the map, and an average if it is as long."""
+def _is_too_long(op: ops.Pooling, x: Value) -> bool:
+    """Find a padded maximum that is longer than its input, or a padded average that is as long."""
     is_longer = any(k > n for k, n in zip(op.kernel, x.shape[2:], strict=True))
-    return any(op.pad) and (is_longer if op.method == "MAX" else op.kernel == x.shape[2:])
+    return is_longer and any(op.pad) if op.method == "MAX" else pads_whole_map(op, x)
 
 
-@RULES.exact(ops.Pool)
-def floor_pooling(op: ops.Pool, x: Value) -> Value | None:
-    return None if _is_too_long(op, x) else plain_pooling.floor_pooling(op, x)
+@RULES.exact(ops.FloorPooling)
+def round_up_if_too_long(op: ops.FloorPooling, x: Value) -> Value | None:
+    """Go back to a Pooling that rounds up, whose border the next rule then writes out."""
+    wanted = ops.Pool(op.method, op.kernel, op.stride, op.pad, op.sizes(x.shape))
+    return pool(wanted, x) if _is_too_long(op, x) else None
 
 
 @RULES.exact(ops.Pooling)
 def pooling(op: ops.Pooling, x: Value) -> Value | None:
-    """It counts what overhangs in an average, and fails on some windows at the border."""
+    """Write out the border where RKNN counts what overhangs in an average, or fails."""
     must_fit = op.method == "AVE" or max(op.stride) > 2
-    is_wrong = (must_fit and plain_pooling.overhangs(op, x)) or _is_too_long(op, x)
-    if is_wrong or plain_pooling.drops_a_window(op, x):
-        return plain_pooling.with_written_border(op, x)
-    return None
+    is_wrong = (must_fit and overhangs(op, x)) or _is_too_long(op, x)
+    return with_written_border(op, x) if is_wrong or drops_a_window(op, x) else None
 
 
 @RULES.exact(ops.Deconvolution)
 def crop_afterwards(op: ops.Deconvolution, x: Value) -> Value | None:
-    """It aborts if the padding is as wide as the kernel."""
+    """Crop the result in place of a padding as wide as the kernel, on which RKNN aborts."""
     if all(pad < kernel for pad, kernel in zip(op.window.pad, op.kernel, strict=True)):
         return None
     whole = apply(replace(op, window=op.window.unpadded()), x)

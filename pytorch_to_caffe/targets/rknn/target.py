@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from ...diagnostics import ExportError
 from ...ir import Blob, Graph, Node, Pass, ops
 from ...passes.legalize import Arithmetic, Rule
 from .. import plain_forms
+from ..fork_layers import CEIL_MODE
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart
 from .barriers import add_input_barriers
@@ -37,16 +37,19 @@ class Rknn(Target):
 
     chip: str = "rk3588"
 
-    name = "rknn"
-    schema = "rknn"
+    name = vendor = schema = "rknn"
     arithmetic = Arithmetic.FLOAT16
     layer_types = frozenset(
         {
             *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Resize"),
             *("BatchNorm", "Scale", "LRN", "Softmax", "Eltwise", "Power"),
             *("ReLU", "ReLU6", "PReLU", "Sigmoid", "HardSigmoid", "TanH", "BNLL"),
-            *("Reshape", "Flatten", "Concat", "Slice", "Tile", "Permute", "Silence"),
+            *("Reshape", "Flatten", "Concat", "Slice", "Tile", "Permute", "Silence", CEIL_MODE),
         }
+    )
+    without = (
+        *plain_forms.RARE_FORMS,
+        "Deconvolution.dilation",  # it leaves the dilation out of the output's size
     )
     input_ranks = range(1, 5)
 
@@ -55,9 +58,7 @@ class Rknn(Target):
             raise ExportError(f"Unknown chip {self.chip!r}. Choose one of: {', '.join(CHIPS)}.")
 
     def tooling(self) -> Tooling:
-        from .tooling import TOOLING
-
-        return replace(TOOLING, settings={"chip": self.chip})
+        return replace(super().tooling(), settings={"chip": self.chip})
 
     def bundler(self) -> Bundler:
         from .bundle import RknnBundler
@@ -74,12 +75,11 @@ class Rknn(Target):
         return [*RULES, *plain_forms.RULES]
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        steps = plain_forms.restore_usual_forms, pad_first, tell_twin_outputs_apart
-        lowered = [functools.partial(step, self.lowering()) for step in steps]
-        return [avoid_root_of_square, *lowered, add_input_barriers]
+        # The barriers come last, because they depend on which layers end up side by side.
+        return [avoid_root_of_square, pad_first, tell_twin_outputs_apart, add_input_barriers]
 
     def problems(self, node: Node) -> Iterator[str]:
-        yield from plain_forms.problems(node, max_rank=4)
+        yield from plain_forms.rank_problems(node, max_rank=4)
         if (largest := _largest_constant(node)) > _LARGEST:
             yield f"it needs the number {largest:g}, and float16 ends at {_LARGEST:g}"
 

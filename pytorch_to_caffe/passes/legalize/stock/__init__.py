@@ -1,4 +1,4 @@
-"""The rules that lower every kind to the layers of Caffe 1.0."""
+"""The rules that lower every op type to the layers of Caffe 1.0."""
 
 from collections.abc import Collection
 
@@ -21,4 +21,4 @@ from .sets import ALWAYS, FALLBACKS
 
 def stock_rules(layer_types: Collection[str]) -> list[Rule]:
     """Pick the stock rules for a target that has these layers."""
-    return [*ALWAYS, *(rule for rule in FALLBACKS if rule.kind.layer not in layer_types)]
+    return [*ALWAYS, *(rule for rule in FALLBACKS if rule.op_type.layer not in layer_types)]

@@ -8,6 +8,7 @@ from ....ir import ops
 from ....ir import primitives as p
 from ....ir.builder import apply
 from ....ir.value import Value
+from ..legalizer import has_layer
 from .sets import ALWAYS, FALLBACKS
 
 # The normal distribution is sigmoid(x * P(x²)) to within 7e-8, on the whole line: a minimax fit,
@@ -28,6 +29,17 @@ def relu_of_infinity(op: ops.ReLU, x: Value) -> Value | None:
 def prelu_of_high_rank(op: ops.PReLU, x: Value) -> Value | None:
     """Merge the last axes, because Caffe's PReLU aborts on more than four."""
     return p.reshape(apply(op, p.reshape(x, (*x.shape[:3], -1))), x.shape) if x.ndim > 4 else None
+
+
+@FALLBACKS.exact(ops.PReLU)
+def prelu_by_relus(op: ops.PReLU, x: Value) -> Value:
+    slopes = op.slopes.tensor.reshape(-1, *[1] * (x.ndim - 2))
+    return p.relu(x) + p.relu(-x) * -slopes
+
+
+@FALLBACKS.exact(ops.Abs)
+def absolute_by_relus(op: ops.Abs, x: Value) -> Value:
+    return p.relu(x) + p.relu(-x)
 
 
 @FALLBACKS.exact(ops.Clamp)
@@ -63,6 +75,8 @@ def mish(op: ops.Mish, x: Value) -> Value:
 
 @FALLBACKS.exact(ops.HardSigmoid)
 def hardsigmoid(op: ops.HardSigmoid, x: Value) -> Value:
+    if has_layer(ops.ReLU6):
+        return apply(ops.ReLU6(), x + 3) / 6
     return p.clamp(x / 6 + 0.5, 0, 1) if x.infinite else p.relu(1 - p.relu(0.5 - x / 6))
 
 

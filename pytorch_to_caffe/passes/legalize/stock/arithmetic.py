@@ -11,7 +11,7 @@ from ....ir import primitives as p
 from ....ir.builder import apply, weight_of
 from ....ir.primitives.arithmetic import affine, weighted_sum
 from ....ir.primitives.layout import expand_in_net, with_rank
-from ....ir.shapes import common_shape
+from ....ir.shapes import common_shape, split_sizes
 from ....ir.value import Value
 from ..legalizer import has_layer
 from .sets import FALLBACKS
@@ -30,7 +30,7 @@ def multiply(op: ops.Multiply, a: Value, b: Value) -> Value:
     return _broadcast(ops.ScaleBy, ops.EltwiseProduct(), a, b)
 
 
-def _broadcast(kind: type[ops.ScaleBy | ops.BiasBy], eltwise: Op, a: Value, b: Value) -> Value:
+def _broadcast(op_type: type[ops.ScaleBy | ops.BiasBy], eltwise: Op, a: Value, b: Value) -> Value:
     """Use a Scale or a Bias, which repeat their second bottom before and after one run of axes."""
     shape = common_shape(a.shape, b.shape)
     large, small = (a, b) if a.size >= b.size else (b, a)
@@ -39,15 +39,15 @@ def _broadcast(kind: type[ops.ScaleBy | ops.BiasBy], eltwise: Op, a: Value, b: V
     # Starting at axis 0 where possible leaves the batch size free.
     first, end = 0 if small.shape[:1] == shape[:1] else varying[0], varying[-1] + 1
     span = (*small.shape[:first], *shape[first:end], *small.shape[end:])
-    if span == shape or small.size == large.size or not has_layer(kind):
+    if span == shape or small.size == large.size or not has_layer(op_type):
         return apply(eltwise, large, p.expand(small, shape))
     if small.size == 1 and small.shape[0] != shape[0]:
-        return apply(kind(0), large, p.reshape(small, ()))
-    return apply(kind(first), large, p.reshape(p.expand(small, span), shape[first:end]))
+        return apply(op_type(0), large, p.reshape(small, ()))
+    return apply(op_type(first), large, p.reshape(p.expand(small, span), shape[first:end]))
 
 
 @FALLBACKS.exact(ops.Bias)
-def bias(op: ops.Bias, x: Value) -> Value:
+def bias_as_scale(op: ops.Bias, x: Value) -> Value:
     return apply(ops.Scale(op.axis, weight_of(torch.ones(op.shift.shape)), op.shift), x)
 
 
@@ -59,3 +59,24 @@ def maximum(op: ops.Maximum, a: Value, b: Value) -> Value:
         filled = affine(b, 0.0, a.number, no_fold=True)  # with scale 0, Power ignores its input
         return apply(ops.EltwiseMax(), filled, b)
     return apply(ops.EltwiseMax(), expand_in_net(a, shape), expand_in_net(b, shape))
+
+
+@FALLBACKS.exact(ops.Affine)
+def affine_as_scale(op: ops.Affine, x: Value) -> Value | None:
+    """Use a Scale in place of a Power. Unlike that, it multiplies an infinity even by 0."""
+    if not x.ndim or (x.infinite and not op.scale):
+        return None
+    axis = min(x.ndim - 1, 1)
+    scale, shift = (weight_of(torch.full([x.shape[axis]], n)) for n in (op.scale, op.shift))
+    return apply(ops.Scale(axis, scale, shift, op.no_fold), x)
+
+
+@FALLBACKS.exact(ops.Scale)
+def scale_as_convolution(op: ops.Scale, x: Value) -> Value | None:
+    if x.infinite:
+        return None
+    outer, count, inner = split_sizes(x.shape, op.axis, op.axis + op.scale.ndim - 1)
+    image = x if op.is_per_channel and x.ndim == 4 else p.reshape(x, (outer, count, inner, 1))
+    shift = None if op.shift is None else op.shift.tensor.reshape(-1)
+    scaled = p.convolve(image, op.scale.tensor.reshape(-1, 1, 1, 1), shift, groups=count)
+    return p.reshape(scaled, x.shape)

@@ -6,7 +6,7 @@ import torch
 
 from ....ir import ops
 from ....ir import primitives as p
-from ....ir.builder import apply
+from ....ir.builder import apply, weight_of
 from ....ir.shapes import split_sizes
 from ....ir.value import Value
 from ..legalizer import has_layer
@@ -58,3 +58,10 @@ def local_response_norm(op: ops.LRN, x: Value) -> Value | None:
         return None
     # Most runtimes other than Caffe ignore the layer's own k.
     return apply(ops.LRN(op.size, op.alpha / op.k, op.beta), x) * op.k**-op.beta
+
+
+@FALLBACKS.exact(ops.BatchNorm)
+def norm_as_scale(op: ops.BatchNorm, x: Value) -> Value:
+    factor = (op.variance.tensor.double() + op.eps).rsqrt()
+    scale, shift = weight_of(factor.float()), weight_of((-op.mean.tensor * factor).float())
+    return apply(ops.Scale(1, scale, shift), x)

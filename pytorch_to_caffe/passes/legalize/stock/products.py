@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from ....diagnostics.limits import check_helper
 from ....ir import ops
 from ....ir import primitives as p
-from ....ir.builder import apply, weight_of
-from ....ir.primitives.weighted import undilated
+from ....ir.builder import apply
 from ....ir.shapes import split_sizes
 from ....ir.value import Value
 from ..legalizer import has_layer
@@ -61,11 +59,3 @@ def matmul(op: ops.MatMul, a: Value, b: Value) -> Value:
     check_helper(*shape, depth)
     terms = p.reshape(a, (groups, rows, depth, 1)) * p.reshape(b, (groups, 1, depth, columns))
     return p.reshape(p.total(terms, [2]), shape)
-
-
-def without_dilation(op: ops.Sliding, x: Value) -> Value | None:
-    """Write a kernel's gaps as zeros, for a target that cannot be trusted with a dilation."""
-    if max(op.window.dilation) == 1:
-        return None
-    weight = weight_of(undilated(op.weight.tensor, op.window.dilation))
-    return apply(replace(op, weight=weight, window=op.window.undilated()), x)

@@ -10,6 +10,7 @@ from ...ir import Blob, Graph, Node, Shape, drop_dead_nodes, ops, what_fixes_bat
 from ...ir.builder import Builder, apply
 from ...ir.op import Elementwise
 from ...ir.value import Value
+from ...passes.legalize import lowering
 from ..lacks import ACROSS_BATCH, Lacking, lack_of, reason
 from ..target import Target
 from .on_views import on_views
@@ -20,20 +21,18 @@ logger = logging.getLogger(__name__)
 MAX_WIDTH = 4096
 
 
-def to_maps(graph: Graph, target: Target) -> list[Blocker]:
+def to_feature_maps(target: Target, graph: Graph) -> None:
     """Rewrite a graph on maps. Its ends keep their order, and may gain or lose axes of size 1."""
     graph.batch_fixed_by = graph.batch_fixed_by or what_fixes_batch(graph)
     mapper = _Mapper(graph, target)
     with mapper.active():
         mapper.run()
     drop_dead_nodes(graph)
-    return mapper.blockers
 
 
 class _Mapper(Builder):
     def __init__(self, graph: Graph, target: Target) -> None:
         super().__init__(graph)
-        self.blockers: list[Blocker] = []
         self._target = target
         self._operands: dict[Blob, Operand] = {}
         self._writers: dict[Blob | None, Node] = {}
@@ -132,10 +131,10 @@ class _Mapper(Builder):
     def _blame(self, error: Exception, origin: Origin) -> None:
         if isinstance(error, Lacking):
             why = reason(origin, [error.lack], self._target.title)
-            self.blockers.append(Blocker(origin, why, code=Code.TARGET_LIMIT))
+            lowering().blockers.append(Blocker(origin, why, code=Code.TARGET_LIMIT))
         else:
             logger.debug("%s was refused", origin, exc_info=True)
-            self.blockers.append(cause_of(error).at(origin))
+            lowering().blockers.append(cause_of(error).at(origin))
 
 
 def _takes_rows(blob: Blob, readers: dict[Blob, list[Node]]) -> bool:
