@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -71,6 +72,14 @@ def is_grouped(op: ops.Sliding, x: Value) -> bool:
     return op.window.groups > 1 and not _is_depthwise(op, x)
 
 
+def _overhanging(method: str) -> Test:
+    return lambda op, x: op.method == method and overhangs(op, x)
+
+
+def _is_padded_average(op: ops.Pooling, x: Value) -> bool:
+    return op.method == "AVE" and any(op.pad)
+
+
 def _is_not_per_channel(op: ops.Scale | ops.Bias, x: Value) -> bool:
     return not (op.is_per_channel and is_vector_or_feature_map(x))
 
@@ -134,37 +143,12 @@ _form(
     "global_pooling",
     rewrites.with_written_kernel,
 )
-_form(
-    _POOLS,
-    "max_overhang",
-    lambda op, x: op.method == "MAX" and overhangs(op, x),
-    "a maximum whose last window overhangs",
-    with_written_border,
-)
-_form(
-    _POOLS,
-    "average_overhang",
-    lambda op, x: op.method == "AVE" and overhangs(op, x),
-    "an average whose last window overhangs",
-    with_written_border,
-)
-_form(
-    _POOLS,
-    "average_padding",
-    lambda op, x: op.method == "AVE" and any(op.pad),
-    "an average that counts its padding",
-    with_written_border,
-)
-_form(
-    _POOLS, "dropped_window", drops_a_window, "a last window that Caffe drops", with_written_border
-)
-_form(
-    _POOLS,
-    "padded_whole_map",
-    pads_whole_map,
-    "padding, and a kernel as large as its input",
-    with_written_border,
-)
+_border = functools.partial(_form, _POOLS, avoid=with_written_border)
+_border("max_overhang", _overhanging("MAX"), "a maximum whose last window overhangs")
+_border("average_overhang", _overhanging("AVE"), "an average whose last window overhangs")
+_border("average_padding", _is_padded_average, "an average that counts its padding")
+_border("dropped_window", drops_a_window, "a last window that Caffe drops")
+_border("padded_whole_map", pads_whole_map, "padding, and a kernel as large as its input")
 _form(ops.PoolingWithIndices, "indices", _always, "a second top for the indices")
 
 _form(

@@ -30,7 +30,7 @@ def overhangs(op: ops.Pooling, x: Value) -> bool:
 
 
 def with_written_border(op: ops.Pooling, x: Value) -> Value:
-    """Widen the map until whole windows fit it, so that the Pooling has no border to handle."""
+    """Widen the input until whole windows fit it, so that the Pooling has no border to handle."""
     plain, margins = ops.Pooling(op.method, op.kernel, op.stride, (0, 0)), _margins(op, x)
     if op.method == "MAX":  # a window that reaches past an edge holds that edge too
         for axis, (before, after) in enumerate(margins, 2):
@@ -49,6 +49,6 @@ def with_written_border(op: ops.Pooling, x: Value) -> Value:
 
 
 def _margins(op: ops.Pooling, x: Value) -> ops.Margins:
-    """How far the windows reach before and after each axis."""
+    """Find how far the windows reach before and after each axis."""
     axes = zip(x.shape[2:], op.kernel, op.stride, op.pad, op.sizes(x.shape), strict=True)
     return tuple((q, (count - 1) * s + k - n - q) for n, k, s, q, count in axes)

@@ -56,7 +56,7 @@ def as_products(op: ops.DynamicConvolution, image: Value, kernel: Value) -> Valu
 
 
 class _PoolingWithKernel(ops.Pooling):
-    """It writes its kernel even where that covers the whole map."""
+    """A Pooling that writes its kernel even where that covers the whole input."""
 
     def fields(self, x: Shape) -> Fields:
         return {"pooling_param": self._window_fields()}

@@ -132,9 +132,8 @@ def _fold_before(op: ops.Weighted, before: ScaleShift, shape: Shape) -> ops.Weig
     if channels is None:
         return None
     if channels.shift.any():
-        if isinstance(op, ops.Deconvolution) or (
-            isinstance(op, ops.Sliding) and any(op.window.pad)
-        ):
+        is_padded = isinstance(op, ops.Sliding) and any(op.window.pad)
+        if is_padded or isinstance(op, ops.Deconvolution):
             return None  # the border would be shifted too
         weight, groups = np.ascontiguousarray(op.weight.array), _groups(op)
         taps = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)

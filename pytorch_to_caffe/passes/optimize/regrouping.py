@@ -32,7 +32,7 @@ def delicate_blobs(graph: Graph) -> set[Blob]:
 
 
 def _adds_large_shift(op: Op) -> bool:
-    """Such a sum rounds or cancels its input visibly."""
+    """Tell whether an op adds so much that it rounds or cancels its input visibly."""
     match op:
         case ops.Affine():
             return abs(op.shift) > _LARGE_SHIFT
@@ -53,7 +53,7 @@ def _adds_learnt_shift(op: Op) -> bool:
 
 
 def _looks_learnt(weight: Weight | None) -> bool:
-    """Numbers that a person wrote are mostly all the same, or whole."""
+    """Tell learnt numbers from written ones, which are mostly all the same, or integers."""
     if weight is None:
         return False
     numbers = weight.array

@@ -36,11 +36,11 @@ def is_heavy(node: Node) -> bool:
 
 
 def is_small(wiring: Wiring, nodes: Sequence[Node]) -> bool:
-    """Tell whether the host would do this work sooner than it could hand it over."""
+    """Tell whether the host would do this work sooner than it could transfer it."""
     if any(isinstance(node.op, ops.Opaque) for node in nodes):
         return False
-    handed = elements([*wiring.inputs(nodes), *wiring.outputs(nodes)])
-    return macs(nodes) < START + PER_ELEMENT * handed
+    transferred = elements([*wiring.inputs(nodes), *wiring.outputs(nodes)])
+    return macs(nodes) < START + PER_ELEMENT * transferred
 
 
 def light_start(wiring: Wiring, nodes: Sequence[Node]) -> list[Node]:

@@ -1,6 +1,6 @@
 """Rewrites matrix products as 1x1 convolutions, between transposes that the host can do.
 
-A chip that has no Linear on tokens or on channels-last maps still has convolutions.
+A chip that has no Linear on tokens or on channels-last feature maps still has convolutions.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 def with_convolutions(graph: Graph, products: Collection[Node]) -> Graph:
-    """Copy the graph, with these products and the elementwise work after them done on maps."""
+    """Copy the graph, with these products and the elementwise work after them on feature maps."""
     copy = graph.clone()
     chosen = {new for old, new in zip(graph.nodes, copy.nodes, strict=True) if old in products}
     rewriter = _Rewriter(copy)
@@ -34,9 +34,9 @@ class _Rewriter:
         self._graph = graph
         self._batch = graph.inputs[0].shape[:1]
         self._maps: dict[Blob, Blob] = {}
-        """For a blob, the same values as a map whose channels are its last axis."""
+        """For a blob, the same values as a feature map whose channels are its last axis."""
         self._results: set[Blob] = set()
-        """The blobs that are computed as maps."""
+        """The blobs that are computed as feature maps."""
         self._kernels: dict[Weight, Weight] = {}
 
     def add(self, node: Node, is_chosen: bool) -> None:
@@ -64,7 +64,7 @@ class _Rewriter:
         self._graph.nodes[-1].outputs = node.outputs
 
     def _on_maps(self, node: Node, is_chosen: bool) -> Op | None:
-        """Give the op that does this node's work on maps, if it should run there."""
+        """Give the op that does this node's work on feature maps, if it should run there."""
         op = node.op
         if isinstance(op, ops.InnerProduct):
             if not is_chosen or op.axis != len(node.inputs[0].shape) - 1:

@@ -19,5 +19,6 @@ def host_reasons(nodes: Sequence[Node], on_host: Mapping[Node, str]) -> list[str
     lines = []
     for reason in sorted(calls, key=lambda reason: reason in (BESIDE, SMALL)):
         first, *others = calls[reason]
-        lines.append(f"{first}{f' and {len(others)} more' * bool(others)}: {reason}")
+        more = f" and {len(others)} more" if others else ""
+        lines.append(f"{first}{more}: {reason}")
     return lines

@@ -91,10 +91,8 @@ class Splitter:
 
     def _drop_small_subgraphs(self, groups: list[Group]) -> bool:
         sizes = {group: costs.macs(group.nodes) for group in groups}
-        allowed, dropped = (
-            costs.SMALL_SHARE * (sum(sizes.values()) + self._dropped_macs),
-            list[Node](),
-        )
+        allowed = costs.SMALL_SHARE * (sum(sizes.values()) + self._dropped_macs)
+        dropped: list[Node] = []
         for group in sorted(groups, key=sizes.__getitem__):
             affordable = not sizes[group] or self._dropped_macs + sizes[group] <= allowed
             if affordable and costs.is_small(self._wiring, group.nodes):

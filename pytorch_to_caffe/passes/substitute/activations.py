@@ -13,7 +13,7 @@ from ...ir.op import Elementwise
 
 _SELF_GATED = (ops.Swish, ops.HardSwish, ops.Gelu, ops.TanhGelu, ops.Mish)
 _SQUASHING = (ops.Sigmoid, ops.TanH)
-SMOOTH_KINDS = (*_SELF_GATED, *_SQUASHING)
+SMOOTH_OP_TYPES = (*_SELF_GATED, *_SQUASHING)
 
 
 class Activation(NamedTuple):

@@ -23,7 +23,7 @@ class Histogram:
 
     def add(self, rows: Tensor) -> None:
         """Count values of shape (channels, count)."""
-        if rows.shape[1] > _MOST_PER_CHANNEL:  # an irrational step never follows the map's grid
+        if rows.shape[1] > _MOST_PER_CHANNEL:  # an irrational step never follows the pixel grid
             steps = torch.arange(_MOST_PER_CHANNEL, dtype=torch.float64) * (math.sqrt(5) - 1) / 2
             rows = rows[:, (steps % 1 * rows.shape[1]).long()]
         values = rows.float().nan_to_num(0.0, 0.0, 0.0)

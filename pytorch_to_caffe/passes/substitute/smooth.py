@@ -13,11 +13,9 @@ from torch import Tensor
 
 from ...diagnostics import Origin
 from ...ir import Blob, Graph, Node, Op, Substitution, Weight, drop_dead_nodes, ops
-from .activations import SMOOTH_KINDS, Activation, smooth_activations
+from .activations import Activation, smooth_activations
 from .histogram import Histogram
 from .relu_fit import ReluSum, fit_relus
-
-__all__ = ["DEFAULT_TERMS", "SMOOTH_AS_RELUS", "SMOOTH_KINDS", "TERMS", "smooth_as_relus"]
 
 SMOOTH_AS_RELUS = "smooth_as_relus"
 TERMS, DEFAULT_TERMS = range(2, 7), 3

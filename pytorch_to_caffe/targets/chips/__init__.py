@@ -1,1 +1,1 @@
-"""What INT8 accelerators have in common: they compute on maps, mostly by convolutions."""
+"""What INT8 accelerators have in common: they compute on feature maps, mostly by convolutions."""

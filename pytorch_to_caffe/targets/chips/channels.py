@@ -22,7 +22,7 @@ Piece = tuple[Blob, tuple[int, ...]]
 
 
 def route_channels(graph: Graph) -> None:
-    """Replace picks of channels, in a graph of maps, by as few copies as possible."""
+    """Replace picks of channels, in a graph of feature maps, by as few copies as possible."""
     if any(map(_picks_channels, graph.nodes)):
         _Router(graph).run()
         drop_dead_nodes(graph)
@@ -145,9 +145,9 @@ class _Router:
             parts = self._add(ops.Concat(1), parts, self._writers[blob]).outputs
         held = [(source, number) for source, numbers in pieces for number in numbers]
         places = {channel: place for place, channel in enumerate(held)}
-        return parts[0], list(range(len(held))) if held == channels else [
-            places[c] for c in channels
-        ]
+        if held == channels:
+            return parts[0], list(range(len(held)))
+        return parts[0], [places[channel] for channel in channels]
 
     def _in_order(self, blob: Blob) -> Blob:
         if blob in self._channels and (blob, ()) not in self._made:

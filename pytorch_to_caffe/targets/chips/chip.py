@@ -38,7 +38,7 @@ def lower_composites(graph: Graph) -> None:
 
 
 class Chip(Target):
-    """A target that computes in INT8, on maps of four axes."""
+    """A target that computes in INT8, on feature maps of four axes."""
 
     arithmetic = Arithmetic.INT8
     needs_feature_maps = True

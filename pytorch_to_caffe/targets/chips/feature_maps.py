@@ -22,7 +22,7 @@ MAX_WIDTH = 4096
 
 
 def to_feature_maps(target: Target, graph: Graph) -> None:
-    """Rewrite a graph on maps. Its ends keep their order, and may gain or lose axes of size 1."""
+    """Rewrite a graph on feature maps. Its inputs and outputs may gain or lose axes of size 1."""
     graph.batch_fixed_by = graph.batch_fixed_by or what_fixes_batch(graph)
     mapper = _Mapper(graph, target)
     with mapper.active():
@@ -94,7 +94,7 @@ class _Mapper(Builder):
         return views
 
     def _custom(self, node: Node, operands: Sequence[Operand]) -> list[View]:
-        """The user's own layer gets its tensors in their own shapes."""
+        """Add the user's own layer, which gets its tensors in their own shapes."""
         views = [x for x in operands if isinstance(x, View)]
         if len(views) < len(operands):
             raise Lacking(lack_of(ops.Constant))

@@ -1,4 +1,4 @@
-"""Any linear map along the height or the width, as depthwise convolutions."""
+"""Any linear function along the height or the width, as depthwise convolutions."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ def filtered(x: Value, axis: int, taps: Tensor, start: int, stride: int, count: 
     before, after = start + pad, max(spare + pad - stride + 1, 0)
     if before + len(taps) + after > MAX_KERNEL and max(start, spare - stride + 1) > 0:
         front, back = max(start, 0), max(spare - stride + 1, 0)
-        x = _cut(x, axis, front, 0) if front >= back else _cut(x, axis, 0, back)
-        return filtered(x, axis, taps, start - front * (front >= back), stride, count)
+        front, back = (front, 0) if front >= back else (0, back)
+        return filtered(_cut(x, axis, front, back), axis, taps, start - front, stride, count)
     taps = F.pad(taps, (before, max(after, pad + 1 - before - len(taps)) if pad else after))
     if taps.tolist() == [1] and stride == 1:
         return x
@@ -73,7 +73,7 @@ def _spread(x: Value, axis: int, taps: Tensor, stride: int) -> Value:
 
 
 def repeated(x: Value, axis: int, count: int) -> Value:
-    """Repeat the only row or column of a map."""
+    """Repeat the only row or column of a feature map."""
     while (factor := min(math.ceil(count / x.shape[axis]), _MOST_REPEATS)) > 1:
         x = _spread(x, axis, torch.ones(factor), factor)
     return narrowed(x, axis, 0, count)

@@ -1,4 +1,4 @@
-"""Each kind of op, applied to views. It becomes the same op on the axis where its data lies."""
+"""Applies each op type to views. It becomes the same op on the axis where its data lies."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from ..lacks import ACROSS_BATCH, Lacking, lack_of
 from .op_types import Dense
 from .view_arithmetic import broadcast, with_constants
 from .view_axes import alone, as_part, concat, pad, reduce, select, tile, times
-from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Operand, View, in_memory_order
+from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Operand, View, in_memory_order, one_digit
 
+_SPATIAL = (ops.Sliding, ops.Pool, ops.Pooling, ops.Resize, ops.Im2col, ops.DepthToSpace, ops.LRN)
 _POINTWISE = (1, 1), (1, 1), (0, 0)  # kernel, stride and padding
 
 
 def on_views(op: Op, *operands: Operand) -> View | list[View]:
-    """Build the nodes for an op. Raises ``Lacking`` if it has no form on maps."""
+    """Build the nodes for an op. Raises ``Lacking`` if it has no form on feature maps."""
     if isinstance(op, (ops.Broadcasting, ops.Eltwise)):
         return broadcast(op, operands)
     views = [x for x in operands if isinstance(x, View)]
@@ -55,15 +56,13 @@ def on_views(op: Op, *operands: Operand) -> View | list[View]:
             return _fully_connected(op, x)
         case ops.Sliding() if len(op.kernel) > 2:
             raise Lacking("a convolution over three axes")
-        case ops.Sliding() | ops.Pool() | ops.Pooling() | ops.Resize() | ops.Im2col():
-            return _spatial(op, x)
-        case ops.DepthToSpace() | ops.LRN():
+        case _ if isinstance(op, _SPATIAL):
             return _spatial(op, x)
     raise Lacking(lack_of(type(op)))
 
 
 def _spatial(op: Op, x: View) -> View:
-    """Apply an op that needs channels, height and width. It turns with a map that is turned."""
+    """Apply an op that needs channels, height and width. It turns if the feature map is turned."""
     if isinstance(op, ops.Convolution) and (op.kernel, *op.window[:2]) == _POINTWISE:
         x = x.moved({CHANNELS: 1})
         return x.after(apply(op, x.map), 1, Digit(x.shape[1], CHANNELS, 1))
@@ -94,7 +93,7 @@ def _turned(op: Op) -> Op | None:
 
 
 def _fully_connected(op: ops.InnerProduct, x: View) -> View:
-    """Use a convolution whose kernel covers the axes of the map on which the inputs lie."""
+    """Use a convolution whose kernel covers the axes of the feature map on which the inputs lie."""
     x = x.reshaped((*x.shape[: op.axis], op.weight.shape[1]))
     places = {CHANNELS, *(digit.axis for digit in x.axes[-1])}
     if BATCH in places or {d for place in places for d in x.on(place)} != set(x.axes[-1]):
@@ -103,7 +102,6 @@ def _fully_connected(op: ops.InnerProduct, x: View) -> View:
     columns = op.weight.tensor.reshape(-1, *(digit.size for digit in digits))
     columns = columns.permute(0, *(1 + digits.index(d) for d in in_memory_order(digits)))
     kernel = [x.map.shape[place] if place in places else 1 for place in (CHANNELS, HEIGHT, WIDTH)]
-    kind = Dense if tuple(kernel) == x.map.shape[1:] else ops.Convolution
-    result = apply(kind(weight_of(columns.reshape(-1, *kernel)), op.bias), x.map)
-    outputs = (Digit(op.num_output, CHANNELS, 1),) * (op.num_output > 1)
-    return View(result, (*x.axes[:-1], outputs), x.origin)
+    op_type = Dense if tuple(kernel) == x.map.shape[1:] else ops.Convolution
+    result = apply(op_type(weight_of(columns.reshape(-1, *kernel)), op.bias), x.map)
+    return View(result, (*x.axes[:-1], one_digit(op.num_output, CHANNELS)), x.origin)

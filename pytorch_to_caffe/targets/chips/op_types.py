@@ -1,4 +1,4 @@
-"""Two kinds of node that exist only while a graph is fitted to a chip."""
+"""Two op types that exist only while a graph is fitted to a chip."""
 
 from __future__ import annotations
 
@@ -52,4 +52,4 @@ class Rearrange(Unweighted):
 
 
 class Dense(ops.Convolution):
-    """A fully connected layer, as a convolution whose kernel covers the whole map."""
+    """A fully connected layer, as a convolution whose kernel covers the whole feature map."""

@@ -20,7 +20,8 @@ def in_tiles(op: ops.Pool, x: Value, largest: int) -> Value | None:
             continue
         tile[n] = max(f for f in range(1, largest + 1) if kernel % f == 0)
         if tile[n] == 1 and is_whole:  # zeros only dilute a mean, and a maximum may overhang
-            tile[n], padding[2 + n] = largest, (0, -kernel % largest * (op.method == "AVE"))
+            tile[n] = largest
+            padding[2 + n] = (0, -kernel % largest if op.method == "AVE" else 0)
         if not is_whole and (op.size[n] - 1) * stride + kernel > length:
             tile[n] = 1
     if tile == [1, 1]:

@@ -1,4 +1,4 @@
-"""Lowering rules for every chip. They take maps and give maps."""
+"""Lowering rules for every chip. They take feature maps and give feature maps."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def gather(op: ops.Gather, x: Value) -> Value | None:
 def matmul_on_axis(op: ops.MatMulOnAxis, x: Value) -> Value:
     """Use filters. Failing that, the node stays and is refused."""
     matrix = op.matrix.tensor
-    # A host enlarges a map better than hundreds of layers do, but would be handed more to shrink.
+    # A host enlarges better than hundreds of layers do. To shrink, it would need a large transfer.
     blends_more = len(matrix) > matrix.shape[1] and matrix.count_nonzero() > len(matrix)
     filters = None if x.infinite else resampled(x, op.axis, matrix, 128 if blends_more else 512)
     return keep(op, x) if filters is None else filters

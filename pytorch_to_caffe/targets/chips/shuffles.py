@@ -24,7 +24,7 @@ def pick_channels(x: Value, picks: Tensor) -> Value | None:
 
 
 def by_convolutions(op: Rearrange, x: Value) -> Value | None:
-    """Gather each block of the map into channels, and spread it out in its new order.
+    """Gather each block of the feature map into channels, and spread it out in its new order.
 
     The blocks are as small as the move allows. None if one is still too large.
     """
@@ -43,9 +43,9 @@ def by_convolutions(op: Rearrange, x: Value) -> Value | None:
     if before != (1, 1) or after == (1, 1):
         stride = [size if count > 1 else 1 for size, count in zip(before, counts, strict=True)]
         x, order = p.convolve(x, order.reshape(depth, -1, *before), None, stride), torch.eye(depth)
-    return (
-        x if after == (1, 1) else p.deconvolve(x, order.T.reshape(depth, -1, *after), None, after)
-    )
+    if after == (1, 1):
+        return x
+    return p.deconvolve(x, order.T.reshape(depth, -1, *after), None, after)
 
 
 def _blocks(sources: Tensor, x: Value, axis: int) -> int:

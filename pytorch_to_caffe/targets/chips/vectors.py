@@ -1,4 +1,4 @@
-"""Gives fully connected layers back their own type, where no map follows them."""
+"""Gives fully connected layers back their own type, where no feature map follows them."""
 
 from __future__ import annotations
 

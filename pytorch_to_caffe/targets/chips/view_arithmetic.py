@@ -53,7 +53,7 @@ def _edge_factors(op: ops.Scale) -> list[Tensor] | None:
 
 
 def _arranged(constant: Tensor, x: View, places: set[int]) -> Tensor:
-    """Lay a constant out as ``x`` is, whole along these axes of the map and 1 along the others."""
+    """Lay a constant out as ``x`` is, whole along these axes of the feature map and else 1."""
     digits = x.digits
     whole = constant.expand(x.shape).reshape([digit.size for digit in digits])
     part = whole[tuple(slice(None if digit.axis in places else 1) for digit in digits)]
@@ -62,7 +62,7 @@ def _arranged(constant: Tensor, x: View, places: set[int]) -> Tensor:
 
 
 def broadcast(op: Op, operands: Sequence[Operand]) -> View:
-    """Lay all operands out as the largest is. An axis of a map repeats whole, or not at all."""
+    """Lay all operands out as the largest is. An axis of a feature map repeats only whole."""
     shape = common_shape(*(tuple(x.shape) for x in operands))
     ranked = [
         replace(x, axes=((),) * (len(shape) - len(x.axes)) + x.axes) if isinstance(x, View) else x
@@ -95,5 +95,5 @@ def _beside(x: Operand, lead: View) -> Value:
 
 
 def _places(x: View, sizes: Shape) -> set[int]:
-    """Find the axes of the map along which a tensor of these sizes varies."""
+    """Find the axes of the feature map along which a tensor of these sizes varies."""
     return {d.axis for digits, size in zip(x.axes, sizes, strict=True) if size > 1 for d in digits}

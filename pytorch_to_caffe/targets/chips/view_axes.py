@@ -20,11 +20,11 @@ from ...ir.primitives.layout import compact
 from ...ir.shapes import resized
 from ...ir.value import Value, as_value
 from ..lacks import ACROSS_BATCH, Lacking, lack_of
-from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Digits, Operand, View
+from .views import BATCH, CHANNELS, HEIGHT, WIDTH, Digit, Digits, Operand, View, one_digit
 
 
 def alone(x: View, axis: int) -> tuple[View, Digit]:
-    """Give an axis of the tensor an axis of the map to itself."""
+    """Give an axis of the tensor an axis of the feature map to itself."""
     x, digit = x.with_one_digit(axis)
     if x.fills(axis, digit.axis):
         return x, digit
@@ -106,20 +106,21 @@ def pad(x: View, margins: ops.Margins, value: float) -> View:
         result = apply(ops.Pad(tuple(amounts), value), x.map)
         axes_after = list(x.axes)
         for axis, (_, place, _) in digits.items():
-            axes_after[axis] = (Digit(result.shape[place], place, 1),) * (result.shape[place] > 1)
+            axes_after[axis] = one_digit(result.shape[place], place)
         x = View(result, tuple(axes_after), x.origin)
     return x
 
 
 def reduce(op: ops.Reduce, x: View) -> View:
-    """Reduce whole axes of the map at once, and then any digit that shares its axis."""
+    """Reduce whole axes of the feature map at once, and then any digit that shares its axis."""
     shape = op.infer(x.shape)
     reduced = set(itertools.chain(*x.axes[op.axis : op.last + 1]))
     if any(digit.axis == BATCH for digit in reduced):
         raise Lacking(ACROSS_BATCH)
     whole = [n for n in (CHANNELS, HEIGHT, WIDTH) if x.on(n) and reduced.issuperset(x.on(n))]
     held = x.map
-    for run in filter(None, ([n for n in whole if n > CHANNELS], whole[: CHANNELS in whole])):
+    spatial, across = [n for n in whole if n > CHANNELS], [n for n in whole if n == CHANNELS]
+    for run in filter(None, [spatial, across]):
         held = apply(replace(op, axis=run[0], last=run[-1]), held)
     shared = [digit for digit in x.digits if digit in reduced and digit.axis not in whole]
     kept = [tuple(d for d in digits if d not in reduced) for digits in x.axes]

@@ -1,8 +1,8 @@
-"""A tensor of any rank, as a view of a map with four axes.
+"""A tensor of any rank, as a view of a feature map with four axes.
 
 An index is written in digits, as a time is in hours and minutes. Each digit lies on one axis of
-the map. So a reshape or a transpose only regroups digits, and data moves only when a layer needs
-certain digits on a certain axis. Digits on the map's batch axis never move.
+the feature map. So a reshape or a transpose only regroups digits, and data moves only when a layer
+needs certain digits on a certain axis. Digits on the batch axis never move.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ BATCH, CHANNELS, HEIGHT, WIDTH = range(4)
 
 
 class Digit(NamedTuple):
-    """It adds ``step`` times its value to the position on one axis of the map."""
+    """One part of an index. It adds ``step`` times its value to a position in the feature map."""
 
     size: int
     axis: int
@@ -34,6 +34,11 @@ class Digit(NamedTuple):
 
 
 Digits = tuple[Digit, ...]
+
+
+def one_digit(size: int, axis: int, step: int = 1) -> Digits:
+    """Give the digits of an axis that lies in one piece. One of size 1 has none."""
+    return (Digit(size, axis, step),) if size > 1 else ()
 
 
 def in_memory_order(digits: Iterable[Digit]) -> list[Digit]:
@@ -46,7 +51,8 @@ def regrouped(digits: Iterable[Digit], shape: Sequence[int]) -> tuple[Digits, ..
     for digit in digits:
         if left and left[-1][1:] == (digit.axis, digit.step * digit.size):
             digit = digit._replace(size=left.pop().size * digit.size)
-        left += [digit] * (digit.size > 1)
+        if digit.size > 1:
+            left.append(digit)
     axes = []
     for size in shape:
         group = []
@@ -73,7 +79,7 @@ def per_sample(shape: Shape, batch: int) -> Shape:
 
 
 def map_shape(shape: Shape, batch: int) -> Shape:
-    """Choose the map that holds a tensor's elements in their own order."""
+    """Choose the feature map that holds a tensor's elements in their own order."""
     sizes = per_sample(shape, batch)
     if len(sizes) > 3:
         sizes = (math.prod(sizes[:-2]), *sizes[-2:])
@@ -90,7 +96,7 @@ class View:
 
     @classmethod
     def of(cls, held: Value, shape: Shape) -> View:
-        """View a map that holds the tensor's elements in their own order."""
+        """View a feature map that holds the tensor's elements in their own order."""
         axes = regrouped((Digit(size, axis, 1) for axis, size in enumerate(held.shape)), shape)
         assert axes is not None
         return cls(held, axes)
@@ -105,18 +111,18 @@ class View:
 
     @property
     def is_its_map(self) -> bool:
-        """The tensor and the map differ only by axes of size 1."""
+        """Tell whether the tensor and the feature map differ only by axes of size 1."""
         digits = self.digits
         in_order = digits == in_memory_order(digits)
         whole = all(digit.size == self.map.shape[digit.axis] for digit in digits)
         return whole and max(map(len, self.axes), default=0) < 2 and in_order
 
     def on(self, axis: int) -> list[Digit]:
-        """List the digits on one axis of the map."""
+        """List the digits on one axis of the feature map."""
         return in_memory_order(digit for digit in self.digits if digit.axis == axis)
 
     def fills(self, axis: int, place: int) -> bool:
-        """Tell whether an axis of the tensor is exactly one axis of the map."""
+        """Tell whether an axis of the tensor is exactly one axis of the feature map."""
         return list(self.axes[axis]) == self.on(place)
 
     def reshaped(self, shape: Shape) -> View:
@@ -136,7 +142,7 @@ class View:
         return self._rearranged(self.digits[len(batch) :], shape)
 
     def moved(self, wanted: Mapping[int, int]) -> View:
-        """Make axes of the tensor fill axes of the map. ``wanted`` is keyed by the map's."""
+        """Make axes of the tensor fill axes of the feature map. ``wanted`` is keyed by those."""
         claimed = {digit for axis in wanted.values() for digit in self.axes[axis]}
         groups = [[digit for digit in self.on(place) if digit not in claimed] for place in range(4)]
         others = [place for place in (HEIGHT, WIDTH, CHANNELS) if place not in wanted]
@@ -179,7 +185,8 @@ class View:
             return view.with_one_digit(axis)
         if digits or spare:
             return self, digits[0] if digits else Digit(1, spare or 0, 1)
-        places = [axis] * (len(self.axes) == 4 and axis > 0) + [HEIGHT, WIDTH, CHANNELS]
+        places = [axis] if len(self.axes) == 4 and axis > 0 else []
+        places += [HEIGHT, WIDTH, CHANNELS]
         place = next((place for place in places if not self.on(place)), CHANNELS)
         return self, Digit(1, place, self.map.shape[place])
 
@@ -192,11 +199,11 @@ class View:
             return other._replace(step=other.step // digit.size * size) if outside else other
 
         axes = [tuple(map(stretched, digits)) for digits in self.axes]
-        axes[axis] = (digit._replace(size=size),) * (size > 1)
+        axes[axis] = one_digit(size, digit.axis, digit.step)
         return View(result, tuple(axes), self.origin)
 
     def _laid_out(self, groups: Sequence[Sequence[Digit]]) -> View:
-        """Put these digits, from the slowest to the fastest, on each axis of a new map."""
+        """Put these digits, from the slowest to the fastest, on each axis of a new feature map."""
         if list(groups[BATCH]) != self.on(BATCH):
             raise Lacking(ACROSS_BATCH)
         shape = tuple(math.prod(digit.size for digit in group) for group in groups)
@@ -231,7 +238,7 @@ Operand = View | Tensor
 
 
 def _positions(digits: Sequence[Digit]) -> list[int]:
-    """Count through the digits of one axis of the map in another order."""
+    """Count through the digits of one axis of the feature map in another order."""
     found = [0]
     for digit in digits:
         found = [start + value * digit.step for start in found for value in range(digit.size)]

@@ -9,7 +9,7 @@ from ...ir.op import Fields
 
 
 class DeephiResize(ops.Resize):
-    """Enlarges a map by whole factors, in the mode "nearest" or "linear"."""
+    """Enlarges a feature map by integer factors, in the mode "nearest" or "linear"."""
 
     layer = "DeephiResize"
 
@@ -17,8 +17,9 @@ class DeephiResize(ops.Resize):
         return tuple(after / before for after, before in zip(self.size, x[2:], strict=True))
 
     def fields(self, x: Shape) -> Fields:
-        (height, width), kind = self.factors(x), "NEAREST" if self.mode == "nearest" else "BILINEAR"
-        return {"deephi_resize_param": {"resize_type": kind, "scale_h": height, "scale_w": width}}
+        height, width = self.factors(x)
+        mode = "NEAREST" if self.mode == "nearest" else "BILINEAR"
+        return {"deephi_resize_param": {"resize_type": mode, "scale_h": height, "scale_w": width}}
 
 
 class GSTiling(ops.DepthToSpace):

@@ -1,7 +1,7 @@
 """Follows the layout in which the compiler holds each blob.
 
-It turns every map into NHWC, and adds no transposes. A Permute brings a blob back into Caffe's own
-order. From there on, layers that work on maps would read it wrongly.
+It turns every feature map into NHWC, and adds no transposes. A Permute brings a blob back into
+Caffe's own order. From there on, layers that work on feature maps would misread it.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class Layout(Enum):
 
 
 class _Stuck(Rearrange):
-    """A move that must give a map, and is too large for convolutions. It is refused."""
+    """A move that must give a feature map, and is too large for convolutions. It is refused."""
 
 
 def layouts(graph: Graph) -> dict[Blob, Layout]:
@@ -63,7 +63,7 @@ def layouts(graph: Graph) -> dict[Blob, Layout]:
 
 
 def needed_as_feature_maps(graph: Graph) -> set[Blob]:
-    """Find the blobs that reach a layer which works on maps."""
+    """Find the blobs that reach a layer which works on feature maps."""
     needed: set[Blob] = set()
     for node in reversed(graph.nodes):
         passes_on = isinstance(node.op, (Rearrange, *_IN_ANY_LAYOUT)) and node.output in needed
@@ -134,7 +134,7 @@ def leave_feature_maps(graph: Graph) -> None:
 
 
 def _on_last_axis(op: ops.Softmax, node: Node, layout: dict[Blob, Layout]) -> bool:
-    """The compiler ignores a Softmax's axis, and takes the last one of its own layout."""
+    """Tell whether a Softmax is along the last axis, which the compiler takes in any case."""
     last = 1 if layout[node.inputs[0]] is Layout.NHWC else len(node.output.shape) - 1
     return op.axis == last or layout[node.inputs[0]] is Layout.UNKNOWN
 
@@ -148,7 +148,10 @@ def _softmax_on_last_axis(op: ops.Softmax, x: Value) -> Value:
 
 
 def _permuted(op: Rearrange, x: Value, is_map: bool = True, is_read: bool = True) -> Value:
-    """A map needs a Permute even if its order stays. A Reshape then renumbers its axes."""
+    """Write a move as a Permute, and a Reshape that renumbers the axes.
+
+    A feature map needs the Permute even if its order stays.
+    """
 
     def reshaped(y: Value, shape: Shape) -> Value:
         return keep(ops.Reshape((x.shape[0], *shape)), y)
@@ -166,7 +169,7 @@ def _permuted(op: Rearrange, x: Value, is_map: bool = True, is_read: bool = True
 
 
 def _is_one_order(x: Shape) -> bool:
-    """Tell whether NCHW and NHWC are the same for a map."""
+    """Tell whether NCHW and NHWC are the same for a feature map."""
     return x[1] == 1 or math.prod(x[2:]) == 1
 
 

@@ -10,7 +10,7 @@ import torch
 from ...ir import ops
 from ...ir import primitives as p
 from ...ir.builder import apply
-from ...ir.shapes import Shape, pooled
+from ...ir.shapes import Shape, convolved, on_each_axis, pooled
 from ...ir.value import Value
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE, filtered
 from ..chips.pooling import in_tiles
@@ -60,14 +60,11 @@ def _maximum(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) ->
     first_pad = tuple(min(q, k // 2) for q, k in zip(pad, first, strict=True))
     rest = tuple(k - f + 1 for k, f in zip(kernel, first, strict=True))
     rest_pad = tuple(q - f for q, f in zip(pad, first_pad, strict=True))
-    between = tuple(
-        n + 2 * q - k + 1 for n, q, k in zip(x.shape[2:], first_pad, first, strict=True)
-    )
+    between = on_each_axis(convolved, x.shape[2:], first, (1, 1), first_pad, (1, 1))
     if min(between) < 1 or not _whole_windows(x, kernel, stride, pad, size):
         return None
-    return p.pool(
-        p.pool(x, "MAX", first, (1, 1), first_pad, between), "MAX", rest, stride, rest_pad, size
-    )
+    maxima = p.pool(x, "MAX", first, (1, 1), first_pad, between)
+    return p.pool(maxima, "MAX", rest, stride, rest_pad, size)
 
 
 def _average(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> Value | None:
@@ -94,5 +91,4 @@ def _average(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) ->
 
 
 def _whole_windows(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) -> bool:
-    axes = zip(x.shape[2:], kernel, stride, pad, size, strict=True)
-    return all((n + 2 * q - k) // s + 1 == count for n, k, s, q, count in axes)
+    return on_each_axis(convolved, x.shape[2:], kernel, stride, pad, (1, 1)) == size

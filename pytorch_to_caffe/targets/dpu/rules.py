@@ -89,7 +89,7 @@ def clamp(op: ops.Clamp, x: Value) -> Value | None:
 
 @RULES.exact(ops.Resize)
 def resize(op: ops.Resize, x: Value) -> Value | None:
-    """Use DeephiResize, for whole factors only: the compiler ignores a size given outright."""
+    """Use DeephiResize, for integer factors only: the compiler ignores a size given outright."""
     nearest = op.repeats(x.shape)
     if not nearest and not op.is_bilinear(x.shape):
         return None

@@ -28,7 +28,7 @@ def log(op: ops.Log, x: Value) -> Value:
 
 @RULES.exact(ops.Tile)
 def repeat_one_line(op: ops.Tile, x: Value) -> Value | None:
-    """Repeat a single row or column of a map by resizing it."""
+    """Repeat a single row or column of a feature map by resizing it."""
     if x.ndim != 4 or op.axis < 2 or x.shape[op.axis] > 1 or x.infinite:
         return None
     return apply(Interp.to(op.infer(x.shape)[2:]), x)

@@ -21,7 +21,7 @@ def limits(node: Node) -> Iterator[str]:
     # A Reshape computes nothing, and a wider one is known to work at a net's end.
     shapes = [] if isinstance(op, ops.Reshape) else [b.shape for b in (*node.inputs, *node.outputs)]
     if any(len(shape) == 4 and shape[3] > MAX_WIDTH for shape in shapes):
-        yield Lack(f"maps wider than {MAX_WIDTH}")
+        yield Lack(f"feature maps wider than {MAX_WIDTH}")
     if len(after) > 4:
         yield Lack("blobs with more than 4 axes")
     elif isinstance(op, ops.Reshape) and before[:1] != after[:1]:

@@ -43,7 +43,7 @@ def rearrange(op: Rearrange, x: Value) -> Value | None:
 
 
 def _divisor(number: int) -> int:
-    """Find the largest divisor that is no wider than a map may be."""
+    """Find the largest divisor that is no wider than a feature map may be."""
     return next(f for f in range(min(number, MAX_WIDTH), 0, -1) if number % f == 0)
 
 

@@ -78,7 +78,7 @@ def large_pool(op: ops.Pool, x: Value) -> Value | None:
 
 @RULES.exact(ops.Reduce)
 def largest_channel(op: ops.Reduce, x: Value) -> Value | None:
-    """Pool the channels as rows, if a map's pixels fit in one."""
+    """Pool the channels as rows, if a feature map's pixels fit in one."""
     fits = (op.method, op.axis) == ("MAX", 1) and math.prod(x.shape[2:]) <= MAX_WIDTH
     return reduce(op, x) if fits else None
 

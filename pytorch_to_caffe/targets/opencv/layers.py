@@ -81,10 +81,11 @@ class MVN(Unweighted):
 
 
 class Resize(ops.Resize):
-    """Resizes a map in the mode "nearest" or "linear"."""
+    """Resizes a feature map in the mode "nearest" or "linear"."""
 
     layer = "Resize"
 
     def fields(self, x: Shape) -> Fields:
-        (height, width), kind = self.size, "nearest" if self.mode == "nearest" else "opencv_linear"
-        return {"resize_param": {"interpolation": kind, "height": height, "width": width}}
+        height, width = self.size
+        mode = "nearest" if self.mode == "nearest" else "opencv_linear"
+        return {"resize_param": {"interpolation": mode, "height": height, "width": width}}

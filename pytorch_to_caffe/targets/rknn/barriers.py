@@ -32,9 +32,9 @@ class _Dangers:
             yield 0
 
     def _parts(self, concat: Node) -> Iterator[int]:
-        """It fails on a reshaped part that comes twice, and an uneven part beside a scaled one.
+        """Find each reshaped part that comes twice, and each uneven part beside a scaled one.
 
-        It reshapes every part that is no map by itself, and merges equal Reshapes.
+        RKNN itself reshapes every part that is no feature map, and merges equal Reshapes.
         """
         made = [self._op(blob) for blob in concat.inputs]
         sources = [self._source(blob, ops.Reshape) for blob in concat.inputs]

@@ -21,7 +21,7 @@ RULES = RuleSet()
 
 
 class Resize(ops.Resize):
-    """Resizes a map in the mode "nearest" or "linear"."""
+    """Resizes a feature map in the mode "nearest" or "linear"."""
 
     layer = "Resize"
 

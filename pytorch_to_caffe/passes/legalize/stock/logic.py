@@ -45,7 +45,7 @@ def not_above_zero(op: ops.IsZero, x: Value) -> Value:
 
 @FALLBACKS.exact(ops.Select)
 def select_finite(op: ops.Select, condition: Value, *choices: Value) -> Value | None:
-    """Select by multiplying with the flags, which is right only for finite choices."""
+    """Select by multiplying with the booleans, which is right only for finite choices."""
     if condition.number is not None:
         shape = common_shape(*(x.shape for x in (condition, *choices)))
         return p.expand(choices[0 if condition.number else 1], shape)

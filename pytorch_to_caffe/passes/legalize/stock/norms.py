@@ -45,8 +45,10 @@ def _by_windows(op: ops.LRN, x: Value) -> Value:
 
 @ALWAYS.needs_float32(ops.LRN)
 def strong_response_norm(op: ops.LRN, x: Value) -> Value | None:
-    # The layer keeps one running sum over the channels, so a large value leaves its rounding error
-    # in all later windows. With the small alpha of the classic nets, k hides that error.
+    """Avoid the layer's one running sum, where a large value's error stays in all later windows.
+
+    With the small alpha of the classic nets, k hides that error.
+    """
     return _by_windows(op, x) if op.alpha > 1e-3 * op.k else None
 
 

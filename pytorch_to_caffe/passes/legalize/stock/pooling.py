@@ -37,7 +37,7 @@ def pool(op: ops.Pool, x: Value) -> Value:
 
 @ALWAYS.exact(ops.Pooling)
 def long_average(op: ops.Pooling, x: Value) -> Value | None:
-    """Average the rows of a large map first, so that no sum is long."""
+    """Average the rows of a large feature map first, so that no sum is long."""
     is_long = math.prod(op.kernel) > _LONGEST_SUM and min(op.kernel) > 1
     if op.method != "AVE" or not is_long or not op.is_global(x.shape):
         return None

@@ -5,4 +5,4 @@ from ..rule import RuleSet
 ALWAYS = RuleSet()
 """For the cases that a layer gets wrong, or cannot take, even in a target that has it."""
 FALLBACKS = RuleSet()
-"""For a kind whose layer the target lacks."""
+"""For an op type whose layer the target lacks."""
