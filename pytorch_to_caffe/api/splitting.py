@@ -56,7 +56,7 @@ class Splitting:
             return []
         kinds = {type(node.op) for node in graph.nodes}
         unused = [
-            r for r in all_substitutions(self.target) if r not in self.rules and r.kind in kinds
+            r for r in all_substitutions(self.target) if r not in self.rules and r.op_type in kinds
         ]
         counts = {}
         for name in dict.fromkeys(rule.name for rule in unused):
