@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from ..diagnostics import Origin
 from ..ir import Op, ops
-from .chips.op_types import Rearrange
 
 
 class Lack(str):
@@ -39,7 +38,6 @@ _OP_TYPES: dict[type[Op] | tuple[type[Op], ...], str] = {
     (ops.Lookup, ops.Embed): "a lookup by indices that depend on the input",
     ops.TopK: "a search for the largest elements",
     ops.PoolingWithIndices: "the positions of a pool's maxima",
-    Rearrange: "a way to move this much data between axes",
     ops.MatMulOnAxis: "a resampling with so many different weights",
     ops.Recurrent: "a recurrent cell",
     ops.Slice: "a cut of this size, or of values that may be infinite",
@@ -47,7 +45,12 @@ _OP_TYPES: dict[type[Op] | tuple[type[Op], ...], str] = {
 
 
 def lack_of(op_type: type[Op]) -> Lack:
-    """Name what a target would need in order to run an op type."""
+    """Name what a target would need in order to run an op type.
+
+    A target's own op type says so in its attribute ``lack``.
+    """
+    if own := getattr(op_type, "lack", None):
+        return Lack(own)
     phrases = (phrase for op_types, phrase in _OP_TYPES.items() if issubclass(op_type, op_types))
     return Lack(next(phrases, f"the layer {op_type.layer or op_type.__name__}"))
 

@@ -15,6 +15,7 @@ class Rearrange(Unweighted):
     """Reshapes each sample to ``sizes``, transposes it, and reshapes it again."""
 
     is_continuous = True
+    lack = "a way to move this much data between axes"
     sizes: Shape
     order: Shape
     shape: Shape
