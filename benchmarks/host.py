@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.backend.host import host_files
-from pytorch_to_caffe.ir.plan import Plan, reads, writes
+from pytorch_to_caffe.ir.plan import Plan
 from sweeps import zoo
 from sweeps.host_c import CompiledHost
 
@@ -52,11 +52,11 @@ def main() -> None:
     model, draw = zoo.yolo("yolov8n", 640)
     (x,) = draw(1)
     substitute = ["smooth_as_relus"]  # so that the chip leaves only the decode
-    whole = p2c.deploy(model, x, target="dpu", substitute=substitute)._contents.plan
+    whole = p2c.deploy(model, x, target="dpu", substitute=substitute)._plan
     decode = whole.steps[-1]
     blobs = [3 * torch.randn(blob.shape) for blob in decode.graph.inputs]
     arrays, own = [blob.numpy() for blob in blobs], own_decode(model, x)
-    alone = Plan(reads(decode), [decode], writes(decode), whole.shapes)
+    alone = Plan(decode.reads, [decode], decode.writes, whole.shapes)
     with tempfile.TemporaryDirectory() as folder:
         for name, content in host_files(alone).items():
             Path(folder, name).write_bytes(content)

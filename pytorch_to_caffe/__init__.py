@@ -9,11 +9,9 @@ from .lazy import lazy_names
 
 if TYPE_CHECKING:
     from . import pytorch_to_caffe, targets
-    from .api.deploy import deploy
-    from .api.deployment import Deployment
-    from .api.export import export
-    from .api.folder.saved import SavedDeployment
-    from .api.result import Export
+    from .api.deploy import Deployment, deploy
+    from .api.export import Export, export
+    from .api.saved import SavedDeployment
     from .data.errors import DataError
     from .data.photographs import Photographs
     from .data.preprocess import Preprocess
@@ -34,10 +32,10 @@ else:
         __name__,
         {
             "deploy": ".api.deploy",
-            "Deployment": ".api.deployment",
-            "SavedDeployment": ".api.folder.saved",
+            "Deployment": ".api.deploy",
+            "SavedDeployment": ".api.saved",
             "export": ".api.export",
-            "Export": ".api.result",
+            "Export": ".api.export",
             "primitives": ".ir",
             "converter": ".frontend.convert.extend",
             "custom_layer": ".frontend.convert.extend",

@@ -9,9 +9,10 @@ from torch import nn
 
 from caffe_proto import embed_weights, load_schema
 
-from .api.export import run
+from .api.compile import Frontend
+from .api.export import Export, export_with
 from .api.options import OPTIONS, Options
-from .api.result import Export, StrPath
+from .backend.files import StrPath
 from .diagnostics import ExportError
 from .frontend.capture import Rp
 
@@ -66,7 +67,7 @@ class _Log:
             layer_names.clear()
             if result is not None:
                 torch_to_caffe_names.update(result.name_map)
-                for path, module in result._program.modules.items():
+                for path, module in result._modules.items():
                     layer_names.setdefault(module, path)  # a shared one goes by its first path
 
 
@@ -83,9 +84,8 @@ def trans_net(
         raise ExportError(
             f"Unknown option {unknown[0]!r}. Choose from: kwargs, {', '.join(OPTIONS)}."
         )
-    result = run(
-        net, input_var, kwargs, Options(name=name, **{"optimize": False, **options}), classic=True
-    )
+    settings = Options(name=name, **{"optimize": False, **options})
+    result = export_with(Frontend(net, input_var, kwargs, settings), classic=True)
     log.keep(result)
     return result
 

@@ -22,9 +22,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.api.folder.running import run_host
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
+from pytorch_to_caffe.verify.saved_plan import host_file
 
 from . import zoo
 from .fuzz import expect
@@ -69,7 +69,7 @@ def judge(
         saved, inputs = p2c.SavedDeployment(folder), [x.numpy() for x in other]
         forward = saved.forward()
         in_c = CompiledHost(Path(folder), flags=["-O1"]).run(forward, *inputs)
-        runs = [run_host(Path(folder, "host.py"), forward, inputs), in_c]
+        runs = [host_file(Path(folder, "host.py"))(forward, inputs), in_c]
     errors = [
         max(relative_error(*pair) for pair in zip(got, expected, strict=True)) for got in runs
     ]

@@ -23,11 +23,10 @@ def test_released_names_and_arguments():
 def still_works(path, call):
     try:
         found = pkgutil.resolve_name(path)
-    except AttributeError:  # a dataclass field with no default is no attribute of its class
+    except AttributeError:  # a field with no default is only an annotation of its class
         owner, _, name = path.rpartition(".")
-        return ":" in owner and name in getattr(
-            pkgutil.resolve_name(owner), "__dataclass_fields__", ()
-        )
+        classes = pkgutil.resolve_name(owner).__mro__ if ":" in owner else ()
+        return any(name in inspect.get_annotations(cls) for cls in classes)
     if call is None:
         return True
     words, signature = call.split(), inspect.signature(found)

@@ -1,1 +1,1 @@
-"""The entry points: each runs the stages in order, and returns a result."""
+"""The entry points. ``compile`` makes a Plan, and each result is a view of one."""

@@ -1,32 +1,32 @@
-"""A deployment from end to end."""
+"""A model as nets for a chip and steps for its host."""
 
 from __future__ import annotations
 
 import functools
 import logging
+import os
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from ..ambient import collection_paused, float32_defaults
-from ..data.loading import load_samples
-from ..ir import snapshot_weights
+from ..ambient import float32_defaults
+from ..backend.files import StrPath
+from ..diagnostics import ExportError
+from ..ir import Change, NetStep, Plan
+from ..quantize.simulation import Simulation
+from ..report.steps import headline, step_lines
+from ..verify.comparison import as_array
 from ..verify.samples import Trials
-from . import int8, stages
-from .changes import Substituter
-from .deployment import Deployment
-from .export import _warnings
-from .folder.contents import Contents
-from .folder.feed import net_feed
-from .folder.manifest import recorded
-from .folder.steps import Steps, pipeline_of
-from .folder.summary import step_rows
-from .folder.verification import chain_of
-from .frontend import Frontend
-from .nets import net_exports
+from ..verify.sides import GraphSide, Model
+from .compile import Frontend, compile
+from .export import Export
+from .folder.folder import write_folder
+from .folder.manifest import manifest, recorded
 from .options import Options, takes_options
-from .splitting import Splitting
+from .result import Result
 
 logger = logging.getLogger(__name__)
 
@@ -42,79 +42,75 @@ def deploy(
     Raises:
         ExportError: With every reason why the steps would not compute what the model does.
     """
-    return run(model, args, kwargs, Options(**{"name_by_keys": True, **options}))
+    return Deployment(Frontend(model, args, kwargs, Options(**{"name_by_keys": True, **options})))
 
 
-@collection_paused()
-def run(model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Options) -> Deployment:
-    # The graph starts at the model's own input. Preprocessing is shared out later.
-    bare = replace(options, preprocess=None)
-    frontend = Frontend(model, args, kwargs, bare)
-    target, program, example = frontend.target, frontend.program, frontend.program.example.tensors
-    int8.check_options(target, options)
-    data = options.calibration
-    samples = None if data is None else load_samples(data, example, options.preprocess)
-    substituter = Substituter(program, target, replace(bare, calibration=samples))
-    splitting = Splitting(target, options.optimize, substituter.allowed.rules)
-    with frontend.converted() as converted:
-        converted.refuse_if_blocked()
-        exact, trace = converted.graph, converted.trace
-        snapshot_weights(exact)
+class SplitResult(Result):
+    """A result that has a host: a deployment, or its saved folder."""
 
-    with float32_defaults():
-        check = Trials(program.run, example, 1).fresh()
-        graph, terms = exact.clone(), substituter.allowed.relu_terms
-        spared = splitting.beside_host(exact, terms) if terms else ()
-        substituter.apply(graph, converted.substitutions, inner_only=True, spared=spared)
-        feed, found = splitting.with_preprocessing(graph, options.preprocess, samples)
-        keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
-        steps = Steps(found, feed, frontend.name, options, keys, target.bundler().chip_normalizes)
-        substituter.finish(steps.substitutions)
-        reference, tuning = net_feed(exact, options.preprocess).graph, None
-        if options.tune_int8 and steps.nets:
-            pipeline = pipeline_of(steps.plan(), steps.nets)
-            tuning = int8.tune(
-                pipeline, target, example, replace(options, calibration=samples), reference
-            )
+    @functools.cached_property
+    def nets(self) -> list[Export]:
+        """Each net as an export of its part of the model. Its name is the stem of its files."""
+        return list(map(self._as_export, self._plan.nets))
 
-    unnamed = replace(options, input_names=None, output_names=None)
-    nets = {
-        name: stages.emit_graph(net, target, name, unnamed, keys=steps.blob_keys[name])
-        for name, net in steps.nets.items()
-    }
-    target.naming.require_marked_layers([net.graph for net in nets.values()])
-    warnings = [*_warnings(trace), *substituter.warnings, *(tuning.warnings if tuning else ())]
-    if not nets:
-        warnings.append(f"Nothing in the model suits {target.name}, so the host does all of it.")
-    for warning in warnings:
-        logger.warning(warning)
-    plan, untuned = steps.plan(), tuning.before if tuning else {}
-    contents = Contents(
-        name=frontend.name,
-        target=target,
-        plan=plan,
-        nets=nets,
-        steps=step_rows(plan, steps.parts),
-        options=recorded(options),
-        preprocess=options.preprocess,
-        normalization=feed.normalization,
-        image=found.graph.inputs[0].name,
-        calibration=samples,
-        warnings=[*warnings, *(samples.warnings if samples else ())],
-    )
-    return Deployment(
-        name=frontend.name,
-        target=target.name,
-        nets=list(net_exports(contents, steps.parts, untuned, program)),
-        kept_branches=trace.kept_branches,
-        substitutions=substituter.substitutions,
-        smoothing=substituter.smoothing,
-        tuning=tuning,
-        warnings=contents.warnings,
-        _contents=contents,
-        _program=program,
-        _exact=reference,
-        _chain=chain_of(contents, exact, substituter.changes, untuned),
-        _check=(check.sample, check.outputs),
-        _advice=functools.cache(lambda: splitting.advice(feed.graph, len(nets))),
-    )
+    def _as_export(self, net: NetStep) -> Export:
+        source, plan, model = net.source or net.graph, self._plan, self._model
+        made = ", ".join(dict.fromkeys(one.name for one in net.substitutions))
+        changes = [Change(made, source)] if made else []
+        changes += [Change("tune_int8", net.untuned)] if net.untuned else []
+        alone = replace(
+            Plan.of(net, [blob.shape for blob in (*source.inputs, *source.outputs)]),
+            target=plan.target,
+            exact=source if changes else None,
+            changes=changes,
+            substitutions=net.substitutions,
+        )
+
+        @functools.cache
+        def example() -> list[Tensor]:
+            reaching = plan.up_to(net).run(*plan.feed(model.example()))
+            return [x.reshape(b.shape) for x, b in zip(reaching, source.inputs, strict=True)]
+
+        part = Model(GraphSide(source), example, model.batch_fixed_by)
+        return Export(alone, self._target, part, self._modules)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} for {self.target}: {headline(self.steps)}>"
+
+    def __str__(self) -> str:
+        lines = [f"{self.name} for {self.target}: {headline(self.steps)}."]
+        lines += [f"  {line}" for line in step_lines(self.steps)]
+        return "\n".join([*lines, *self.advice])
+
+
+class Deployment(SplitResult):
+    """A model as nets for a chip and steps for its host. It is a snapshot, like an ``Export``."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        plan, program = compile(frontend, split=True), frontend.program
+        super().__init__(plan, frontend.target, Model.of(program), program.modules)
+        self._options = recorded(frontend.options)
+        with float32_defaults():
+            check = Trials(program.run, program.example.tensors, 1).fresh()
+        self._check: tuple[Sequence[Tensor], list[Any]] = check.sample, check.outputs
+        """A sample other than the example, and the model's outputs for it."""
+
+    def save(self, folder: StrPath, *, simulation: Simulation | None = None) -> list[str]:
+        """Write the folder, whole or not at all. Return what the vendor's tool still lacks.
+
+        An earlier deployment's files in it are replaced. Other files stay, and are never replaced.
+        With what ``simulate_int8`` returned, the folder's report has the INT8 figures.
+        """
+        if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
+            raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
+        plan, (sample, outputs) = self._plan, self._check
+        inputs = plan.feed(sample)
+        outputs = list(map(as_array, self.run(*inputs))) if plan.changes else outputs
+        document = manifest(plan, self._target, self._options)
+        reference = list(map(as_array, inputs)), outputs
+        report = self.report(simulation=simulation)
+        with float32_defaults():
+            warnings = write_folder(Path(folder), plan, self._target, document, report, reference)
+        for warning in warnings:
+            logger.warning(warning)
+        return warnings

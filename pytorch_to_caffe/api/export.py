@@ -1,29 +1,28 @@
-"""An export from end to end."""
+"""A model as one net."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from caffe_proto import MAX_FILE_BYTES
+from caffe_proto import Net
 
-from ..ambient import collection_paused
-from ..diagnostics import Blocker, Code, as_list
-from ..frontend.capture import Trace
-from ..ir import Graph
-from ..passes.legalize import Rule
-from ..targets import Target, fitting
-from ..targets.substitutions import all_substitutions
-from . import int8, stages
-from .advice import with_other_steps
-from .frontend import Converted, Frontend
+from ..backend.emit import name_map
+from ..backend.files import StrPath, save_net
+from ..diagnostics import ExportError
+from ..ir import Graph, Shape
+from ..targets.segments import Segment, segments
+from ..verify.sides import Model
+from .compile import Frontend, compile
 from .options import Options, takes_options
-from .result import Export
+from .result import Result
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from ..data.loading import Data
 
 
 @takes_options
@@ -37,90 +36,90 @@ def export(
     Raises:
         ExportError: With every reason why the net would not compute what the model does.
     """
-    return run(model, args, kwargs, Options(**options))
+    return export_with(Frontend(model, args, kwargs, Options(**options)))
 
 
-@collection_paused()
-def run(
-    model: nn.Module,
-    args: Any,
-    kwargs: dict[str, Any] | None,
-    options: Options,
-    classic: bool = False,
-) -> Export:
-    frontend = Frontend(model, args, kwargs, options)
-    target, substituter = frontend.target, frontend.substituter
-    int8.check_options(target, options)
-    if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
-        _refuse_if_too_large(frontend, target)
-    with frontend.converted() as converted:
-        graph, trace = converted.graph, converted.trace
-        shapes = tuple([blob.shape for blob in ends] for ends in (graph.inputs, graph.outputs))
-        substituter.apply(graph, converted.substitutions)
-        unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
-        fit = fitting.fit_to_target(graph, target, options.optimize, substituter.allowed.rules)
-        _refuse_if_blocked(unfitted, fit.blockers, frontend, options)
-        del unfitted  # it holds weights that fitting has replaced
-        substituter.finish(fit.substitutions)
-        tuning, changes = None, substituter.changes
-        if options.tune_int8:
-            pipeline = int8.Pipeline.of(graph, None, [*shapes[0], *shapes[1]])
-            example = frontend.program.example.tensors
-            tuning = int8.tune(pipeline, target, example, options, substituter.exact)
-            changes = [*changes, *tuning.changes]
-        keys = [*trace.input_names, *trace.output_names] if options.name_by_keys else []
-        emitted = stages.emit_graph(graph, target, frontend.name, options, classic, keys)
-    target.naming.require_marked_layers([graph])
-    result = Export(
-        name=frontend.name,
-        target=target.name,
-        kept_branches=trace.kept_branches,
-        substitutions=substituter.substitutions,
-        smoothing=substituter.smoothing,
-        warnings=[*_warnings(trace), *substituter.warnings, *(tuning.warnings if tuning else ())],
-        tuning=tuning,
-        _calibration=options.calibration,
-        _model_shapes=(shapes[0], shapes[1]),
-        _target=target,
-        _emitted=emitted,
-        _changes=tuple(changes),
-        _program=frontend.program,
-        _preprocess=options.preprocess,
-    )
-    logger.info("Exported %s for %s in %d layers", result.name, target.name, len(emitted.layers))
-    for warning in result.warnings:
-        logger.warning(warning)
-    return result
+def export_with(frontend: Frontend, classic: bool = False) -> Export:
+    plan, program = compile(frontend, split=False, classic=classic), frontend.program
+    return Export(plan, frontend.target, Model.of(program), program.modules)
 
 
-def _refuse_if_blocked(
-    converted: Converted, blockers: list[Blocker], frontend: Frontend, options: Options
-) -> None:
-    def trial(part: Graph, more: Sequence[Rule]) -> list[Blocker]:
-        rules = [*more, *frontend.substituter.allowed.rules]
-        return fitting.fit_to_target(part, frontend.target, options.optimize, rules).blockers
+class Export(Result):
+    """A model as one net. Changing the model afterwards does not change what is saved."""
 
-    if blockers:
-        known, used = all_substitutions(frontend.target), as_list(options.substitute)
-        blockers = with_other_steps(converted.graph, blockers, known, used, trial)
-    converted.refuse_if_blocked(blockers, trial)
+    @property
+    def _graph(self) -> Graph:
+        return self._plan.nets[0].graph
 
+    @property
+    def _net(self) -> Net:
+        assert self._plan.nets[0].net
+        return self._plan.nets[0].net
 
-def _refuse_if_too_large(frontend: Frontend, target: Target) -> None:
-    """Refuse a huge model of another precision before its weights are converted to float32.
+    @property
+    def net(self) -> Any:
+        """The ``NetParameter``, without its weights. Edits made to it are saved."""
+        return self._net.message
 
-    Only a pass tells which weights are used. One on zeros does so without that memory.
-    """
-    try:
-        with frontend.converted(zero_weights=True) as converted:
-            fit = fitting.fit_to_target(converted.graph, target, optimize=False)
-            converted.refuse_if_blocked(fit.blockers)
-    except Exception as error:  # for anything but the size, the zeros may be to blame
-        if any(b.code is Code.FILE_TOO_LARGE for b in getattr(error, "blockers", ())):
-            raise
+    @property
+    def inputs(self) -> dict[str, Shape]:
+        """Each input blob's name and shape. On a chip it may have gained axes of size 1."""
+        return {blob.name: blob.shape for blob in self._graph.inputs}
 
+    @property
+    def outputs(self) -> dict[str, Shape]:
+        return {blob.name: blob.shape for blob in self._graph.outputs}
 
-def _warnings(trace: Trace) -> Iterator[str]:
-    yield from trace.warnings
-    for place in dict.fromkeys(f"{origin} ({origin.location})" for origin in trace.kept_branches):
-        yield f"{place} is frozen at the example's value. Other inputs may come out wrong."
+    @property
+    def name_map(self) -> dict[str, str]:
+        """Module path to the last layer that it made, or that absorbed its work."""
+        return name_map(self._graph)
+
+    @property
+    def segments(self) -> list[Segment]:
+        """How the net splits between accelerator and CPU. Empty if the target is no accelerator."""
+        return segments(self._plan.nets[0], self._target)
+
+    def save(self, prototxt_path: StrPath | None, caffemodel_path: StrPath | None) -> None:
+        """Write both files, or the one that is not None. On failure, earlier files stay whole."""
+        save_net(self._plan.nets[0], prototxt_path, caffemodel_path)
+
+    def save_calibration(
+        self,
+        prototxt_path: StrPath,
+        image_list: Data,
+        *,
+        root_folder: StrPath = "",
+        batch_size: int = 10,
+        mean: Sequence[float] = (),
+        scale: float = 1.0,
+    ) -> None:
+        """Write the prototxt for Xilinx's quantizer, in which an ImageData layer feeds the net.
+
+        Args:
+            prototxt_path: Where to write it.
+            image_list: A folder of images, or other samples. They are written as images
+                beside the prototxt. Or your own list, with an image's path and a label on each
+                line. The quantizer reads those images as BGR.
+            root_folder: What comes before each path in your own list.
+            batch_size: How many images the quantizer takes at a time.
+            mean: For blue, green and red. The layer gives ``(pixels - mean) * scale``, for pixels
+                from 0 to 255.
+            scale: One factor for all channels.
+        """
+        from ..targets.dpu.calibration import Calibration
+
+        if not isinstance(prototxt_path, (str, os.PathLike)):
+            raise ExportError(f"Saving needs the path of a file, not {prototxt_path}.")
+        if self.fixed_batch:
+            batch_size = self._graph.inputs[0].shape[0]
+        calibration = Calibration(
+            self._net, self._model.example(), self._plan.preprocess, batch_size
+        )
+        calibration.save(Path(prototxt_path), image_list, os.fspath(root_folder), mean, scale)
+
+    def __repr__(self) -> str:
+        batch = (
+            f"batch size fixed by {self.batch_fixed_by}" if self.fixed_batch else "any batch size"
+        )
+        return f"<Export {self.name!r} for {self.target}: {len(self.net.layer)} layers, {batch}>"

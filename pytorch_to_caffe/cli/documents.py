@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import asdict
-from typing import Any
 
-from ..api.result import Export
+from ..api.export import Export
+from ..api.result import Result
+from ..diagnostics.wording import json_number
 from ..ir.shapes import Shape
 from ..verify import Comparison, Verification
 from .loading import Weights
@@ -17,11 +17,10 @@ def export(result: Export) -> Document:
     return {"net": _net(result), **changes(result)}
 
 
-def changes(result: Any) -> Document:
+def changes(result: Result) -> Document:
     """Describe what was changed on purpose in an export or a deployment."""
-    smoothing = result.smoothing
-    figures = smoothing and smoothing._asdict() | {"change": _finite(smoothing.change)}
-    tuning = getattr(result, "tuning", None)
+    smoothing, tuning = result.smoothing, result.tuning
+    figures = smoothing and smoothing._asdict() | {"change": json_number(smoothing.change)}
     return {
         "smoothing": figures and figures | {"message": str(smoothing)},
         "tuning": tuning and tuning.to_dict() | {"message": str(tuning)},
@@ -58,20 +57,15 @@ def verification(verification: Verification) -> Document:
         "runtime": verification.runtime,
         "samples": verification.samples,
         "tolerance": verification.tolerance,
-        "error": _finite(verification.error),
+        "error": json_number(verification.error),
         "first_divergence": None if first is None else _comparison(first),
         "layers": list(map(_comparison, verification.layers)),
         "links": [
-            asdict(link) | {"value": _finite(link.value), "limit": _finite(link.limit)}
+            asdict(link) | {"value": json_number(link.value), "limit": json_number(link.limit)}
             for link in verification.links
         ],
     }
 
 
 def _comparison(row: Comparison) -> Document:
-    return asdict(row) | {"error": _finite(row.error), "cosine": _finite(row.cosine)}
-
-
-def _finite(number: float) -> float | None:
-    """JSON has no infinity."""
-    return number if math.isfinite(number) else None
+    return asdict(row) | {"error": json_number(row.error), "cosine": json_number(row.cosine)}

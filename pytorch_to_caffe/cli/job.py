@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import runtimes
-from ..api.export import export
+from ..api.export import Export, export
 from ..api.options import Options
-from ..api.result import Export
 from ..data.paths import names_images
 from ..data.photographs import Photographs
 from ..data.preprocess import Preprocess
@@ -29,7 +28,7 @@ from .parser import UsageError
 from .terminal import Step
 
 if TYPE_CHECKING:
-    from ..api.deployment import Deployment
+    from ..api.deploy import Deployment
 
 Result = TypeVar("Result", Export, "Deployment")
 
@@ -84,8 +83,8 @@ class Job:
             options["calibration"] = self.data([flags.calibration])
         with forward_explained(self.model.module, self.inputs):
             result = function(self.model.module, self.inputs.args, **options)
-        if self.weights:
-            self.weights.require(result._program.weights_read)
+        if self.weights and (program := result._model.program):
+            self.weights.require(program.weights_read)
         return result
 
     def verify(self, result: Export | Deployment, **where: Any) -> Verification:

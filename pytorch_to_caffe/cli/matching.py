@@ -10,7 +10,7 @@ from typing import Any
 
 from caffe_proto import Net
 
-from ..api.result import Export
+from ..api.export import Export
 from ..diagnostics import VerificationError
 from ..runtimes import Files
 from .job import Job

@@ -53,8 +53,8 @@ def _net_rows(net: Document) -> Iterator[Row]:
 
 
 def _deployment_rows(deployment: Document) -> Iterator[Row]:
-    from ..api.folder.summary import headline, step_lines  # slow to import
     from ..report import StepRow
+    from ..report.steps import headline, step_lines  # slow to import
 
     steps = [StepRow(**step) for step in deployment["steps"]]
     yield "Model", plain(f"{deployment['name']}, target {deployment['target']}")

@@ -84,10 +84,18 @@ class Preprocess:
         """The order of colours that the net is fed: RGB or BGR."""
         return self.model_order[::-1] if self.bgr else self.model_order
 
+    def seen(self, pixels: Tensor) -> Tensor:
+        """Give what the model sees, when the net is fed these pixels."""
+        gain, offset = self.gain_and_offset(pixels.shape)
+        return ((pixels.flip(1) if self.bgr else pixels) * gain + offset).float()
+
     def pixels_for(self, model_input: Tensor) -> Tensor:
-        """What to feed the net, so that the model inside it sees this."""
+        """Give what to feed the net, so that the model inside it sees this."""
         gain, offset = self.gain_and_offset(model_input.shape)
         pixels = ((model_input.cpu().double() - offset) / gain).float()
+        # Undoing the normalisation leaves 127.99999 of 128, which a chip would truncate.
+        if pixels.allclose(levels := pixels.round(), rtol=0, atol=1e-3) and levels.any():
+            pixels = levels
         return pixels.flip(1) if self.bgr else pixels
 
     def gain_and_offset(self, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -113,6 +121,28 @@ class Preprocess:
             )
         layout = (channels, *[1] * (len(shape) - 2))
         return gain.expand(channels).reshape(layout), offset.expand(channels).reshape(layout)
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """A net is fed ``(pixels - mean) * scale``, for pixels from 0 to 255."""
+
+    mean: tuple[float, ...]
+    scale: tuple[float, ...]
+    """``mean`` and ``scale`` have one number per channel, in ``order``."""
+    order: str
+    """RGB or BGR. It means nothing for one channel."""
+
+    def in_order(self, order: str) -> Normalization:
+        """Give the same numbers, for a net that takes its channels in this order."""
+        step = 1 if order == self.order else -1
+        return Normalization(self.mean[::step], self.scale[::step], order)
+
+
+def net_inputs(sample: Sequence[Tensor], preprocess: Preprocess | None) -> list[Tensor]:
+    """Give what a net with this preprocessing is fed, so that the model in it sees the sample."""
+    first, *others = (x.cpu() for x in sample)
+    return [preprocess.pixels_for(first) if preprocess else first, *others]
 
 
 def _size(name: str, given: Any) -> Size | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 
@@ -37,3 +38,8 @@ def reason_of(error: BaseException) -> str:
 def printable(text: str) -> str:
     """Write control characters, line breaks and changes of direction as escapes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def json_number(value: float | None) -> float | None:
+    """Give None for an infinity or a NaN, which JSON lacks."""
+    return value if value is None or math.isfinite(value) else None

@@ -59,3 +59,34 @@ class Node:
     @property
     def macs(self) -> int:
         return self.op.macs(*self.input_shapes)
+
+
+@dataclass(eq=False)
+class Layer:
+    """One node, as it stands in the file."""
+
+    node: Node
+    bottoms: list[Blob]
+    in_place: bool = False
+    weights_of: Node | None = None
+    """If several layers share one copy of their weights, the node that holds it."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def type(self) -> str:
+        return self.node.op.type
+
+    @property
+    def tops(self) -> list[Blob]:
+        return self.node.outputs
+
+    @property
+    def origin(self) -> Origin:
+        return self.node.origin
+
+    @property
+    def holds_weights(self) -> bool:
+        return self.weights_of in (None, self.node)

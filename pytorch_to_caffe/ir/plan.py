@@ -1,17 +1,28 @@
-"""The steps of a deployment, and the values that pass between them."""
+"""The Plan: a model as nets for a target and steps for its host. An export is a Plan of one net."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from torch import Tensor
 
-from . import Graph, Shape
+from caffe_proto import Net
+
+from ..data.preprocess import Normalization, Preprocess, net_inputs
+from ..data.samples import Samples
+from ..diagnostics import THE_INPUT, Origin
+from . import ops
+from .change import Change, Smoothing, Substitution, Tuning
+from .graph import Graph
+from .node import Blob, Layer, Node
+from .op import PerSample, Unweighted
+from .shapes import Shape
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     """An input or an output of a net."""
 
     value: str
@@ -23,69 +34,204 @@ class Port:
 
 
 @dataclass(frozen=True, eq=False)
-class NetStep:
-    """One net on the chip, saved as ``NAME.prototxt`` and ``NAME.caffemodel``."""
-
+class _Step:
     name: str
-    inputs: list[Port]
-    outputs: list[Port]
+    graph: Graph
+    reads: Sequence[str]
+    """The name of the value that each input of the graph takes."""
+    writes: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
-class HostStep:
-    """Work for the host. The graph knows no target, and each of its blobs has a name."""
+class HostStep(_Step):
+    """Work for the host. Its graph knows no target."""
 
-    name: str
-    graph: Graph
-    reasons: list[str] = field(default_factory=list)
+    reasons: Sequence[str] = ()
     done_by_chip: bool = False
     """It normalises an image as the chip itself does, so a program on the board leaves it out."""
 
+    @classmethod
+    def of(
+        cls, name: str, graph: Graph, reasons: Sequence[str] = (), done_by_chip: bool = False
+    ) -> HostStep:
+        """Make a step of a graph whose blobs are named like the plan's values."""
+        return cls(name, graph, _names(graph.inputs), _names(graph.outputs), reasons, done_by_chip)
+
+
+@dataclass(frozen=True, eq=False)
+class NetStep(_Step):
+    """One net in the target's layers, saved as ``NAME.prototxt`` and ``NAME.caffemodel``."""
+
+    source: Graph | None = None
+    """In a deployment, the part of the model that it was made from."""
+    substitutions: Sequence[Substitution] = ()
+    untuned: Graph | None = None
+    """Its graph before tuning, if tuning changed it."""
+    normalization: Normalization | None = None
+    """If it takes the image: what the vendor's files state of the preprocessing."""
+    layers: Sequence[Layer] = ()
+    net: Net | None = None
+    """Its saved form. This and ``layers`` are there once it is emitted."""
+
+    @property
+    def has_custom_layers(self) -> bool:
+        return any(isinstance(node.op, ops.Custom) for node in self.graph.nodes)
+
+    @property
+    def inputs(self) -> list[Port]:
+        return _ports(self.reads, self.graph.inputs)
+
+    @property
+    def outputs(self) -> list[Port]:
+        return _ports(self.writes, self.graph.outputs)
+
 
 Step = NetStep | HostStep
-Forward = Callable[[str, dict[str, Tensor]], Mapping[str, Tensor]]
-"""Runs the net of this name on these blobs, and gives its output blobs."""
+
+
+class Transfer(PerSample, Unweighted):
+    """Passes a value from one step to the next. It gives every input of a net a writer."""
+
+    shape: Shape
+
+    def infer(self, x: Shape) -> Shape:
+        return self.shape
+
+    def run(self, x: Tensor) -> Tensor:
+        return x.reshape(self.shape and (-1, *self.shape[1:]))
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Steps in the order that they run. They pass values on by name, and write each only once."""
 
-    inputs: list[str]
-    steps: list[Step]
-    outputs: list[str]
-    """In the model's order. One may be there twice, or be an input."""
-    shapes: dict[str, Shape]
-    """The shape of each value: the inputs, and all that any step gives."""
+    inputs: Sequence[str]
+    steps: Sequence[Step]
+    outputs: Sequence[str]
+    """In the model's order."""
+    shapes: Mapping[str, Shape]
+    """The shape of each value, as the model has it."""
+    name: str = ""
+    target: str = ""
+    is_deployment: bool = False
+    """The host's code drives the nets, and takes only the example's shapes."""
+    batch_fixed_by: Origin | None = None
+    """The first call that is known to tie the steps to the example's batch size."""
+    preprocess: Preprocess | None = None
+    """With one, the first input is pixels."""
+    calibration: Samples | None = None
+    exact: Graph | None = None
+    """The model with the plan's inputs, before it was split or changed. None if it was neither."""
+    changes: Sequence[Change] = ()
+    substitutions: Sequence[Substitution] = ()
+    smoothing: Smoothing | None = None
+    tuning: Tuning | None = None
+    kept_branches: Sequence[Origin] = ()
+    warnings: Sequence[str] = ()
+    advice: Callable[[], list[str]] = list
+    """Finds the substitutions that would give fewer nets."""
 
-    def run(self, forward: Forward, *inputs: Tensor) -> list[Tensor]:
-        """Run the host's steps in PyTorch, and the nets by ``forward``."""
-        values = {name: x.float() for name, x in zip(self.inputs, inputs, strict=True)}
-        last_reader = {name: step for step in self.steps for name in reads(step)}
+    @classmethod
+    def of(cls, net: NetStep, shapes: Sequence[Shape] = ()) -> Plan:
+        """Make the plan of one net. ``shapes`` are the model's, of the inputs and the outputs."""
+        graph = net.graph
+        blobs = [*graph.inputs, *graph.outputs]
+        names = [blob.name or str(number) for number, blob in enumerate(blobs)]
+        reads, writes = names[: len(graph.inputs)], names[len(graph.inputs) :]
+        of_name = dict(zip(names, shapes or [blob.shape for blob in blobs], strict=True))
+        step = replace(net, reads=reads, writes=writes)
+        return cls(reads, [step], writes, of_name, net.name, batch_fixed_by=graph.batch_fixed_by)
+
+    @property
+    def nets(self) -> list[NetStep]:
+        return [step for step in self.steps if isinstance(step, NetStep)]
+
+    @property
+    def resizes(self) -> bool:
+        """Whether every step takes any leading size, and treats each row on its own."""
+        return not self.is_deployment and self.batch_fixed_by is None
+
+    @property
+    def can_run(self) -> bool:
+        """False if only the name of some layer is known, as of a custom one."""
+        return not any(isinstance(n.op, ops.Opaque) for s in self.steps for n in s.graph.nodes)
+
+    def seen(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Give what the model sees, for the plan's inputs."""
+        first, *others = inputs
+        return [self.preprocess.seen(first) if self.preprocess else first, *others]
+
+    def feed(self, sample: Sequence[Tensor]) -> list[Tensor]:
+        """Give the plan's inputs, for a sample as the model sees it."""
+        return net_inputs(sample, self.preprocess)
+
+    def with_nets(self, change: Callable[[NetStep], NetStep]) -> Plan:
+        steps = [change(step) if isinstance(step, NetStep) else step for step in self.steps]
+        return replace(self, steps=steps)
+
+    def clone(self) -> Plan:
+        return replace(self, steps=[replace(step, graph=step.graph.clone()) for step in self.steps])
+
+    def joined(self) -> Graph:
+        """Make one graph of all steps. It holds their own nodes and blobs, not copies."""
+        values = {name: Blob(self.shapes[name]) for name in self.inputs}
+        whole = Graph(list(values.values()))
+
+        def transfer(name: str, blob: Blob) -> Blob:
+            node = Node(Transfer(blob.shape), [values[name]], [blob], THE_INPUT, name=blob.name)
+            whole.nodes.append(node)
+            return blob
+
         for step in self.steps:
-            if isinstance(step, HostStep):
-                results = step.graph.run(*(values[name] for name in reads(step)))
-            else:
-                fed = {port.blob: values[port.value].reshape(port.shape) for port in step.inputs}
-                got = forward(step.name, fed)
-                results = [got[port.blob] for port in step.outputs]
-            for name, result in zip(writes(step), results, strict=True):
-                values[name] = result.reshape(self.shapes[name])
-            for name in set(reads(step)).difference(self.outputs):
-                if last_reader[name] is step:
-                    del values[name]
-        return [values[name] for name in self.outputs]
+            for name, blob in zip(step.reads, step.graph.inputs, strict=True):
+                transfer(name, blob)
+            whole.nodes += step.graph.nodes
+            values.update(zip(step.writes, step.graph.outputs, strict=True))
+        whole.outputs = [transfer(name, Blob(self.shapes[name])) for name in self.outputs]
+        return whole
+
+    def up_to(self, net: NetStep) -> Graph:
+        """Make the graph that gives a net its inputs."""
+        before = self.steps[: [step.name for step in self.steps].index(net.name)]
+        shapes = {**self.shapes, **{port.value: port.shape for port in net.inputs}}
+        return Plan(self.inputs, before, net.reads, shapes).joined()
+
+    @functools.cached_property
+    def blobs(self) -> dict[str, Blob]:
+        """The blob that each step's value is written to, by the value's name."""
+        pairs = (zip(step.writes, step.graph.outputs, strict=True) for step in self.steps)
+        return {name: blob for of_step in pairs for name, blob in of_step}
+
+    @functools.cached_property
+    def labels(self) -> dict[Blob | Node, str]:
+        """A name for each blob and node. One that is taken gets its step's name in front."""
+        labels: dict[Blob | Node, str] = {}
+        blob_names, node_names = set(self.shapes), set(self.inputs)
+        for step in self.steps:
+            graph = step.graph
+            outer = _names([*graph.inputs, *graph.outputs])
+            known = dict(zip(outer, [*step.reads, *step.writes], strict=True))
+            labels.update(zip(graph.inputs, step.reads, strict=True))
+            layers = step.layers if isinstance(step, NetStep) else ()
+            for node in [layer.node for layer in layers] or graph.nodes:
+                labels[node] = _claim(node.name, step, node_names)
+                for blob in node.outputs:
+                    if blob.name not in known:
+                        known[blob.name] = _claim(blob.name, step, blob_names)
+                    labels[blob] = known[blob.name]
+        return labels
 
 
-def reads(step: Step) -> list[str]:
-    """Name the values that a step takes."""
-    if isinstance(step, HostStep):
-        return [blob.name for blob in step.graph.inputs]
-    return [port.value for port in step.inputs]
+def _claim(name: str, step: Step, taken: set[str]) -> str:
+    while name in taken:
+        name = f"{step.name}/{name}"
+    taken.add(name)
+    return name
 
 
-def writes(step: Step) -> list[str]:
-    """Name the values that a step gives."""
-    if isinstance(step, HostStep):
-        return [blob.name for blob in step.graph.outputs]
-    return [port.value for port in step.outputs]
+def _names(blobs: Sequence[Blob]) -> list[str]:
+    return [blob.name for blob in blobs]
+
+
+def _ports(values: Sequence[str], blobs: Sequence[Blob]) -> list[Port]:
+    return [Port(value, blob.name, blob.shape) for value, blob in zip(values, blobs, strict=True)]

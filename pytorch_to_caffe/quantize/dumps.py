@@ -1,4 +1,4 @@
-"""Holds a device's dumps against the simulation, to tell the loss from rounding from a fault."""
+"""Compares a device's dumps with the simulation, to tell rounding from a fault."""
 
 from __future__ import annotations
 
@@ -6,23 +6,22 @@ import math
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from caffe_proto import Net, write_net
+from caffe_proto import write_net
 
 from .. import runtimes
 from ..diagnostics import VerificationError
-from ..ir import Blob, Graph, Node
-from .measures import Noise, decibels, json_number
+from ..diagnostics.wording import json_number
+from ..ir import Blob, Graph, NetStep, Node
+from ..runtimes.tooling import HasTooling
+from .measures import Noise, decibels
 from .rounded import Inputs, RoundedNet
 from .text import columns, in_decibels
 from .vendor import by_name
-
-if TYPE_CHECKING:
-    from ..targets import Target
 
 _MARGIN = 10  # in power: a device whose step is twice the simulation's is still within it
 
@@ -81,16 +80,16 @@ class DumpComparison:
 
 
 def read_dumps(
-    folder: Path, graph: Graph, net: Net, target: Target, inputs: Inputs
+    folder: Path, step: NetStep, target: HasTooling, inputs: Inputs
 ) -> dict[Blob, Tensor]:
     """Read the dumps of one net, in any of the formats of the target's tools."""
+    graph = step.graph
     final = {blob.name: blob for node in graph.nodes for blob in node.outputs}
     with tempfile.TemporaryDirectory() as scratch:
-        files = runtimes.Files(
-            Path(scratch, "n.prototxt"), Path(scratch, "n.caffemodel"), None, target
-        )
-        write_net(net, files.prototxt, files.caffemodel)
-        reader = runtimes.load("builtin", files, folder)
+        paths = Path(scratch, "n.prototxt"), Path(scratch, "n.caffemodel")
+        assert step.net
+        write_net(step.net, *paths)
+        reader = runtimes.load("builtin", runtimes.Files(*paths, target=target), folder)
         arrays = reader.run(by_name(graph, inputs), list(final))
     found = {}
     for name, array in arrays.items():

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from ..diagnostics.progress import tracked
-from ..ir import Blob, Graph, Node
+from ..ir import Blob, Graph, Node, Plan
 from .equalize import equalize
 from .fit import Moments, fit_layer
 from .linear import Linear, channels_at, places_in
 from .paths import Path, guide, peak_bytes
-from .pipeline import Pipeline
 from .rounded import Inputs, observers_for, rounded_op
 from .scheme import Scheme
 from .statistics import measure_channels
@@ -25,11 +24,11 @@ _CHUNK = 256  # places at a time
 
 
 class Fitter:
-    """Changes the nets of a pipeline in place. They have been prepared by the scheme."""
+    """Changes the nets of a plan in place. They have been prepared by the scheme."""
 
-    def __init__(self, pipeline: Pipeline, scheme: Scheme, exact: Graph | None) -> None:
-        self._pipeline, self._scheme, self._whole = pipeline, scheme, pipeline.joined()
-        self._on_chip = dict.fromkeys(node for net in pipeline.nets for node in net.graph.nodes)
+    def __init__(self, plan: Plan, scheme: Scheme, exact: Graph | None) -> None:
+        self._plan, self._scheme, self._whole = plan, scheme, plan.joined()
+        self._on_chip = dict.fromkeys(node for net in plan.nets for node in net.graph.nodes)
         fitted = [node for node in self._on_chip if _is_fitted(node)]
         self._guide = guide(self._whole, fitted, exact)
         self._aims = dict(zip(fitted, self._guide.outputs, strict=True))
@@ -41,11 +40,11 @@ class Fitter:
         return max(_LIVE_BYTES // (peak_bytes(self._whole) + peak_bytes(self._guide)), 2)
 
     def fit(self, batches: Sequence[Inputs]) -> None:
-        pipeline, scheme = self._pipeline, self._scheme
-        observers = observers_for(pipeline, scheme)
-        channels = measure_channels(pipeline, _rows(batches) if pipeline.any_batch else batches)
+        plan, scheme = self._plan, self._scheme
+        observers = observers_for(plan, scheme)
+        channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
         factors: dict[Blob, Tensor] = {}
-        for net in pipeline.nets:
+        for net in plan.nets:
             factors |= equalize(net.graph, observers, channels, scheme)
         chip, model = Path(self._whole, batches), Path(self._guide, batches)
         for node in tracked(self._whole.nodes, "Tuning layers"):

@@ -106,8 +106,3 @@ def _score(metric: Metric, got: Outputs, wanted: Outputs) -> float:
 
 def _ratio(parts: Sequence[tuple[float, int]]) -> float:
     return math.fsum(part for part, _ in parts) / sum(whole for _, whole in parts)
-
-
-def json_number(value: float | None) -> float | None:
-    """JSON has no infinity."""
-    return value if value is None or math.isfinite(value) else None

@@ -1,4 +1,4 @@
-"""A pipeline that computes in a chip's arithmetic."""
+"""A plan that computes in a chip's arithmetic."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from dataclasses import replace
 from torch import Tensor
 
 from ..data.errors import DataError
+from ..diagnostics import ExportError
 from ..diagnostics.progress import tracked
-from ..ir import Blob, Node, Op, Weight, ops
-from .pipeline import Pipeline
+from ..ir import Blob, Node, Op, Plan, Weight, ops
 from .scheme import Grid, Observer, Scheme
 
 Inputs = Sequence[Tensor]
@@ -40,8 +40,17 @@ def computed(node: Node, op: Op, inputs: Inputs, grids: Mapping[Blob, Grid]) -> 
     return [grids[blob].round(x) if blob in grids else x for blob, x in results]
 
 
-def observers_for(pipeline: Pipeline, scheme: Scheme) -> dict[Blob, Observer]:
-    return {b: o for net in pipeline.nets for b, o in scheme.observers(net.graph).items()}
+def observers_for(plan: Plan, scheme: Scheme) -> dict[Blob, Observer]:
+    return {b: o for net in plan.nets for b, o in scheme.observers(net.graph).items()}
+
+
+def require_known_layers(plan: Plan) -> None:
+    for node in plan.joined().nodes:
+        if isinstance(node.op, ops.Opaque):
+            raise ExportError(
+                f"INT8 cannot be simulated, because only its name is known of the custom layer "
+                f"{node.op.type} at {node.origin}. Export the parts before and after it."
+            )
 
 
 def not_finite(node: Node) -> DataError:
@@ -52,17 +61,17 @@ def not_finite(node: Node) -> DataError:
 
 
 class RoundedNet:
-    """A copy of a pipeline, with rounded weights and with the grids that calibration chose."""
+    """A copy of a plan, with rounded weights and with the grids that calibration chose."""
 
-    def __init__(self, pipeline: Pipeline, scheme: Scheme) -> None:
-        self.pipeline, self.scheme = pipeline.clone(), scheme
+    def __init__(self, plan: Plan, scheme: Scheme) -> None:
+        self.plan, self.scheme = plan.clone(), scheme
         self.originals: dict[Node, Node] = {}
-        for net, given in zip(self.pipeline.nets, pipeline.nets, strict=True):
+        for net, given in zip(self.plan.nets, plan.nets, strict=True):
             self.originals.update(zip(net.graph.nodes, given.graph.nodes, strict=True))
             scheme.prepare(net.graph)
-        self.graph = self.pipeline.joined()
+        self.graph = self.plan.joined()
         """In float."""
-        nodes = (node for net in self.pipeline.nets for node in net.graph.nodes)
+        nodes = (node for net in self.plan.nets for node in net.graph.nodes)
         self.ops = {node: rounded_op(node.op, scheme) for node in nodes}
         self.grids: dict[Blob, Grid] = {}
         self.ranges: dict[Blob, tuple[float, float]] = {}
@@ -70,7 +79,7 @@ class RoundedNet:
 
     def calibrate(self, batches: Iterable[Inputs], label: str | None = None) -> RoundedNet:
         """Choose the grids anew. Each net sees the tensors that the steps before it give."""
-        observers = observers_for(self.pipeline, self.scheme)
+        observers = observers_for(self.plan, self.scheme)
         self.ranges = {}
 
         def observe(node: Node, blob: Blob, x: Tensor) -> Tensor:
@@ -101,5 +110,5 @@ class RoundedNet:
         return self.graph.run(*inputs, hook=lambda node, given: self.compute(node, given, chosen))
 
     def warnings(self) -> list[str]:
-        nets = self.pipeline.nets
+        nets = self.plan.nets
         return [text for net in nets for text in self.scheme.warnings(net.graph, self.grids)]

@@ -4,68 +4,77 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from ..ambient import plain_floats
 from ..data.loading import Data, load_samples
-from ..data.preprocess import Preprocess
 from ..data.samples import Samples
-from ..diagnostics import ExportError, Message, Setting
-from ..ir import Graph, Node
+from ..diagnostics import THE_MODEL, ExportError, Message, Setting
+from ..diagnostics.wording import json_number
+from ..ir import Graph, NetStep, Node, Plan
+from ..runtimes.tooling import HasTooling
 from . import dumps
 from .blame import layer_rows
-from .feeding import HELD_OUT, MOST_ROWS, Feeder, real_rows
-from .measures import Metric, Outputs, agreement, json_number
-from .pipeline import Pipeline, Step
+from .feeding import HELD_OUT, MOST_ROWS, batches_for, inputs_for, needs_samples, real_rows
+from .measures import Metric, Outputs, agreement
 from .precision import propose
-from .rounded import RoundedNet
+from .rounded import RoundedNet, require_known_layers
 from .rows import Agreement, Int8Row
 from .scheme import Scheme, Simulator
 from .text import columns, in_decibels, shown
 from .vendor import VendorNet
 
-if TYPE_CHECKING:
-    from ..targets import Target
+logger = logging.getLogger(__name__)
 
 _EXAMINED = 8  # rows that the figures of each layer rest on
 _LISTED = 5  # layers in the printed form
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What is simulated."""
+class Int8Target(HasTooling, Protocol):
+    """All that a simulation needs to know of a target."""
 
-    pipeline: Pipeline
-    reference: Callable[..., list[Tensor]]
-    """The model in float, before any substitution or tuning. It takes the pipeline's inputs."""
-    target: Target
-    example: Sequence[Tensor]
-    preprocess: Preprocess | None
-    calibration: Data | None
+    def int8(self) -> Scheme | Simulator | None: ...
 
 
 class Simulation:
     """What ``simulate_int8`` returns. The figures of the layers are computed on first use."""
 
+    @plain_floats()
     def __init__(
         self,
-        subject: Subject,
-        arithmetic: Scheme | Simulator,
-        calibration: Samples,
-        samples: Samples | None,
-        metric: Metric | None,
+        plan: Plan,
+        target: Int8Target,
+        example: Sequence[Tensor],
+        data: Data | None = None,
+        samples: Data | None = None,
+        metric: Metric | None = None,
     ) -> None:
-        self._subject, self._arithmetic = subject, arithmetic
+        """Calibrate on ``data``, or on the plan's own, and test on ``samples``."""
+        if (arithmetic := target.int8()) is None:
+            reason = f"The target {plan.target} has no INT8 arithmetic to simulate. Export with"
+            raise ExportError(Message(reason, " a chip as the ", Setting("target"), "."))
+        if (data := plan.calibration if data is None else data) is None:
+            raise needs_samples("Simulating INT8")
+        if metric is not None and not callable(metric):
+            raise ExportError("The metric must be a function of the outputs in INT8 and in float.")
+        require_known_layers(plan)
+        calibration = load_samples(data, example, plan.preprocess)
+        samples = None if samples is None else load_samples(samples, example, plan.preprocess)
+        self._plan, self._target, self._example = plan, target, example
+        self._arithmetic, self._reference = arithmetic, (plan.exact or plan.joined()).run
         known = arithmetic if isinstance(arithmetic, Scheme) else None
         self._caveat = known.caveat if known else None
-        self._feeder = Feeder(subject.pipeline.any_batch and bool(known), subject.preprocess)
+        # A vendor's simulator takes only the example's shapes.
+        self._fixed = replace(plan, batch_fixed_by=THE_MODEL)
+        self._fed = plan if known else self._fixed
         self._net = judged = self._calibrated(calibration, "Calibrating")
         self.calibrated_on = calibration.rows
         self.warnings = [*calibration.warnings]
@@ -77,13 +86,13 @@ class Simulation:
         elif samples is None:
             samples = calibration
             self.warnings.append("One sample both calibrates and tests, so the figures say little.")
+        for warning in self.warnings[len(calibration.warnings) :]:
+            logger.warning(warning)
         self.tested_on = samples.rows
         results = self._results(judged, samples)
-        self.agreement: list[Agreement] = agreement(
-            results, subject.pipeline.outputs, metric, self.is_estimate
-        )
+        self.agreement: list[Agreement] = agreement(results, plan.outputs, metric, self.is_estimate)
         """How well it agrees with the float model, on samples that calibration did not see."""
-        self._examined = list(self._feeder.inputs(samples.singles().spread(_EXAMINED)))
+        self._examined = list(inputs_for(self._fed, samples.singles().spread(_EXAMINED)))
 
     @property
     def is_estimate(self) -> bool:
@@ -92,7 +101,7 @@ class Simulation:
     @plain_floats()
     def run(self, *inputs: Tensor) -> list[Tensor]:
         """Compute the outputs in INT8. Inputs and outputs are as the model has them."""
-        batches = self._feeder.batches(load_samples([inputs], self._subject.example))
+        batches = batches_for(self._fed, load_samples([inputs], self._example))
         parts = [[real_rows(x, b) for x in self._net.run(*b.inputs)] for b in batches]
         return parts[0] if len(parts) == 1 else list(map(torch.cat, zip(*parts, strict=True)))
 
@@ -107,7 +116,7 @@ class Simulation:
         if not isinstance(self._net, RoundedNet):
             return []
         with plain_floats():
-            wanted = [self._subject.reference(*inputs) for inputs in self._examined]
+            wanted = [self._reference(*inputs) for inputs in self._examined]
             return [node.name for node in propose(self._net, self._examined, wanted)]
 
     @plain_floats()
@@ -120,15 +129,12 @@ class Simulation:
         """
         if not isinstance(self._net, RoundedNet):
             raise ExportError("The vendor's simulator gives no inner blobs to compare dumps with.")
-        step = self._step(self._net.pipeline.nets, net)
-        samples = load_samples([inputs], self._subject.example)
-        first = next(Feeder(False, self._subject.preprocess).inputs(samples))
-        graph, rounded = self._net.pipeline.up_to(step), self._net
+        step = self._step(self._net.plan.nets, net)
+        samples = load_samples([inputs], self._example)
+        first = next(inputs_for(self._fixed, samples))
+        graph, rounded = self._net.plan.up_to(step), self._net
         reaching = graph.run(*first, hook=lambda node, xs: rounded.compute(node, xs, rounded.grids))
-        assert step.net
-        dumped = dumps.read_dumps(
-            Path(folder), step.graph, step.net, self._subject.target, reaching
-        )
+        dumped = dumps.read_dumps(Path(folder), step, self._target, reaching)
         return dumps.compare(self._net, step.graph, reaching, dumped)
 
     def to_dict(self) -> dict[str, Any]:
@@ -137,7 +143,7 @@ class Simulation:
             map(dataclasses.asdict, x) for x in (self.agreement, self.layers.values())
         )
         return {
-            "target": self._subject.target.name,
+            "target": self._plan.target,
             "is_estimate": self.is_estimate,
             "calibrated_on": self.calibrated_on,
             "tested_on": self.tested_on,
@@ -151,7 +157,7 @@ class Simulation:
 
     def __str__(self) -> str:
         lines = [
-            f"INT8 on {self._subject.target.name} against the float model, calibrated on "
+            f"INT8 on {self._plan.target} against the float model, calibrated on "
             f"{self.calibrated_on} samples and tested on {self.tested_on}:",
             *columns([(measure.name, shown(measure)) for measure in self.agreement]),
         ]
@@ -177,18 +183,18 @@ class Simulation:
     def __repr__(self) -> str:
         measures = ", ".join(f"{measure.name}: {shown(measure)}" for measure in self.agreement)
         kind = "Estimate" if self.is_estimate else "Simulation"
-        return f"<{kind} of INT8 on {self._subject.target.name}. {measures}>"
+        return f"<{kind} of INT8 on {self._plan.target}. {measures}>"
 
     def _rows_of(self, net: Graph) -> dict[str, Int8Row]:
         """Give the figures of one net, for its report."""
-        for step, given in zip(self._own_nets, self._subject.pipeline.nets, strict=False):
+        for step, given in zip(self._own_nets, self._plan.nets, strict=False):
             if given.graph is net:
                 return {n.name: row for n, row in self._rows.items() if self._steps[n] is step}
         raise ExportError("The simulation is of another export.")
 
     @property
-    def _own_nets(self) -> list[Step]:
-        return (self._net if isinstance(self._net, RoundedNet) else self._subject).pipeline.nets
+    def _own_nets(self) -> list[NetStep]:
+        return (self._net.plan if isinstance(self._net, RoundedNet) else self._plan).nets
 
     @functools.cached_property
     def _rows(self) -> dict[Node, Int8Row]:
@@ -198,7 +204,7 @@ class Simulation:
             )
 
     @functools.cached_property
-    def _steps(self) -> dict[Node, Step]:
+    def _steps(self) -> dict[Node, NetStep]:
         steps = {blob: step for step in self._own_nets for blob in step.graph.blobs()}
         return {node: steps[node.outputs[0]] for node in self._rows}
 
@@ -206,21 +212,21 @@ class Simulation:
         return f"{self._steps[node].name}/{node.name}" if len(self._own_nets) > 1 else node.name
 
     def _calibrated(self, samples: Samples, label: str) -> RoundedNet | VendorNet:
-        pipeline, batches = self._subject.pipeline, lambda: self._feeder.inputs(samples, label)
+        plan, batches = self._plan, lambda: inputs_for(self._fed, samples, label)
         if isinstance(self._arithmetic, Scheme):
-            return RoundedNet(pipeline, self._arithmetic).calibrate(batches())
-        return VendorNet(pipeline, self._arithmetic, batches)
+            return RoundedNet(plan, self._arithmetic).calibrate(batches())
+        return VendorNet(plan, self._arithmetic, batches)
 
     def _results(
         self, net: RoundedNet | VendorNet, samples: Samples
     ) -> Iterator[tuple[Outputs, Outputs, int]]:
-        for batch in self._feeder.batches(samples, "Comparing with float", MOST_ROWS):
-            sides = net.run(*batch.inputs), self._subject.reference(*batch.inputs)
+        for batch in batches_for(self._fed, samples, "Comparing with float", MOST_ROWS):
+            sides = net.run(*batch.inputs), self._reference(*batch.inputs)
             got, wanted = ([real_rows(x, batch) for x in side] for side in sides)
             yield got, wanted, batch.rows
 
     @staticmethod
-    def _step(nets: Sequence[Step], name: str | None) -> Step:
+    def _step(nets: Sequence[NetStep], name: str | None) -> NetStep:
         found = [step for step in nets if name in (None, step.name)]
         if len(found) != 1:
             names = ", ".join(step.name for step in nets)

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..ir import Blob, Graph, Node, ops
+from ..ir import Blob, Graph, Node, Plan, ops
 from .linear import planes
-from .pipeline import Pipeline
 from .rounded import Inputs, not_finite
 
 _PROBES = 16  # batches that are also run backwards
@@ -27,12 +26,12 @@ class Channels:
     """The relative noise in the net's outputs, per unit of noise power in this channel."""
 
 
-def measure_channels(pipeline: Pipeline, batches: Sequence[Inputs]) -> dict[Blob, Channels]:
-    """Run the float pipeline. Some batches also send random signs back from each net's outputs."""
-    whole, generator = pipeline.joined(), torch.Generator().manual_seed(0)
-    entries = {blob for net in pipeline.nets for blob in net.graph.inputs}
-    on_chip = {node for net in pipeline.nets for node in net.graph.nodes}
-    ends = [blob for net in pipeline.nets for blob in _ends(net.graph)]
+def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channels]:
+    """Run the float plan. Some batches also send random signs back from each net's outputs."""
+    whole, generator = plan.joined(), torch.Generator().manual_seed(0)
+    entries = {blob for net in plan.nets for blob in net.graph.inputs}
+    on_chip = {node for net in plan.nets for node in net.graph.nodes}
+    ends = [blob for net in plan.nets for blob in _ends(net.graph)]
     found: dict[Blob, Channels] = {}
     probed = batches[:: -(-len(batches) // _PROBES)]
     values: dict[Blob, Tensor] = {}

@@ -1,4 +1,4 @@
-"""Runs a pipeline's nets in the vendor's own simulator."""
+"""Runs a plan's nets in the vendor's own simulator."""
 
 from __future__ import annotations
 
@@ -13,10 +13,9 @@ from torch import Tensor
 
 from caffe_proto import Array
 
-from ..ir import Graph, Node, Shape
+from ..ir import Graph, NetStep, Node, Plan, Shape, Step
 from ..ir.op import Unweighted
 from ..ir.weight import as_array
-from .pipeline import Pipeline, Step
 from .rounded import Inputs
 from .scheme import Simulator
 
@@ -43,22 +42,22 @@ class VendorNet:
     """Takes batches of exactly the example's size. The simulator stays open while this lives."""
 
     def __init__(
-        self, pipeline: Pipeline, simulator: Simulator, batches: Callable[[], Iterable[Inputs]]
+        self, plan: Plan, simulator: Simulator, batches: Callable[[], Iterable[Inputs]]
     ) -> None:
         opened = ExitStack()
         weakref.finalize(self, opened.close)
         done: list[Step] = []
-        for step in pipeline.steps:
-            if step.net:
-                reaching = replace(pipeline, steps=done[:]).up_to(step)
+        for step in plan.steps:
+            if isinstance(step, NetStep) and step.net:
+                reaching = replace(plan, steps=[*done, step]).up_to(step)
                 fed = (by_name(step.graph, reaching.run(*inputs)) for inputs in batches())
                 forward = opened.enter_context(simulator.calibrated(step.net, fed))
                 graph = step.graph.clone()
                 op, origin = _WholeNet(step.graph, forward), graph.nodes[0].origin
                 graph.nodes = [Node(op, graph.inputs, graph.outputs, origin)]
-                step = step._replace(graph=graph)
+                step = replace(step, graph=graph)
             done.append(step)
-        self._graph = replace(pipeline, steps=done).joined()
+        self._graph = replace(plan, steps=done).joined()
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
         return self._graph.run(*inputs)

@@ -6,7 +6,6 @@ from ..lazy import lazy_names
 from .formats import FORMAT_OF, FORMATS
 
 if TYPE_CHECKING:
-    from .build import build_report
     from .report import Report
     from .rows import Call, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
     from .timings import read_timings
@@ -14,7 +13,6 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
-            "build_report": ".build",
             "Report": ".report",
             "Call": ".rows",
             "Int8Totals": ".rows",
@@ -36,6 +34,5 @@ __all__ = [
     "Report",
     "StepRow",
     "Totals",
-    "build_report",
     "read_timings",
 ]

@@ -9,12 +9,12 @@ from dataclasses import asdict
 from typing import Any
 
 from ..verify import Verification
-from .rows import Contents
+from .rows import ReportData
 
 FORMAT_VERSION = 1  # rises when a key goes or changes its meaning
 
 
-def as_json(report: Contents, indent: int | None = 2) -> str:
+def as_json(report: ReportData, indent: int | None = 2) -> str:
     verification = report.verification
     document = {
         "format_version": FORMAT_VERSION,

@@ -5,21 +5,43 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..diagnostics.errors import ExportError
-from ..ir import Graph
+from ..ir import Plan
 from ..quantize.rows import Int8Row
 from ..quantize.simulation import Simulation
+from .rows import LayerRow
 
 
-def int8_rows(graph: Graph, simulation: Simulation | None) -> dict[str, Int8Row]:
-    """Give the figures of each layer that has any, by its name."""
-    if simulation is not None and not isinstance(simulation, Simulation):
+def with_learnt_ranges(layers: list[LayerRow], plan: Plan) -> list[LayerRow]:
+    learnt = {}
+    for net in plan.nets:
+        named = [(plan.labels[blob], blob) for blob in net.graph.inputs]
+        named += [(plan.labels[node], node.outputs[0]) for node in net.graph.nodes]
+        for label, blob in named:
+            if blob.symbol is not None and (span := net.graph.learnt_ranges.get(blob.symbol)):
+                learnt[label] = Int8Row(learnt_low=span[0], learnt_high=span[1])
+    return [replace(layer, int8=learnt.get(layer.name)) for layer in layers]
+
+
+def with_int8(layers: list[LayerRow], plan: Plan, simulation: Simulation) -> list[LayerRow]:
+    """Add a simulation's figures. The rounding of a net's input counts where it was written."""
+    if not isinstance(simulation, Simulation):
         raise ExportError(
             f"simulation takes what simulate_int8() returns, not {type(simulation).__name__}."
         )
-    rows = simulation._rows_of(graph) if simulation else {}
-    written = [(node.name, blob) for node in graph.nodes for blob in node.outputs[:1]]
-    for name, blob in [*((blob.name, blob) for blob in graph.inputs), *written]:
-        if blob.symbol is not None and (learnt := graph.learnt_ranges.get(blob.symbol)):
-            row = rows.get(name, Int8Row())
-            rows[name] = replace(row, learnt_low=learnt[0], learnt_high=learnt[1])
-    return rows
+    writers = {top: layer.name for layer in layers for top in layer.tops}
+    found: dict[str, Int8Row] = {}
+    for net in plan.nets:
+        rows = simulation._rows_of(net.graph)
+        named = [(writers[port.value], port.blob) for port in net.inputs]
+        for label, name in [*named, *((plan.labels[n], n.name) for n in net.graph.nodes)]:
+            if (row := rows.get(name)) and (earlier := found.get(label)):
+                found[label] = replace(earlier, blame=(earlier.blame or 0) + (row.blame or 0))
+            elif row:
+                found[label] = row
+    return [_with_row(layer, found.get(layer.name)) for layer in layers]
+
+
+def _with_row(layer: LayerRow, row: Int8Row | None) -> LayerRow:
+    if row and (known := layer.int8):
+        row = replace(row, learnt_low=known.learnt_low, learnt_high=known.learnt_high)
+    return replace(layer, int8=row or layer.int8)

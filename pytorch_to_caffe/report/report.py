@@ -12,14 +12,14 @@ from ..diagnostics.errors import ExportError, SaveError
 from .document import as_json
 from .formats import FORMAT_OF, FORMATS
 from .page import as_html
-from .rows import Contents
+from .rows import ReportData
 from .spreadsheet import as_csv
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class Report(Contents):
+class Report(ReportData):
     """Print it, save it, or read its ``layers``, ``modules``, ``totals`` and ``unmatched``."""
 
     def render(self, format: str = "table", *, by: str | None = None) -> str:

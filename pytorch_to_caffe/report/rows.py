@@ -130,7 +130,7 @@ class ModuleRow:
 
 
 @dataclass(frozen=True, repr=False)
-class Contents:
+class ReportData:
     name: str
     target: str
     layers: list[LayerRow]

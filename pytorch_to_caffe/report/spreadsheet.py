@@ -11,14 +11,14 @@ from typing import Any
 from ..diagnostics.wording import printable
 from ..quantize.rows import Int8Row
 from . import text
-from .rows import Contents, Int8Totals, LayerRow, ModuleRow, StepRow
+from .rows import Int8Totals, LayerRow, ModuleRow, ReportData, StepRow
 
 # A spreadsheet would run the first kind, and turn the second (module 1.10) into a number or a date.
 _FORMULA = re.compile(r"\s*[=+\-@']")
 _NUMBER_LIKE = re.compile(r"(?!(0|[1-9]\d{0,9})$)\d[\d.,:/%eE+-]*$")
 
 
-def as_csv(report: Contents, view: str) -> str:
+def as_csv(report: ReportData, view: str) -> str:
     if view == "layer":
         records = [_layer_record(layer, report) for layer in report.layers]
     elif view == "module":
@@ -39,7 +39,7 @@ def as_csv(report: Contents, view: str) -> str:
     return output.getvalue()
 
 
-def _layer_record(layer: LayerRow, report: Contents) -> dict[str, Any]:
+def _layer_record(layer: LayerRow, report: ReportData) -> dict[str, Any]:
     origin = layer.origin
     return {
         "layer": layer.name,
@@ -69,7 +69,7 @@ def _layer_record(layer: LayerRow, report: Contents) -> dict[str, Any]:
     }
 
 
-def _module_record(module: ModuleRow, report: Contents) -> dict[str, Any]:
+def _module_record(module: ModuleRow, report: ReportData) -> dict[str, Any]:
     return {
         "module": module.path or text.THE_MODEL,
         "type": module.type,

@@ -11,13 +11,13 @@ from rich.text import Text
 
 from ..quantize.rows import Agreement, Int8Row
 from . import text
-from .rows import Contents, Int8Totals, LayerRow, ModuleRow, Totals
+from .rows import Int8Totals, LayerRow, ModuleRow, ReportData, Totals
 from .terminal import Cells, Sheet, literal
 
 _NAMES_SHOWN = 3
 
 
-def as_renderable(report: Contents, views: Sequence[str]) -> RenderableType:
+def as_renderable(report: ReportData, views: Sequence[str]) -> RenderableType:
     makers = {"layer": _by_layer, "module": _by_module, "step": _by_step}
     if report.steps and "step" not in views:
         views = [*views, "step"]
@@ -25,14 +25,14 @@ def as_renderable(report: Contents, views: Sequence[str]) -> RenderableType:
     return Group(literal(f"{report.name} for {report.target}", "bold"), *tables, *_remarks(report))
 
 
-def as_text(report: Contents, views: Sequence[str]) -> str:
+def as_text(report: ReportData, views: Sequence[str]) -> str:
     output = io.StringIO()
     console = Console(file=output, width=10_000, color_system=None, force_jupyter=False)
     console.print(as_renderable(report, views))
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
 
 
-def _by_layer(report: Contents) -> Sheet:
+def _by_layer(report: ReportData) -> Sheet:
     total = report.total
     return Sheet(
         [_layer_cells(layer, total) for layer in report.layers],
@@ -41,7 +41,7 @@ def _by_layer(report: Contents) -> Sheet:
     )
 
 
-def _by_module(report: Contents) -> Sheet:
+def _by_module(report: ReportData) -> Sheet:
     total = report.total
     return Sheet(
         [_module_cells(module, total) for module in report.totals],
@@ -50,7 +50,7 @@ def _by_module(report: Contents) -> Sheet:
     )
 
 
-def _by_step(report: Contents) -> Sheet:
+def _by_step(report: ReportData) -> Sheet:
     macs = sum(step.macs for step in report.steps)
     rows = [
         {
@@ -119,7 +119,7 @@ def _figures(part: LayerRow | Totals, whole: Totals) -> Cells:
     }
 
 
-def _remarks(report: Contents) -> Iterator[Text]:
+def _remarks(report: ReportData) -> Iterator[Text]:
     verdict = "" if report.verification is None else str(report.verification)
     on_cpu = [f"  {row.name}: {row.cpu_reason}" for row in report.layers if row.cpu_reason]
     unmatched = [f"  {name}: {ms:.3f} ms" for name, ms in report.unmatched.items()]
@@ -151,7 +151,7 @@ def _causes(layers: Sequence[LayerRow]) -> list[str]:
     return [f"  {name}: {int8.cause}" for name, int8 in found]
 
 
-def _diverges(names: list[str], error: float | None, report: Contents) -> bool:
+def _diverges(names: list[str], error: float | None, report: ReportData) -> bool:
     """The layer to blame may have no error of its own, if a later one overwrites its blob."""
     verification = report.verification
     if verification is None or verification.first_divergence is None:

@@ -9,24 +9,9 @@ from pathlib import Path
 from caffe_proto import Array, Net
 
 from ..backend.buffers import BufferFormat
+from ..data.preprocess import Normalization
 from ..data.samples import Samples
 from ..ir import Graph, Shape
-
-
-@dataclass(frozen=True)
-class Normalization:
-    """A net is fed ``(pixels - mean) * scale``, for pixels from 0 to 255."""
-
-    mean: tuple[float, ...]
-    scale: tuple[float, ...]
-    """``mean`` and ``scale`` have one number per channel, in ``order``."""
-    order: str
-    """RGB or BGR. It means nothing for one channel."""
-
-    def in_order(self, order: str) -> Normalization:
-        """Give the same numbers, for a net that takes its channels in this order."""
-        step = 1 if order == self.order else -1
-        return Normalization(self.mean[::step], self.scale[::step], order)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..backend.emit import Layer
-from ..ir import Blob, Node
+from ..ir import Blob, NetStep
+from .target import Target
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,11 @@ class Segment:
     """For each layer on the CPU, the limit that it breaks."""
 
 
-def segments(layers: Sequence[Layer], cpu_nodes: Mapping[Node, str]) -> list[Segment]:
-    """Group the layers into as few segments as the data flow allows, in the order that they run."""
+def segments(net: NetStep, target: Target) -> list[Segment]:
+    """Group the layers into as few segments as the data flow allows. No accelerator gives none."""
+    layers, cpu_nodes = net.layers, target.cpu_nodes(net.graph)
+    if cpu_nodes is None:
+        return []
     writers = {blob: layer.node for layer in layers for blob in layer.tops}
     cpu_layers = {layer: cpu_nodes[layer.node] for layer in layers if layer.node in cpu_nodes}
     for silence in (layer for layer in layers if not layer.tops):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,35 +14,40 @@ from torch import Tensor
 from caffe_proto import Array, Net, write_net
 
 from ..diagnostics import VerificationError
-from ..ir import Blob, Graph, Node
+from ..ir import Blob, Graph, NetStep, Node
+from ..ir.plan import Transfer
 from ..runtimes import Dumps
 from .check import Check
 from .comparison import Comparison, as_array
+from .saved_net import SavedNet
 
 
-def first_divergence(check: Check, weights: Mapping[str, Sequence[Array]]) -> Comparison:
-    """The first blob past the limit, with the layer to blame. ``weights`` are the export's own."""
-    graph, found, runtime = check.saved.graph, check.found, check.saved.runtime
+def first_divergence(check: Check) -> Comparison:
+    """Find the first blob past the limit, with the layer to blame."""
+    saved, graph, found = check.saved, check.saved.graph, check.found
     past = (blob for blob in graph.blobs() if blob in found and found[blob].error > check.limit)
     blob = next(past, None) or max(found, key=lambda blob: found[blob].error)
     # Any layer since the last blobs that agreed may be the cause. Other weights settle it.
     suspects = _nodes_before(graph, blob, found)
-    saved = {} if isinstance(runtime, Dumps) else runtime.files.read().weights
-    changed = [
-        node
-        for node in suspects
-        if node.name in saved and not _equal(saved[node.name], weights.get(node.name, []))
-    ]
+    edited = {node for step in saved.plan.nets for node in _edited(step, saved.nets[step.name])}
+    changed = [node for node in suspects if node in edited]
     if not changed and _is_in_place(suspects[0]):
         errors = _overwritten_errors(check, suspects)
         limit = min(check.limit, found[blob].error / 10)  # an activation may magnify an error
         wrong = [earlier for earlier in errors if errors[earlier] > limit]
         agreed = {*found, *errors}.difference(wrong)
         suspects = _nodes_before(graph, next(iter(wrong), blob), agreed)
-    culprit = (
-        changed[-1] if changed else next((n for n in suspects if not _is_in_place(n)), suspects[-1])
-    )
-    return replace(found[blob], layer=culprit.name, module=culprit.origin.module)
+    own = (node for node in suspects if not _is_in_place(node))
+    cause = changed[-1] if changed else next(own, suspects[-1])
+    return replace(found[blob], layer=saved.plan.labels[cause], module=cause.origin.module)
+
+
+def _edited(step: NetStep, saved: SavedNet) -> list[Node]:
+    """Find the nodes whose weights in the files are not the plan's."""
+    files = {} if isinstance(saved.runtime, Dumps) else saved.runtime.files.read().weights
+    own = step.net.weights if step.net else files
+    nodes = (node for node in step.graph.nodes if node.name in files)
+    return [node for node in nodes if not _equal(files[node.name], own.get(node.name, []))]
 
 
 def _nodes_before(graph: Graph, blob: Blob, compared: Collection[Blob]) -> list[Node]:
@@ -52,7 +57,7 @@ def _nodes_before(graph: Graph, blob: Blob, compared: Collection[Blob]) -> list[
         if not unexplained.isdisjoint(node.outputs):
             nodes.append(node)
             unexplained.update(earlier for earlier in node.inputs if earlier not in compared)
-    return nodes
+    return [node for node in nodes if not isinstance(node.op, Transfer)]
 
 
 def _is_in_place(node: Node) -> bool:
@@ -61,7 +66,8 @@ def _is_in_place(node: Node) -> bool:
 
 def _overwritten_errors(check: Check, suspects: Sequence[Node]) -> dict[Blob, float]:
     """Run the files with no layer in place, to see the blobs that these nodes overwrite."""
-    saved, sample, runtime = check.saved, check.failing_sample, check.saved.runtime
+    sample, saved = check.failing_sample, check.saved.net_of[suspects[0].outputs[0]]
+    runtime = saved.runtime
     hidden = {node.inputs[0] for node in suspects if _is_in_place(node)}
     if sample is None or isinstance(runtime, Dumps) or not saved.has_same_layers:
         return {}
@@ -77,16 +83,18 @@ def _overwritten_errors(check: Check, suspects: Sequence[Node]) -> dict[Blob, fl
         files = replace(runtime.files, prototxt=Path(folder, "net.prototxt"))
         write_net(net, files.prototxt)
         try:
-            got = type(runtime)(files).run(saved.feed(sample), list(names.values()))
+            other = copy.copy(saved)
+            other.runtime = type(runtime)(files)
+            got = check.saved.with_net(saved, other).run(sample, names).rest()
         except VerificationError:  # the mismatch is the news, and stands without this
             return {}
     errors = {}
 
     def observe(blob: Blob, tensor: Tensor) -> None:
-        values = saved.arranged(blob, got[names[blob]], tuple(tensor.shape))
-        errors[blob] = check.row(blob, values, as_array(tensor)).error
+        values = saved.arranged(blob, got[blob], tuple(tensor.shape))
+        errors[blob] = check.saved.row(blob, values, as_array(tensor)).error
 
-    check.side.watch(sample, [blob for blob in names if names[blob] in got], observe)
+    check.side.watch(sample, [blob for blob in names if blob in got], observe)
     return errors
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..diagnostics import Message, Setting, VerificationError
+from ..ir import Graph, Plan
 from .outcome import MODEST_CHANGE, Link
-from .reference import Function, Reference
+from .reference import Reference
 from .scales import relative_change
+from .sides import GraphSide
 
 MaxChange = float | Mapping[str, float] | None
 """The largest change allowed: one number for all, or one for each by its name."""
@@ -18,31 +19,27 @@ MaxChange = float | Mapping[str, float] | None
 _ROUTINE = frozenset({"tune_int8", "drop_fake_quantization"})
 
 
-class Step(NamedTuple):
-    name: str
-    result: Function
-    """What the model has become after this step."""
-    changes_values: bool = True
-
-
 class Chain:
-    """Measures each step against the one before it, starting from the model."""
+    """Measures each change against the one before it, starting from the model."""
 
-    def __init__(self, steps: Sequence[Step], tolerance: float, max_change: MaxChange) -> None:
-        self._steps, self._tolerance = steps, tolerance
+    def __init__(self, plan: Plan, result: Graph, tolerance: float, max_change: MaxChange) -> None:
+        """``result`` is the graph that the last change gave."""
+        self._tolerance = tolerance
         self.links = [
-            Link(step.name, "change", 0.0, _limit(step.name, max_change, tolerance), True)
-            if step.changes_values
-            else Link(step.name, "error", 0.0, tolerance, True)
-            for step in steps
+            Link(change.name, "change", 0.0, _limit(change.name, max_change, tolerance), True)
+            for change in plan.changes
         ]
+        graphs = [*(change.before for change in plan.changes), result]
+        if plan.changes and graphs[0]:  # otherwise the first change starts from the model itself
+            self.links.insert(0, Link("float graph", "error", 0.0, tolerance, True))
+        self._sides = [GraphSide(graph, plan.preprocess) for graph in graphs if graph]
 
     def follow(self, reference: Reference) -> Reference:
-        """Take one sample from the model through every step, and return the last."""
-        for position, (step, link) in enumerate(zip(self._steps, self.links, strict=True)):
-            after = Reference(step.result, reference.sample)
+        """Take one sample from the model through every link, and return the last."""
+        for position, (side, link) in enumerate(zip(self._sides, self.links, strict=True)):
+            after = Reference(side.run, reference.sample)
             got = {n: reference.shaped(n, values) for n, values in enumerate(after.outputs)}
-            if step.changes_values:
+            if link.measure == "change":
                 found = [relative_change(got[n], reference.outputs[n]) for n in got]
             else:
                 found = [v.error for v in reference.judge(got, self._tolerance).values()]

@@ -1,4 +1,4 @@
-"""Holds the saved files to the model or to a graph, blob by blob and sample by sample."""
+"""Compares the saved files with the model or a graph, blob by blob and sample by sample."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from torch import Tensor
 from caffe_proto import Array
 
 from ..ir import Blob
-from ..runtimes import Blobs, Dumps
-from .comparison import Comparison, as_array, compare
+from ..runtimes import Dumps
+from .comparison import Comparison, as_array
 from .reference import Reference
-from .saved import SavedNet
+from .saved_plan import SavedPlan
 from .sides import Side
 
 _INNER_SLACK = 10  # rounding builds up inside a deep net, and its last averages take it out again
@@ -22,7 +22,9 @@ _INNER_SLACK = 10  # rounding builds up inside a deep net, and its last averages
 class Check:
     """Keeps each blob's worst figures, and none of its values."""
 
-    def __init__(self, saved: SavedNet, side: Side, tolerance: float, judging: bool = True) -> None:
+    def __init__(
+        self, saved: SavedPlan, side: Side, tolerance: float, judging: bool = True
+    ) -> None:
         """Without ``judging`` it only measures, and spends no passes on explaining a difference."""
         self.saved, self.side, self.tolerance = saved, side, tolerance
         self.found: dict[Blob, Comparison] = {}
@@ -30,11 +32,10 @@ class Check:
         """How many values of the outputs differ only because of near ties."""
         self.failing_sample: Sequence[Tensor] | None = None
         self._judging = judging
-        self._writers = saved.graph.writers()
 
     @property
     def outputs(self) -> list[Comparison]:
-        return [self.found[blob] for blob in self.saved.graph.outputs if blob in self.found]
+        return [self.found[blob] for blob in self.saved.outputs if blob in self.found]
 
     @property
     def layers(self) -> list[Comparison]:
@@ -53,14 +54,14 @@ class Check:
     def add(self, reference: Reference, with_inner: bool) -> None:
         """Run the files on the reference's sample, in step with the other side."""
         inner = self.saved.inner if with_inner else {}
-        run = self.saved.run(reference, inner)
+        run = self.saved.run(reference.sample, inner, reference.outputs)
         rows: dict[Blob, Comparison] = {}
         off: dict[Blob, Array] = {}
 
         def observe(blob: Blob, tensor: Tensor) -> None:
-            if (got := run.take(inner[blob])) is not None:
+            if (got := run.take(blob)) is not None:
                 got = self.saved.arranged(blob, got, tuple(tensor.shape))
-                rows[blob] = self.row(blob, got, as_array(tensor))
+                rows[blob] = self.saved.row(blob, got, as_array(tensor))
                 if self._judging and rows[blob].error > self.tolerance * _INNER_SLACK:
                     off[blob] = got
 
@@ -74,19 +75,18 @@ class Check:
         if self.failing_sample is None and self.found and not self.ok:
             self.failing_sample = reference.sample
 
-    def row(self, blob: Blob, got: Array, expected: Array) -> Comparison:
-        node, name = self._writers[blob], self.saved.outputs.get(blob, blob.name)
-        return compare(name, node.name, node.origin.module, got, expected)
-
-    def _output_rows(self, reference: Reference, got: Blobs) -> dict[Blob, Comparison]:
-        blobs, names, expected = self.saved.graph.outputs, self.saved.outputs, reference.outputs
+    def _output_rows(
+        self, reference: Reference, got: Mapping[Blob, Array]
+    ) -> dict[Blob, Comparison]:
+        blobs, expected = self.saved.outputs, reference.outputs
         values = {
-            n: self.saved.arranged(blob, got[names[blob]], expected[n].shape)
+            n: self.saved.arranged(blob, got[blob], expected[n].shape)
             for n, blob in enumerate(blobs[: len(expected)])
-            if names[blob] in got
+            if blob in got
         }
-        rows = {blobs[n]: self.row(blobs[n], values[n], expected[n]) for n in values}
-        judged, from_device = values if self._judging else {}, isinstance(self.saved.runtime, Dumps)
+        rows = {blobs[n]: self.saved.row(blobs[n], values[n], expected[n]) for n in values}
+        judged = values if self._judging else {}
+        from_device = any(isinstance(net.runtime, Dumps) for net in self.saved.nets.values())
         for n, verdict in reference.judge(judged, self.tolerance, fixed_point=from_device).items():
             note = verdict.note if verdict.error < float("inf") else rows[blobs[n]].note
             rows[blobs[n]] = replace(rows[blobs[n]], error=verdict.error, note=note)
@@ -108,5 +108,6 @@ class Check:
             dict(enumerate(got.values())), self.tolerance, only_ties=False
         )
         return {
-            blob: self.row(blob, settled[n], reference.outputs[n]) for n, blob in enumerate(got)
+            blob: self.saved.row(blob, settled[n], reference.outputs[n])
+            for n, blob in enumerate(got)
         }

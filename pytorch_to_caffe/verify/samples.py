@@ -17,6 +17,7 @@ from ..diagnostics import ExportError, Message, Setting, VerificationError
 from ..diagnostics.progress import tracked
 from .fresh import DRAWS
 from .reference import Function, Reference
+from .sides import resized
 
 _SEED = 20_171_804
 
@@ -55,10 +56,13 @@ class Trials:
         if self.count < 1:
             raise VerificationError("Verification needs at least one sample.")
 
-    def run(self, any_batch: Callable[[], bool]) -> Iterator[Trial]:
-        """Every sample. If ``any_batch()``, another batch size than the example's is among them."""
+    def run(self, any_batch: Callable[[], bool], regroup: bool) -> Iterator[Trial]:
+        """Give every sample. If ``any_batch()``, one has another batch size than the example.
+
+        With ``regroup``, the user's tensors are put into batches of the example's size.
+        """
         if self.own is not None:
-            yield from self._given(any_batch)
+            yield from self._given(any_batch, regroup)
             return
         for number in tracked(range(self.count), "Verifying"):
             last_of_several = number == self.count - 1 > 0
@@ -81,11 +85,11 @@ class Trials:
         self.warnings += [warning] * (warning not in self.warnings)
         return self._on_example
 
-    def _given(self, any_batch: Callable[[], bool]) -> Iterator[Trial]:
+    def _given(self, any_batch: Callable[[], bool], regroup: bool) -> Iterator[Trial]:
         assert self.own is not None
         samples = (
             (batch.inputs for batch in self.own.batches("Verifying"))
-            if self.own.paths
+            if regroup or self.own.paths
             else tracked(self.own, "Verifying")
         )
         only_one_size = True
@@ -129,11 +133,6 @@ class Trials:
     @functools.cached_property
     def _on_example(self) -> Reference:
         return Reference(self._model, self._example)
-
-
-def resized(sample: Sequence[Tensor], rows: int) -> list[Tensor]:
-    """The first rows of each tensor, repeated if they are too few."""
-    return [x[torch.arange(rows) % len(x)] for x in sample]
 
 
 def _stacked(samples: Sequence[Sequence[Tensor]]) -> list[Tensor]:

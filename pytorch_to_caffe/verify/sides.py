@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,10 +11,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ..data.preprocess import Preprocess
+from ..data.preprocess import Preprocess, net_inputs
+from ..diagnostics import Origin
 from ..frontend.capture import Program, Symbol
-from ..ir import Blob, Graph, Hook, Node, Shape
-from .samples import resized
+from ..ir import Blob, Graph, Hook, Node
 
 Observer = Callable[[Blob, Tensor], None]
 
@@ -29,19 +30,33 @@ class Side(Protocol):
 
 
 @dataclass(frozen=True)
-class ModelSide:
+class Model:
+    """What a Plan stands for: the user's model, a part of it, or what a folder keeps of it."""
+
+    side: Side
+    example: Callable[[], Sequence[Tensor]]
+    batch_fixed_by: Callable[[], Origin | None] = lambda: None
+    """Asked only when it matters, since the evidence takes passes of the model."""
+    program: Program | None = None
+
+    @classmethod
+    def of(cls, program: Program) -> Model:
+        side = ProgramSide(program)
+        return cls(side, lambda: program.example.tensors, program.batch_fixed_by, program)
+
+
+@dataclass(frozen=True)
+class ProgramSide:
     program: Program
 
     def run(self, sample: Sequence[Tensor]) -> list[Tensor]:
         return self.program.run(sample)
 
     def watch(self, sample: Sequence[Tensor], blobs: Collection[Blob], observe: Observer) -> None:
-        by_symbol: dict[int | None, list[Blob]] = {}
-        for blob in blobs:
-            by_symbol.setdefault(blob.symbol, []).append(blob)
+        by_symbol = _by_symbol(blobs)
 
         def on_symbol(symbol: Symbol, tensor: Tensor) -> None:
-            for blob in by_symbol.get(symbol.index, ()):
+            for blob in by_symbol[symbol.index]:
                 observe(blob, tensor)
 
         with self.program.captured(sample, on_symbol):
@@ -51,7 +66,7 @@ class ModelSide:
 @dataclass(frozen=True)
 class GraphSide:
     graph: Graph
-    preprocess: Preprocess | None
+    preprocess: Preprocess | None = None
 
     def run(self, sample: Sequence[Tensor]) -> list[Tensor]:
         if self._fits(sample):
@@ -63,10 +78,13 @@ class GraphSide:
         return [torch.cat(pieces)[:rows] for pieces in zip(*outputs, strict=True)]
 
     def watch(self, sample: Sequence[Tensor], blobs: Collection[Blob], observe: Observer) -> None:
+        """The blobs are this graph's own, or those of a net that was made from it."""
+        twins = _by_symbol(set(blobs).difference(self.graph.blobs()))
+
         def hook(node: Node, inputs: list[Tensor]) -> list[Tensor]:
             results = node.op.outputs(*inputs)
-            for blob, tensor in zip(node.outputs, results, strict=True):
-                if blob in blobs:
+            for own, tensor in zip(node.outputs, results, strict=True):
+                for blob in [own] if own in blobs else twins.pop(own.symbol, ()):
                     observe(blob, tensor)
             return results
 
@@ -74,19 +92,19 @@ class GraphSide:
             self._run(sample, hook)
 
     def _run(self, sample: Sequence[Tensor], hook: Hook | None = None) -> list[Tensor]:
-        pairs = zip(net_inputs(sample, self.preprocess), self.graph.inputs, strict=True)
-        return self.graph.run(*(with_rank_of(x, blob.shape) for x, blob in pairs), hook=hook)
+        return self.graph.run(*net_inputs(sample, self.preprocess), hook=hook)
 
     def _fits(self, sample: Sequence[Tensor]) -> bool:
         return sample[0].numel() == math.prod(self.graph.inputs[0].shape)
 
 
-def net_inputs(sample: Sequence[Tensor], preprocess: Preprocess | None) -> list[Tensor]:
-    """What to feed the net, so that the model inside it sees this sample."""
-    return [preprocess.pixels_for(sample[0]) if preprocess else sample[0], *sample[1:]]
+def resized(sample: Sequence[Tensor], rows: int) -> list[Tensor]:
+    """Give the first rows of each tensor, repeated if they are too few."""
+    return [x[torch.arange(rows) % len(x)] for x in sample]
 
 
-def with_rank_of(x: Tensor, shape: Shape) -> Tensor:
-    """Add the axes of size 1 that a chip's input has gained. Any other misfit is left to show."""
-    gained = x.ndim != len(shape) and x.numel() % math.prod(shape[1:]) == 0
-    return x.reshape(-1, *shape[1:]) if gained else x
+def _by_symbol(blobs: Collection[Blob]) -> defaultdict[int | None, list[Blob]]:
+    found = defaultdict[int | None, list[Blob]](list)
+    for blob in blobs:
+        found[blob.symbol].append(blob)
+    return found

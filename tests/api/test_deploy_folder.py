@@ -141,6 +141,9 @@ def test_a_folder_of_format_1_still_opens():
     saved = p2c.SavedDeployment(FIRST_FORMAT)
     assert saved.verify("builtin").error < 1e-5
     assert [step.device for step in saved.report().steps] == ["host", "chip", "host", "chip"]
+    with np.load(FIRST_FORMAT / "reference.npz") as reference:
+        assert_close(saved.run(reference["input_0"])[0], torch.tensor(reference["output_0"]))
+    assert saved.report(verification=saved.verify("caffe")).layers[-1].error < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -148,8 +151,11 @@ def test_a_folder_of_format_1_still_opens():
     [
         ({"format_version": 2}, "Upgrade"),
         ({"format": "other"}, "another program"),
-        ({"steps": [{"name": 1}]}, "damaged: 'name'"),
-        ({"steps": [{"name": "a", "device": "chip", "inputs": [], "outputs": [VALUE]}]}, "'blob'"),
+        ({"steps": [{"name": 1}]}, r"steps\[0\]\.name is 1"),
+        (
+            {"steps": [{"name": "a", "device": "chip", "inputs": [], "outputs": [VALUE]}]},
+            "blob",
+        ),
         ({"files": ["../precious"]}, "no file inside the folder"),
     ],
 )
@@ -266,7 +272,8 @@ def test_tuning_and_simulation_span_all_steps(tmp_path):
     (got,), expected = simulation.run(IMAGE), model(IMAGE)
     assert 1e-4 < (got - expected).abs().max() < 0.03
     layers = deployment.report(simulation=simulation).layers
-    assert {row.step for row in layers if row.int8} == {net.name for net in deployment.nets}
+    assert {row.step for row in layers if row.int8} >= {net.name for net in deployment.nets}
+    assert sum(row.int8.blame or 0 for row in layers if row.int8) == pytest.approx(1)
     deployment.save(tmp_path, simulation=simulation)
     saved = p2c.SavedDeployment(tmp_path)
     assert saved.verify("builtin") and saved.report().layers == layers

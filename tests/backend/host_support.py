@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from pytorch_to_caffe.api.folder.running import run_host
-from pytorch_to_caffe.api.frontend import Frontend
+from pytorch_to_caffe.api.compile.frontend import Frontend
 from pytorch_to_caffe.api.options import Options
 from pytorch_to_caffe.backend.host import host_files
 from pytorch_to_caffe.ir import ops, snapshot_weights
 from pytorch_to_caffe.ir.plan import HostStep, Plan
+from pytorch_to_caffe.verify.saved_plan import host_file
 from sweeps.host_c import CompiledHost
 from tests.support import as_module
 
@@ -34,7 +34,7 @@ def plan_of(graphs):
         graph.outputs = [graph.add(ops.Dropout(0.0), blob) for blob in graph.outputs]
         for place, blob in enumerate(graph.blobs()):
             blob.name = f"case {number} blob {place}"
-        steps.append(HostStep(f"case_{number}", graph))
+        steps.append(HostStep.of(f"case_{number}", graph))
     inputs = [blob for step in steps for blob in step.graph.inputs]
     outputs = [blob for step in steps for blob in step.graph.outputs]
     shapes = {blob.name: blob.shape for blob in inputs + outputs}
@@ -55,7 +55,7 @@ class Host:
             return self.compiled.run(forward, *arrays)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            return run_host(self.folder / "host.py", forward, arrays)
+            return host_file(self.folder / "host.py")(forward, arrays)
 
 
 @dataclasses.dataclass

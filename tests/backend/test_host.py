@@ -16,7 +16,7 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.backend.host import host_files
 from pytorch_to_caffe.diagnostics import Origin
 from pytorch_to_caffe.ir import Blob, Graph, ops
-from pytorch_to_caffe.ir.plan import HostStep, NetStep, Plan, Port
+from pytorch_to_caffe.ir.plan import HostStep, NetStep, Plan
 from pytorch_to_caffe.targets import find_target
 from sweeps.host_c import NO_LEAK_CHECK, SANITIZERS, CompiledHost, HostError, compile_c
 from tests.backend.host_support import LANGUAGES, Host, graph_of, plan_of
@@ -80,10 +80,10 @@ def chain(tmp_path_factory):
         graph.nodes[0].name = graph.outputs[0].name = text
         names += [text, f"{text} from the net"]
         blob = text.replace("\0", "")
-        ports = [[Port(name, blob, (1, 6, 1, 1))] for name in names[-2:]]
+        net = Graph([Blob((1, 6, 1, 1), name=blob)], [], [Blob((1, 6, 1, 1), name=blob)])
         steps += [
-            HostStep(f"host_{number}", graph, [text], not number),
-            NetStep(f"n{number}", *ports),
+            HostStep.of(f"host_{number}", graph, [text], not number),
+            NetStep(f"n{number}", net, names[-2:-1], names[-1:]),
         ]
     outputs = [names[-1], names[0], names[2], names[2]]
     return Host(Plan(names[:1], steps, outputs, dict.fromkeys(names, (2, 3))), folder)

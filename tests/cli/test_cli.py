@@ -223,7 +223,7 @@ def test_a_full_disk_is_told_by_the_real_names(cli, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("pytorch_to_caffe.api.result.write_net", fail)
+    monkeypatch.setattr("pytorch_to_caffe.backend.files.write_net", fail)
     assert "net.prototxt, net.caffemodel: No space left" in cli(f"convert {TINY} -o net", 1).err
     assert list(folder()) == ["models.py"]
 

@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe.api import export, stages
+from pytorch_to_caffe.api.compile import driver
+from pytorch_to_caffe.targets import fitting
 from tests.support import Net, as_module, assert_right, layer_types, refusal
 
 X = torch.randn(1, 3, 4, 4)
@@ -196,7 +197,7 @@ def test_a_half_precision_giant_is_refused_before_it_is_converted():
 
 
 def test_weights_that_go_unused_do_not_count(monkeypatch):
-    for module in (export, stages):
+    for module in (driver, fitting):
         monkeypatch.setattr(module, "MAX_FILE_BYTES", 1000)
     model = Net(lambda m, x: m.used(x), used=nn.Linear(4, 4), unused=nn.Linear(40, 40)).half()
     assert_right(model, torch.randn(1, 4))

@@ -55,7 +55,7 @@ def test_a_tensor_subclass_keeps_its_class():
     model = Net(lambda m, x: F.relu(m.fc(x)) + isinstance(x, Doubling), fc=nn.Linear(6, 6))
     result = p2c.export(model, X.as_subclass(Doubling))
     result.verify("caffe")
-    (got,) = result._program.run([-X])
+    (got,) = result._model.program.run([-X])
     assert type(got) is torch.Tensor
     torch.testing.assert_close(got, model.fc(-X).relu() * 6 + 1)
 
@@ -112,7 +112,7 @@ def test_the_callers_precision_is_set_aside():
         torch.set_default_dtype(torch.float64)
         with torch.autocast("cpu"):
             result = p2c.export(model, X.double())
-            (got,) = result._program.run([X])
+            (got,) = result._model.program.run([X])
             assert torch.get_default_dtype() == torch.float64 and torch.is_autocast_enabled("cpu")
     finally:
         torch.set_default_dtype(torch.float32)
@@ -218,7 +218,7 @@ def test_a_shared_module_is_charged_to_the_block_that_calls_it():
 def test_a_shared_module_stops_only_under_the_given_path(stop_at, depths):
     model = nn.Sequential(Block(), nn.Tanh(), Block())
     result = assert_right(model, X, stop_at=[stop_at])
-    torch.testing.assert_close(result._program.run([X]), [model[:n](X) for n in depths])
+    torch.testing.assert_close(result._model.program.run([X]), [model[:n](X) for n in depths])
 
 
 def detector():

@@ -9,6 +9,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from caffe_proto import read_net
 from pytorch_to_caffe import primitives as p
+from pytorch_to_caffe.backend.emit import schema_for
 from pytorch_to_caffe.frontend.convert import extend
 from tests.support import Net, as_module, assert_right, layer_types, refusal, saved
 
@@ -100,7 +101,7 @@ def test_a_module_as_one_custom_layer(tmp_path):
     assert f'type: "GatedTanh" bottom: "data" top: "0" {block}' in " ".join(
         prototxt.read_text().split()
     )
-    (weight,) = read_net(prototxt, caffemodel, result._emitted.schema).weights["0"]
+    (weight,) = read_net(prototxt, caffemodel, schema_for(result._graph, "caffe")).weights["0"]
     assert np.array_equal(weight, model[0].gain.detach())
     with pytest.raises(p2c.VerificationError, match="does not know the layer type GatedTanh"):
         result.verify()

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pytorch_to_caffe.api.frontend import Frontend
+from pytorch_to_caffe.api.compile.frontend import Frontend
 from pytorch_to_caffe.api.options import Options
 from pytorch_to_caffe.backend.emit import file_layers, usual_in_place
 from pytorch_to_caffe.cli.catalog import SAMPLES, Sample

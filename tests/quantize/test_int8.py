@@ -134,7 +134,7 @@ def test_a_layer_that_only_gives_its_bias_has_a_weight():
     model = nn.Sequential(nn.Conv2d(3, 2, 1))
     model[0].weight.data.zero_()
     result, simulation = simulated(model)
-    assert np.abs(result._emitted.net.weights["0"][0]).max() == 2.0**-64
+    assert np.abs(result._net.weights["0"][0]).max() == 2.0**-64
     assert result.verify(tolerance=0) and not simulation.warnings
 
 

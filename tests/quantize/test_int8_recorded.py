@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from pytorch_to_caffe.diagnostics import THE_MODEL
-from pytorch_to_caffe.ir import Blob, Graph, Node, Weight, ops
-from pytorch_to_caffe.quantize.pipeline import Pipeline
+from pytorch_to_caffe.ir import Blob, Graph, NetStep, Node, Plan, Weight, ops
 from pytorch_to_caffe.quantize.rounded import RoundedNet
 from pytorch_to_caffe.targets.dpu.int8 import DpuScheme
 from pytorch_to_caffe.targets.dpu.layers import DeephiResize, GSTiling
@@ -87,7 +86,7 @@ def graph_of(recorded):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_simulation_is_the_real_quantizer(name):
     recorded = recording(name)
-    net = RoundedNet(Pipeline.of(graph_of(recorded)), DpuScheme(recorded.method))
+    net = RoundedNet(Plan.of(NetStep("", graph_of(recorded), (), ())), DpuScheme(recorded.method))
     net.calibrate([torch.from_numpy(batch)] for batch in recorded.calibration)
 
     positions = {blob.name: grid.position for blob, grid in net.grids.items()}

@@ -9,11 +9,10 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.diagnostics import THE_MODEL
-from pytorch_to_caffe.ir import Blob, Node, Weight, ops
+from pytorch_to_caffe.ir import Blob, NetStep, Node, Plan, Weight, ops
 from pytorch_to_caffe.quantize import fit, layerwise
 from pytorch_to_caffe.quantize.equalize import equalize
 from pytorch_to_caffe.quantize.linear import Linear, places_in, planes
-from pytorch_to_caffe.quantize.pipeline import Pipeline
 from pytorch_to_caffe.quantize.rounded import rounded_op
 from pytorch_to_caffe.quantize.statistics import measure_channels
 from tests.quantize.test_int8 import DATA, TEST, classifier, figures, noise
@@ -94,7 +93,7 @@ def test_equalising_keeps_the_outputs_on_any_input():
     result = p2c.export(branching(), DATA[0], target="dpu")
     graph, scheme = result._graph.clone(), result._target.int8()
     scheme.prepare(graph)
-    channels = measure_channels(Pipeline.of(graph), [[x] for x in DATA])
+    channels = measure_channels(Plan.of(NetStep("", graph, (), ())), [[x] for x in DATA])
     factors = equalize(graph, scheme.observers(graph), channels, scheme)
     assert {"stem", "up", "after"} <= {
         b.name for b, f in factors.items() if (f - 1).abs().max() > 0.01

@@ -113,7 +113,7 @@ def test_refusals(target, function, reason):
 @pytest.mark.parametrize("function", [F.gelu, F.elu])
 def test_rknn_activations_survive_float16(function):
     x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-6e4, -700, 700, 6e4])])[None]
-    graph = p2c.export(as_module(function), x, target="rknn")._emitted.graph
+    graph = p2c.export(as_module(function), x, target="rknn")._graph
 
     def rounded(node, inputs):
         return [y.half().float() for y in node.op.outputs(*inputs)]

@@ -8,23 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from caffe_proto import Array, FormatError, files_in, transaction, write_net
+from caffe_proto import Array, FormatError, files_in, transaction
 
-from ...backend.host import host_files, host_readme
+from ...backend.files import write_steps
+from ...backend.host import host_readme
 from ...diagnostics import ExportError, SaveError
+from ...ir import Plan
 from ...report import Report
+from ...report.steps import headline, step_rows
+from ...targets import Target
 from ...targets.bundle import Notes
-from .contents import Contents
 from .manifest import MANIFEST, Document, read_manifest
-from .summary import headline
+from .stored_plan import write_plan
 from .vendor import write_vendor_files
 
-README, REPORT, REFERENCE, HOST = "README.md", "report.json", "reference.npz", "host.py"
+README, REPORT, REFERENCE = "README.md", "report.json", "reference.npz"
 
 
 def write_folder(
     folder: Path,
-    contents: Contents,
+    plan: Plan,
+    target: Target,
     manifest: Document,
     report: Report,
     reference: tuple[Sequence[Array], Sequence[Array]],
@@ -36,13 +40,14 @@ def write_folder(
     try:
         with transaction() as saving:
             draft = saving.draft_folder(folder)
-            write_steps(contents, draft)
-            notes = write_vendor_files(contents, draft)
+            write_steps(plan, draft, target.bundler().buffers)
+            write_plan(plan, draft)
+            notes = write_vendor_files(plan, target.bundler(), draft)
             named = zip(("input", "output"), reference, strict=True)
             arrays = {f"{kind}_{n}": x for kind, group in named for n, x in enumerate(group)}
             np.savez(draft / REFERENCE, **arrays)  # type: ignore[arg-type]
             (draft / REPORT).write_text(report.render("json"), "utf-8")
-            (draft / README).write_text("\n".join(_readme(contents, notes)) + "\n", "utf-8")
+            (draft / README).write_text("\n".join(_readme(plan, target, notes)) + "\n", "utf-8")
             manifest = manifest | {"files": [*files_in(draft), MANIFEST]}
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
             saving.replace_in(folder, draft, _earlier_files(folder))
@@ -55,14 +60,6 @@ def write_folder(
     return notes.warnings
 
 
-def write_steps(contents: Contents, folder: Path) -> None:
-    """Write the nets and the host's share."""
-    for name, emitted in contents.nets.items():
-        write_net(emitted.net, folder / f"{name}.prototxt", folder / f"{name}.caffemodel")
-    for name, content in host_files(contents.plan, contents.target.bundler().buffers).items():
-        (folder / name).write_bytes(content)
-
-
 def _earlier_files(folder: Path) -> list[str]:
     try:
         return read_manifest(folder)["files"]
@@ -70,10 +67,10 @@ def _earlier_files(folder: Path) -> list[str]:
         return []
 
 
-def _readme(contents: Contents, notes: Notes) -> Iterator[str]:
-    yield f"# A deployment for `{contents.target.name}`"
+def _readme(plan: Plan, target: Target, notes: Notes) -> Iterator[str]:
+    yield f"# A deployment for `{plan.target}`"
     yield ""
-    yield f"It has {headline(contents.steps)}."
+    yield f"It has {headline(step_rows(plan))}."
     yield f"`{MANIFEST}` lists the steps in order, with each blob's name, shape and layout."
     yield ""
     yield "To check the files, and to see each step's layers and why it is where it is:"
@@ -83,4 +80,4 @@ def _readme(contents: Contents, notes: Notes) -> Iterator[str]:
     if notes.warnings:
         yield from ["", "## Still missing", "", *(f"- {warning}" for warning in notes.warnings)]
     yield from ["", "## The host's share", ""]
-    yield from host_readme(contents.plan, contents.target.bundler().buffers)
+    yield from host_readme(plan, target.bundler().buffers)

@@ -5,17 +5,21 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from ...diagnostics import ExportError
+from ...diagnostics.typed import load_typed
 from ...ir import Shape
-from ...ir.plan import NetStep, Port, Step, reads, writes
+from ...ir.plan import HostStep, Plan, Port, Step
+from ...passes.legalize import Arithmetic
+from ...report.steps import step_rows
 from ...targets import TARGETS, Target, declare, find_target
 from ..options import OPTIONS, Options
-from .contents import Contents
 
 MANIFEST = "manifest.json"
 FORMAT = "pytorch_to_caffe deployment"
@@ -34,36 +38,41 @@ def recorded(options: Options) -> Document:
     return json.loads(json.dumps(found, default=_plain))
 
 
-def manifest(contents: Contents, advice: Sequence[str], changes: Iterable[str]) -> Document:
+def manifest(plan: Plan, target: Target, options: Document) -> Document:
     """Describe a deployment. The list of its files is added when they are written."""
-    plan = contents.plan
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "name": contents.name,
-        "target": json.loads(json.dumps(_target(contents.target), default=_plain)),
-        "options": contents.options,
+        "name": plan.name,
+        "target": json.loads(json.dumps(_target(target), default=_plain)),
+        "options": options,
         "inputs": [_value(name, plan.shapes[name]) for name in plan.inputs],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
         "steps": [
-            dataclasses.asdict(row) | _step(contents, step)
-            for step, row in zip(plan.steps, contents.steps, strict=True)
+            dataclasses.asdict(row) | _step(plan, target, step)
+            for step, row in zip(plan.steps, step_rows(plan), strict=True)
         ],
-        "changes": list(changes),
-        "warnings": contents.warnings,
-        "advice": list(advice),
+        "changes": [change.name for change in plan.changes],
+        "warnings": list(plan.warnings),
+        "advice": plan.advice(),
     }
 
 
-def stored_target(document: Document) -> Target | None:
-    """Make the manifest's target again. None if its class is the user's own."""
+class UnknownTarget(Target):
+    """Stands for a target whose class is the user's own. Every vendor's layers are tried."""
+
+    name, arithmetic = "unknown", Arithmetic.INT8
+
+
+def stored_target(document: Document) -> Target:
+    """Make the manifest's target again."""
     stored = document["target"]
     with suppress(TypeError, KeyError, ExportError):  # such as the settings of another release
         if stored.get("declaration"):
             return declare(**stored["declaration"])
         if stored["name"] in TARGETS:
             return type(find_target(stored["name"]))(**stored["settings"])
-    return find_target(stored["name"]) if stored["name"] in TARGETS else None
+    return find_target(stored["name"]) if stored["name"] in TARGETS else UnknownTarget()
 
 
 def read_manifest(folder: Path) -> Document:
@@ -84,10 +93,9 @@ def read_manifest(folder: Path) -> Document:
             f"{path} has format version {version!r}, and this release reads version "
             f"{FORMAT_VERSION}. Upgrade pytorch_to_caffe."
         )
-    problem = _problem(document, _REQUIRED, "it")
-    nets = [] if problem else [step for step in document["steps"] if step["device"] == "chip"]
-    if problem := problem or _problem(nets, _NETS, "its nets"):
-        raise ExportError(f"{path} is damaged: {problem}. Deploy the model again.")
+    load_typed(_Manifest, document, f"The manifest {path}", extra="ignore")
+    nets = [step for step in document["steps"] if step["device"] == "chip"]
+    load_typed(list[_Net], nets, f"The list of nets in {path}", extra="ignore")
     for name in [*document["files"], *(net["name"] for net in nets)]:
         parts = PurePosixPath(name).parts
         if not parts or parts[0].startswith("/") or ".." in parts:
@@ -95,30 +103,40 @@ def read_manifest(folder: Path) -> Document:
     return document
 
 
-_VALUES = [{"name": str, "shape": [int]}]
-_NETS = [{"outputs": [{"blob": str}]}]
-_REQUIRED = {
-    "name": str,
-    "target": {"name": str},
-    "inputs": _VALUES,
-    "outputs": _VALUES,
-    "steps": [{"name": str, "device": str, "inputs": _VALUES, "outputs": _VALUES}],
-    "changes": [str],
-    "warnings": [str],
-    "files": [str],
-}
+# What the readers rely on.
+class _Named(TypedDict):
+    name: str
 
 
-def _problem(found: Any, form: Any, place: str) -> str | None:
-    """Compare a document with a form, in which a list of one item stands for any list of such."""
-    kind: Any = form if isinstance(form, type) else type(form)
-    if not isinstance(found, kind):
-        return f"{place} is missing or of the wrong kind"
-    if isinstance(form, dict):
-        inner = [(found.get(key), form[key], repr(key)) for key in form]
-    else:
-        inner = [(x, form[0], f"an item of {place}") for x in found] if type(form) is list else []
-    return next(filter(None, (_problem(*one) for one in inner)), None)
+class _Value(_Named):
+    shape: list[int]
+
+
+class _Port(_Value):
+    blob: str
+
+
+class _Net(TypedDict):
+    inputs: list[_Port]
+    outputs: list[_Port]
+
+
+class _Step(TypedDict):
+    name: str
+    device: str
+    inputs: list[_Value]
+    outputs: list[_Value]
+
+
+class _Manifest(TypedDict):
+    name: str
+    target: _Named
+    inputs: list[_Value]
+    outputs: list[_Value]
+    steps: list[_Step]
+    changes: list[str]
+    warnings: list[str]
+    files: list[str]
 
 
 def _target(target: Target) -> Document:
@@ -128,15 +146,15 @@ def _target(target: Target) -> Document:
     return {"name": target.name, "settings": settings, "declaration": declaration}
 
 
-def _step(contents: Contents, step: Step) -> Document:
-    shapes = contents.plan.shapes
-    if not isinstance(step, NetStep):
+def _step(plan: Plan, target: Target, step: Step) -> Document:
+    shapes = plan.shapes
+    if isinstance(step, HostStep):
         return {
-            "inputs": [_value(name, shapes[name]) for name in reads(step)],
-            "outputs": [_value(name, shapes[name]) for name in writes(step)],
+            "inputs": [_value(name, shapes[name]) for name in step.reads],
+            "outputs": [_value(name, shapes[name]) for name in step.writes],
             "done_by_chip": step.done_by_chip,
         }
-    normalization, layout = contents.normalization_of(step), contents.target.bundler().layout
+    normalization, layout = step.normalization, target.bundler().layout
     return {
         "inputs": [_port(port, layout) for port in step.inputs],
         "outputs": [_port(port, layout) for port in step.outputs],
@@ -152,8 +170,8 @@ def _value(name: str, shape: Shape) -> Document:
 
 def _port(port: Port, chip_layout: str) -> Document:
     layouts = ("NCHW", chip_layout) if len(port.shape) == 4 else ("row-major", "row-major")
-    ends = {"name": port.value, "blob": port.blob, "shape": port.shape}
-    return ends | dict(zip(("layout", "chip_layout"), layouts, strict=True))
+    names = {"name": port.value, "blob": port.blob, "shape": port.shape}
+    return names | dict(zip(("layout", "chip_layout"), layouts, strict=True))
 
 
 def _plain(value: Any) -> Any:

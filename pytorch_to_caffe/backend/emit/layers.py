@@ -4,47 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from torch import Tensor
 
 from ...diagnostics import THE_INPUT, Origin
-from ...ir import Blob, Editor, Graph, Node, Shape, ops, shared_weights
+from ...ir import Blob, Editor, Graph, Layer, Node, Shape, ops, shared_weights
 from ...ir.op import Fields, PerSample, Unweighted
 
 InPlace = Callable[[Node, Node], bool]
 """Given a node and the private writer of its first input, tells whether it overwrites that."""
-
-
-@dataclass(eq=False)
-class Layer:
-    """One node, as it stands in the file."""
-
-    node: Node
-    bottoms: list[Blob]
-    in_place: bool = False
-    weights_of: Node | None = None
-    """If several layers share one copy of their weights, the node that holds it."""
-
-    @property
-    def name(self) -> str:
-        return self.node.name
-
-    @property
-    def type(self) -> str:
-        return self.node.op.type
-
-    @property
-    def tops(self) -> list[Blob]:
-        return self.node.outputs
-
-    @property
-    def origin(self) -> Origin:
-        return self.node.origin
-
-    @property
-    def holds_weights(self) -> bool:
-        return self.weights_of in (None, self.node)
 
 
 class Silence(PerSample, Unweighted):

@@ -7,15 +7,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ...api.deploy import SplitResult
 from ...api.deploy import deploy as deploy_model
-from ...api.deployment import Deployment
-from ...api.folder.manifest import MANIFEST, stored_target
-from ...api.folder.saved import SavedDeployment
-from ...api.folder.summary import chip_share
+from ...api.folder.manifest import MANIFEST, UnknownTarget, read_manifest, stored_target
 from ...api.options import Options
+from ...api.saved import SavedDeployment
 from ...data.preprocess import Preprocess
 from ...diagnostics import SaveError
-from ...report import StepRow, read_timings
+from ...report import read_timings
 from .. import declared, documents
 from ..drafts import drafts_of
 from ..job import Job
@@ -50,11 +49,11 @@ def verify(flags: Namespace, step: Step) -> Outcome:
     if flags.files:  # after a MODEL
         job = Job(_as_deployed(flags, saved.manifest), step)
         result = job.run(deploy_model, "Splitting")
-        verification = job.verify(result, folder=saved.folder)
+        verification = job.verify(result, folder=saved.folder, dumps=flags.dumps)
         return summary(flags, _described(result), result.warnings, job.weights, verification)
     step("Verifying")
     verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
-    return summary(flags, _described_folder(saved), (), None, verification)
+    return summary(flags, _described(saved), (), None, verification)
 
 
 def report(flags: Namespace, step: Step) -> Outcome:
@@ -69,7 +68,7 @@ def report(flags: Namespace, step: Step) -> Outcome:
         made = saved.report(depth=flags.depth, timings=timings, verification=verification)
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)
-    described, warnings = _described_folder(saved), saved.manifest["warnings"]
+    described, warnings = _described(saved), saved.manifest["warnings"]
     summed_up = summary(flags, described, warnings, None, verification, flags.writes)
     return with_report(summed_up, made, flags)
 
@@ -79,7 +78,7 @@ def _keep_inputs(folder: Path, inputs: list[Path]) -> None:
     if not (folder / MANIFEST).exists():
         return
     root = folder.resolve()
-    files = [path.resolve() for path in SavedDeployment(folder).files]
+    files = [(folder / name).resolve() for name in read_manifest(folder)["files"]]
     replaced = {*files, *(up for file in files for up in file.parents if root in up.parents)}
     for path in inputs:
         if path.resolve() in replaced:
@@ -92,7 +91,7 @@ def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
     stored: dict[str, Any] = dict(manifest.get("options", {}))
     stored |= stored.get("preprocess") or {}
     stored["target"] = stored_target(manifest)
-    if not (stored["target"] or flags.target):
+    if isinstance(stored["target"], UnknownTarget) and not flags.target:
         raise UsageError("The folder's target is not a built-in one. Give --target.")
     if str(stored.get("calibration")).startswith("<") and not flags.calibration:
         raise UsageError("The folder does not record its calibration data. Give --calibration.")
@@ -102,35 +101,14 @@ def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
     return Namespace(**vars(flags) | unset | {"input": flags.input or shapes})
 
 
-def _described(result: Deployment) -> Document:
-    ends = documents.blobs(result.inputs), documents.blobs(result.outputs)
-    whole = _deployment(result.name, result.target, *ends, result.steps, result.advice)
-    return whole | documents.changes(result)
-
-
-def _described_folder(saved: SavedDeployment) -> Document:
-    manifest, report = saved.manifest, saved.report()
-    ends = [
-        documents.blobs({v["name"]: v["shape"] for v in manifest[k]}) for k in ("inputs", "outputs")
-    ]
-    return _deployment(report.name, report.target, ends[0], ends[1], report.steps, report.advice)
-
-
-def _deployment(
-    name: str,
-    target: str,
-    inputs: list[Document],
-    outputs: list[Document],
-    steps: list[StepRow],
-    advice: list[str],
-) -> Document:
+def _described(result: SplitResult) -> Document:
     deployment = {
-        "name": name,
-        "target": target,
-        "inputs": inputs,
-        "outputs": outputs,
-        "steps": list(map(asdict, steps)),
-        "chip_share": chip_share(steps),
-        "advice": list(map(for_command, advice)),
+        "name": result.name,
+        "target": result.target,
+        "inputs": documents.blobs(result.inputs),
+        "outputs": documents.blobs(result.outputs),
+        "steps": list(map(asdict, result.steps)),
+        "chip_share": result.chip_share,
+        "advice": list(map(for_command, result.advice)),
     }
-    return {"deployment": deployment}
+    return {"deployment": deployment, **documents.changes(result)}

@@ -39,7 +39,7 @@ def simulate(flags: Namespace, step: Step) -> Outcome:
     if not flags.dumps:
         summed_up = summary(flags, documents.changes(result), result.warnings, job.weights)
         return with_int8(summed_up, simulation_of(job, result, step), flags)
-    samples = load_samples(job.data(flags.samples), result._program.example.tensors, job.preprocess)
+    samples = load_samples(job.data(flags.samples), result._model.example(), job.preprocess)
     if samples.rows != len(next(iter(job.inputs)).tensor):
         raise UsageError("--dumps needs the one input that the device ran on, in --samples.")
     step("Comparing the dumps")

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ... import runtimes
-from ...api.result import Export
+from ...api.export import Export
 from ...report import read_timings
 from ...verify import Verification
 from .. import documents, paths

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffe_proto import Array, files_in, transaction, write_net
+from caffe_proto import Array, files_in, transaction
 
+from ...api.compile.emitting import emitted
 from ...api.options import Options
-from ...api.stages import emit_graph
+from ...backend.files import net_files, save_net
 from ...diagnostics import ExportError, SaveError
+from ...ir import NetStep
 from ...targets import declare
 from ...targets.declared import Declaration
 from ...targets.fork_layers import FORK_LAYERS
@@ -70,8 +72,8 @@ def _write(folder: Path) -> None:
     for name, build in PROBES.items():
         probe, stem = Probe(build), stem_of(name)
         (answer,) = probe.graph.run(probe.input)
-        net = emit_graph(probe.graph, target, stem, options).net
-        write_net(net, folder / f"{stem}.prototxt", folder / f"{stem}.caffemodel")
+        net = emitted(NetStep(stem, probe.graph, (), ()), target, options)
+        save_net(net, *net_files(net, folder))
         np.save(folder / "answers" / f"{stem}.npy", answer.numpy())
     np.save(folder / "input.npy", probe.input.numpy())
     probe.input.numpy().tofile(folder / "input.bin")

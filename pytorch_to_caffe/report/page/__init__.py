@@ -8,7 +8,7 @@ from importlib import resources
 from string import Template
 
 from ..document import as_json
-from ..rows import Contents
+from ..rows import ReportData
 
 _SCRIPTS = (
     *("data", "elements", "text", "measures", "layout", "scope", "geometry", "axes"),
@@ -16,7 +16,7 @@ _SCRIPTS = (
 )
 
 
-def as_html(report: Contents) -> str:
+def as_html(report: ReportData) -> str:
     """Names reach the page only as JSON, and its scripts show them only as text."""
     script = "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     return Template(_read("page.html")).substitute(

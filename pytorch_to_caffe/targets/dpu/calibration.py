@@ -17,7 +17,7 @@ from caffe_proto import Net, files_in, transaction, write_net
 from ...data.loading import Data, load_samples
 from ...data.paths import IMAGE_ENDINGS
 from ...data.photographs import Photographs
-from ...data.preprocess import Preprocess
+from ...data.preprocess import Preprocess, net_inputs
 from ...data.samples import Samples
 from ...diagnostics import ExportError, SaveError
 from ...diagnostics.progress import tracked
@@ -124,9 +124,8 @@ class Calibration:
         return [round(value, 3) + 0.0 for value in (-low / scale).tolist()], scale
 
     def _as_fed(self, samples: Sequence[Sequence[Tensor]], label: str) -> Iterator[Tensor]:
-        for seen, *_ in tracked(samples, label):
-            values = self.preprocess.pixels_for(seen) if self.preprocess else seen.float()
-            yield values.reshape(image_shape(self.net))
+        for sample in tracked(samples, label):
+            yield net_inputs(sample, self.preprocess)[0].float().reshape(image_shape(self.net))
 
 
 def _is_list(path: Path) -> bool:

@@ -10,7 +10,7 @@ from string import Template
 from typing import NamedTuple
 
 from ....ir import Shape
-from ....ir.plan import HostStep, NetStep, Plan, reads, writes
+from ....ir.plan import HostStep, NetStep, Plan
 from ...buffers import BufferFormat
 from ..constants import Constant, Constants
 from ..formulas import FUNCTIONS
@@ -91,11 +91,11 @@ def _step(
 ) -> _Function:
     inputs = [View.new(names[blob.name], blob.shape, is_given=True) for blob in step.graph.inputs]
     outputs = write_graph(writer, step.graph, inputs, identifiers)
-    for x, value in zip(outputs, writes(step), strict=True):
+    for x, value in zip(outputs, step.writes, strict=True):
         writer.deliver(x, names[value])
     parameters = {
-        **{names[value]: "const float *restrict " for value in reads(step)},
-        **{names[value]: "float *restrict " for value in writes(step)},
+        **{names[value]: "const float *restrict " for value in step.reads},
+        **{names[value]: "float *restrict " for value in step.writes},
         "constants": "const host_constants *restrict ",
         "arena": "float *restrict ",
     }
@@ -112,7 +112,7 @@ def _run(
     values = {n: View.new(names[n], shape, n in plan.inputs) for n, shape in plan.shapes.items()}
     body.homes |= {values[name].buffer: f"inputs[{n}]" for n, name in enumerate(plan.inputs)}
     for step in plan.steps:
-        given, made = [values[n] for n in reads(step)], [values[n] for n in writes(step)]
+        given, made = [values[n] for n in step.reads], [values[n] for n in step.writes]
         read, written = ([x.pointer for x in group] for group in (given, made))
         body.comment([step.name])
         if isinstance(step, NetStep):

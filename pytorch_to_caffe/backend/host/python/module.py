@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from ....ir.plan import HostStep, NetStep, Plan, reads, writes
+from ....ir.plan import HostStep, NetStep, Plan
 from ...buffers import BufferFormat, Layout
 from ..constants import Constants
 from ..formulas import FUNCTIONS
@@ -60,7 +60,7 @@ def _run(plan: Plan, values: dict[str, Expression]) -> str:
     body, inputs = Statements(), [values[name] for name in plan.inputs]
     body.add(f"{_listed(inputs)} = take_inputs(inputs, {[x.shape for x in inputs]})")
     for step in plan.steps:
-        given, made = [values[n] for n in reads(step)], [values[n] for n in writes(step)]
+        given, made = [values[n] for n in step.reads], [values[n] for n in step.writes]
         if isinstance(step, NetStep):
             body.add(f"{_listed(made)} = {_net_call(step, given)}", made)
             for port, x in zip(step.outputs, made, strict=True):
@@ -85,7 +85,7 @@ def _net_call(step: NetStep, given: list[Expression]) -> str:
 def _step(
     step: HostStep, values: dict[str, Expression], writer: NumPyWriter, identifiers: Identifiers
 ) -> str:
-    inputs = [values[name] for name in reads(step)]
+    inputs = [values[name] for name in step.reads]
     outputs = write_graph(writer, step.graph, inputs, identifiers)
     lines = [
         *(f"# {one_line(line)}" for line in explained(step.reasons)),

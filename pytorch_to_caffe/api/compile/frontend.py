@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ..diagnostics import Blocker, Code, ExportError, as_list
-from ..frontend.capture import Program, Trace
-from ..frontend.convert.driver import convert
-from ..frontend.convert.extend import conversions_with
-from ..frontend.dequantize import DEQUANTIZING, dequantize
-from ..ir import Graph, Substitution
-from ..targets import find_target
+from ...data.preprocess import Preprocess
+from ...diagnostics import Blocker, Code, ExportError, as_list
+from ...frontend.capture import Program, Trace
+from ...frontend.convert.driver import convert
+from ...frontend.convert.extend import conversions_with
+from ...frontend.dequantize import DEQUANTIZING, dequantize
+from ...ir import Graph, Substitution
+from ...passes.substitute import Allowed
+from ...targets import find_target
+from ...targets.substitutions import all_substitutions
+from ..options import Options
 from .advice import Trial, with_stops
-from .changes import Substituter
-from .options import Options
 
 
 class Converted(NamedTuple):
@@ -48,22 +50,25 @@ class Frontend:
         self, model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Options
     ) -> None:
         self._conversions = conversions_with(options.converters)
-        self._preprocess = options.preprocess
+        self.options = options
         stops = as_list(options.stop_at)
         self.program = Program(model, args, kwargs, self._conversions, stops, options.keep_branches)
         self.target = find_target(options.target)
-        self.substituter = Substituter(self.program, self.target, options)
+        names = as_list(options.substitute)
+        self.allowed = Allowed.parse(names, all_substitutions(self.target) if names else [])
         self.name = type(self.program.model).__name__ if options.name is None else options.name
         if not isinstance(self.name, str):
             raise ExportError(f"The net's name must be a string, not {type(self.name).__name__}.")
 
     @contextmanager
-    def converted(self, zero_weights: bool = False) -> Iterator[Converted]:
+    def converted(
+        self, preprocess: Preprocess | None = None, zero_weights: bool = False
+    ) -> Iterator[Converted]:
         """Capture one pass and convert it. Copy the graph's weights before the block ends."""
         with self.program.captured(zero_weights=zero_weights) as trace:
             example = self.program.example.tensors
             conversions = self._conversions
             made: list[Substitution] = []
-            if self.substituter.allowed.dequantize:
+            if self.allowed.dequantize:
                 (trace, made), conversions = dequantize(trace), conversions | DEQUANTIZING
-            yield Converted(trace, *convert(trace, conversions, example, self._preprocess), made)
+            yield Converted(trace, *convert(trace, conversions, example, preprocess), made)

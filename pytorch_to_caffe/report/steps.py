@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...ir.plan import HostStep, Plan, reads, writes
-from ...passes.partition import Part
-from ...report.rows import StepRow
+from ..ir import NetStep, Plan
+from .rows import StepRow
 
 _MOST_LINES = 12
 
 
-def step_rows(plan: Plan, parts: Mapping[str, Part]) -> list[StepRow]:
+def step_rows(plan: Plan) -> list[StepRow]:
     """Count bytes in float32, and MACs without those of a target's helper layers."""
-    return [
-        StepRow(
-            step.name,
-            "host" if isinstance(step, HostStep) else "chip",
-            parts[step.name].graph.macs if step.name in parts else 0,
-            _bytes(plan, reads(step)),
-            _bytes(plan, writes(step)),
-            step.reasons if isinstance(step, HostStep) else [],
-        )
-        for step in plan.steps
-    ]
+    rows = []
+    for step in plan.steps:
+        sizes = _bytes(plan, step.reads), _bytes(plan, step.writes)
+        if isinstance(step, NetStep):
+            rows.append(StepRow(step.name, "chip", (step.source or step.graph).macs, *sizes))
+        else:
+            rows.append(StepRow(step.name, "host", step.graph.macs, *sizes, list(step.reasons)))
+    return rows
 
 
 def chip_share(steps: Sequence[StepRow]) -> float:

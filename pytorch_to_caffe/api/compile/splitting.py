@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..data.preprocess import Preprocess
-from ..data.samples import Samples
-from ..diagnostics import Message, Origin, Setting
-from ..ir import Graph
-from ..passes.legalize import Rule
-from ..passes.partition import Prober, Split, split
-from ..passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
-from ..passes.substitute.smooth import DEFAULT_TERMS
-from ..targets import Target, fitting
-from ..targets.substitutions import all_substitutions
-from .folder.feed import Feed, net_feed, vendor_feed
+from ...data.preprocess import Preprocess
+from ...data.samples import Samples
+from ...diagnostics import Message, Origin, Setting
+from ...ir import Graph
+from ...passes.legalize import Rule
+from ...passes.partition import Prober, Split, split
+from ...passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
+from ...passes.substitute.smooth import DEFAULT_TERMS
+from ...targets import Target, fitting
+from ...targets.substitutions import all_substitutions
+from .feed import Feed, net_feed, vendor_feed
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from ..diagnostics import Blocker, Code, Deploy, Origin, Remedy, SetOption, StopAt
-from ..frontend.capture import Trace
-from ..frontend.capture.scope import enclosing
-from ..ir import Blob, Graph, Node
-from ..passes.legalize import Rule
-from ..passes.substitute import SMOOTH_AS_RELUS
-from ..passes.substitute.activations import smooth_activations
+from ...diagnostics import Blocker, Code, Deploy, Origin, Remedy, SetOption, StopAt
+from ...frontend.capture import Trace
+from ...frontend.capture.scope import enclosing
+from ...ir import Blob, Graph, Node
+from ...passes.legalize import Rule
+from ...passes.substitute import SMOOTH_AS_RELUS
+from ...passes.substitute.activations import smooth_activations
 
 Trial = Callable[[Graph, Sequence[Rule]], list[Blocker]]
 """Fits a graph to the target, with these substitutions too, and gives its blockers."""

@@ -1,26 +1,27 @@
-"""The stages after convert, in order. Each works on any graph, inside an export or outside."""
+"""Turns a legal graph into a net that is ready to be saved."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
-from ..backend import emit
-from ..diagnostics import as_list
-from ..ir import Graph, snapshot_weights
-from ..targets import Target
-from .options import Options
+from ...backend import emit
+from ...diagnostics import as_list
+from ...ir import NetStep, snapshot_weights
+from ...targets import Target
+from ..options import Options
 
 
-def emit_graph(
-    graph: Graph,
+def emitted(
+    step: NetStep,
     target: Target,
-    name: str,
     options: Options,
     classic: bool = False,
     keys: Sequence[str | None] = (),
-) -> emit.Emitted:
-    """Give a legal graph its own weights and its names, and make the messages of its files."""
+) -> NetStep:
+    """Give a net its own weights and its names, and make the messages of its files."""
+    graph, name = step.graph, step.name
     snapshot_weights(graph)
     in_place = target.runs_in_place if options.optimize else None
     layers = emit.file_layers(graph, target.shares_weights, in_place)
@@ -29,4 +30,4 @@ def emit_graph(
     emit.assign_names(graph, layers, style, target.naming, *given, keys=keys)
     schema = emit.schema_for(graph, target.schema)
     net = emit.to_net(name, graph.inputs, layers, schema, classic and target.takes_input_dim)
-    return emit.Emitted(graph, layers, net, schema)
+    return replace(step, layers=layers, net=net)

@@ -1,58 +1,26 @@
-"""Runs the saved files, and tells which of their blobs stands for which of the graph's."""
+"""Runs one net's files, and tells which of their blobs stands for which of its graph's."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from torch import Tensor
-
 from caffe_proto import Array
 
-from ..data.preprocess import Preprocess
 from ..diagnostics import VerificationError
 from ..ir import Blob, Graph, Shape
 from ..runtimes import Blobs, Runtime
 from ..runtimes.builtin import BuiltIn
 from ..runtimes.runtime import same_order
-from .comparison import as_array, relative_error
-from .reference import Reference
-from .sides import net_inputs, with_rank_of
-
-
-class Pass:
-    """The blobs of one pass. It runs only as far as it is asked, so that few are held at once."""
-
-    def __init__(self, stream: Iterator[tuple[str, Array]]) -> None:
-        self._stream = stream
-        self._ready: Blobs = {}
-        self._failure: Exception | None = None
-
-    def take(self, name: str) -> Array | None:
-        """None if the runtime does not give this blob. It never raises inside the model's code."""
-        try:
-            while name not in self._ready and (item := next(self._stream, None)):
-                self._ready[item[0]] = item[1]
-        except Exception as error:
-            self._failure = error
-        return self._ready.pop(name, None)
-
-    def rest(self) -> Blobs:
-        """Run to the end, and give the blobs that were not taken."""
-        if self._failure:
-            raise self._failure
-        return self._ready | dict(self._stream)
+from .comparison import relative_error
 
 
 class SavedNet:
     """The files in a runtime. They may be another exporter's, with other names and layers."""
 
-    def __init__(
-        self, runtime: Runtime, graph: Graph, preprocess: Preprocess | None, free_axes: bool
-    ) -> None:
+    def __init__(self, runtime: Runtime, graph: Graph, free_axes: bool) -> None:
         """With ``free_axes`` a blob may gain or lose axes of size 1, as on a chip."""
-        self.runtime, self.graph = runtime, graph
-        self._preprocess, self._free_axes = preprocess, free_axes
+        self.runtime, self.graph, self._free_axes = runtime, graph, free_axes
         self._net = net = runtime.files.structure
         layers = {(layer.name, *layer.top) for layer in net.message.layer}
         self.has_same_layers = all(
@@ -60,8 +28,9 @@ class SavedNet:
         )
         names = [blob.name for blob in graph.outputs]
         tops = {top for layer in net.message.layer for top in layer.top}
-        self._paired = tops.issuperset(names)
-        self._output_names = names if self._paired else net.outputs
+        self.is_paired = tops.issuperset(names)
+        """Whether it is known which of the files' outputs is which of the graph's."""
+        self._output_names = names if self.is_paired else net.outputs
         self.warnings: list[str] = []
         if len(self._output_names) != len(names) or len(net.inputs) != len(graph.inputs):
             raise VerificationError(
@@ -82,21 +51,23 @@ class SavedNet:
         kept = (blob for blob in final.values() if blob not in self.graph.outputs)
         return {blob: blob.name for blob in kept if blob.symbol is not None}
 
-    def run(self, reference: Reference, inner: Mapping[Blob, str]) -> Pass:
-        """One pass on the reference's sample, for the outputs and these inner blobs."""
-        inputs, wanted = self.feed(reference.sample), [*inner.values(), *self._output_names]
-        if isinstance(self.runtime, BuiltIn) and self._paired:
-            return Pass(self.runtime.stream(inputs, wanted))
-        got = self.runtime.run(inputs, wanted)
-        if not self._paired:
-            self._pair_outputs(got, reference.outputs)
-        return Pass((name, got.pop(name)) for name in list(got))
-
-    def feed(self, sample: Sequence[Tensor]) -> Blobs:
-        fed = dict(zip(self._input_names(), net_inputs(sample, self._preprocess), strict=True))
+    def stream(
+        self, inputs: Sequence[Array], inner: Mapping[Blob, str], expected: Sequence[Array] = ()
+    ) -> Iterator[tuple[Blob, Array]]:
+        """Give the outputs and these inner blobs. ``expected`` pairs outputs of other names."""
+        fed = dict(zip(self._input_names(), inputs, strict=True))
         if self._free_axes:
-            fed = {name: with_rank_of(x, self._net.inputs[name]) for name, x in fed.items()}
-        return {name: as_array(x) for name, x in fed.items()}
+            fed = {name: _with_rank_of(x, self._net.inputs[name]) for name, x in fed.items()}
+        wanted = [*inner.values(), *self._output_names]
+        if isinstance(self.runtime, BuiltIn) and self.is_paired:
+            arrays = self.runtime.stream(fed, wanted)
+        else:
+            got = self.runtime.run(fed, wanted)
+            if not self.is_paired:
+                self._pair_outputs(got, expected)
+            arrays = ((name, got.pop(name)) for name in list(got))
+        blobs = {name: blob for blob, name in {**inner, **self.outputs}.items()}
+        return ((blobs[name], array) for name, array in arrays)
 
     def arranged(self, blob: Blob, got: Array, shape: Shape) -> Array:
         """A blob in the shape of its tensor, if the two differ only in ways that are allowed."""
@@ -133,9 +104,15 @@ class SavedNet:
         for n, place in sorted(((n, place) for n in places for place in places), key=cost):
             if n not in chosen and place not in chosen.values():
                 chosen[n] = place
-        self._output_names, self._paired = [names[chosen[n]] for n in places], True
+        self._output_names, self.is_paired = [names[chosen[n]] for n in places], True
         if self._output_names != names:
             self.warnings.append(
                 "The files write their outputs in another order. In the model's order they are "
                 f"{', '.join(map(repr, self._output_names))}."
             )
+
+
+def _with_rank_of(x: Array, shape: Shape) -> Array:
+    """Add the axes of size 1 that a chip's input has gained. Any other misfit is left to show."""
+    gained = x.ndim != len(shape) and x.size % math.prod(shape[1:]) == 0
+    return x.reshape(-1, *shape[1:]) if gained else x

@@ -1,0 +1,171 @@
+"""Runs the stages in order: convert, substitute, split, fit, tune and emit."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from caffe_proto import MAX_FILE_BYTES
+
+from ...ambient import collection_paused, float32_defaults
+from ...data.loading import load_samples
+from ...data.samples import Samples
+from ...diagnostics import Blocker, Code, ExportError, Message, Setting, as_list
+from ...frontend.capture import Trace
+from ...ir import Graph, NetStep, Plan, snapshot_weights, what_fixes_batch
+from ...passes.legalize import Rule
+from ...quantize.feeding import needs_samples
+from ...quantize.scheme import Scheme
+from ...quantize.tuning import tune
+from ...targets.fitting import fit_to_target
+from ...targets.substitutions import all_substitutions
+from .advice import with_other_steps
+from .changes import Substituter
+from .emitting import emitted
+from .feed import net_feed
+from .frontend import Converted, Frontend
+from .naming import blob_keys, name_values
+from .splitting import Splitting
+from .steps import plan_of
+
+logger = logging.getLogger(__name__)
+
+Emit = Callable[[Plan], Plan]
+"""Gives the nets of a plan their names and their saved form."""
+
+
+@collection_paused()
+def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
+    """Make the Plan of a model. Without ``split`` it is one net, or the model is refused."""
+    options, target = frontend.options, frontend.target
+    scheme, samples = _scheme_to_tune_for(frontend), None
+    if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
+        _refuse_if_too_large(frontend)
+    if options.calibration is not None:
+        example = frontend.program.example.tensors
+        samples = load_samples(options.calibration, example, options.preprocess)
+    # A split graph starts at the model's own input, and its preprocessing is shared out later.
+    inside = None if split else options.preprocess
+    substituter = Substituter(frontend, samples, inside)
+    with frontend.converted(inside) as converted, float32_defaults():
+        if split:
+            plan, emit = _in_steps(frontend, converted, substituter, samples)
+        else:
+            plan, emit = _in_one_net(frontend, converted, substituter, classic)
+        plan = replace(
+            plan,
+            name=frontend.name,
+            target=target.name,
+            preprocess=options.preprocess,
+            calibration=samples,
+            kept_branches=converted.trace.kept_branches,
+            warnings=[*_warnings(converted.trace), *plan.warnings],
+        )
+        plan = substituter.record(plan, converted.substitutions)
+        plan = emit(tune(plan, scheme) if scheme and plan.nets else plan)
+    target.naming.require_marked_layers([net.graph for net in plan.nets])
+    layers = sum(len(net.layers) for net in plan.nets)
+    logger.info("Exported %s for %s in %d layers", plan.name, plan.target, layers)
+    for warning in plan.warnings:
+        logger.warning(warning)
+    return replace(plan, warnings=[*plan.warnings, *(samples.warnings if samples else ())])
+
+
+def _in_one_net(
+    frontend: Frontend, converted: Converted, substituter: Substituter, classic: bool
+) -> tuple[Plan, Emit]:
+    graph, target, options = converted.graph, frontend.target, frontend.options
+    shapes = [blob.shape for blob in (*graph.inputs, *graph.outputs)]
+    substituter.apply(graph)
+    unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
+    blockers, made = fit_to_target(graph, target, options.optimize, frontend.allowed.rules)
+    _refuse_if_blocked(frontend, unfitted, blockers)
+
+    def emit(plan: Plan) -> Plan:
+        keys = _keys(frontend, converted.trace)
+        named = Plan.of(emitted(plan.nets[0], target, options, classic, keys), shapes)
+        inputs, outputs = named.inputs, named.outputs
+        return replace(plan, inputs=inputs, steps=named.steps, outputs=outputs, shapes=named.shapes)
+
+    return Plan.of(NetStep(frontend.name, graph, (), (), substitutions=made), shapes), emit
+
+
+def _in_steps(
+    frontend: Frontend, converted: Converted, substituter: Substituter, samples: Samples | None
+) -> tuple[Plan, Emit]:
+    converted.refuse_if_blocked()
+    exact, target, options = converted.graph, frontend.target, frontend.options
+    snapshot_weights(exact)
+    splitting = Splitting(target, options.optimize, frontend.allowed.rules)
+    graph, terms = exact.clone(), frontend.allowed.relu_terms
+    spared = splitting.beside_host(exact, terms) if terms else ()
+    substituter.apply(graph, inner_only=True, spared=spared)
+    feed, split = splitting.with_preprocessing(graph, options.preprocess, samples)
+    named = name_values(split.graph, options, _keys(frontend, converted.trace))
+    unnamed = replace(options, input_names=None, output_names=None)
+
+    def emit_net(net: NetStep) -> NetStep:
+        assert net.source
+        return emitted(net, target, unnamed, keys=blob_keys(net.source, named))
+
+    on_host = f"Nothing in the model suits {target.name}, so the host does all of it."
+    plan = replace(
+        plan_of(split, feed, frontend.name, target.bundler().chip_normalizes),
+        exact=net_feed(exact, options.preprocess).graph,
+        batch_fixed_by=exact.batch_fixed_by or what_fixes_batch(exact),
+        warnings=[] if split.nets else [on_host],
+        advice=functools.cache(functools.partial(splitting.advice, feed.graph, len(split.nets))),
+    )
+    return plan, lambda plan: plan.with_nets(emit_net)
+
+
+def _keys(frontend: Frontend, trace: Trace) -> list[str | None]:
+    return [*trace.input_names, *trace.output_names] if frontend.options.name_by_keys else []
+
+
+def _scheme_to_tune_for(frontend: Frontend) -> Scheme | None:
+    """Refuse a tuning that cannot be done, before any work."""
+    if not frontend.options.tune_int8:
+        return None
+    if not isinstance(scheme := frontend.target.int8(), Scheme):
+        reason = f" needs a chip whose INT8 arithmetic is known, and {frontend.target.name} is none"
+        way_out = ". Choose another ", Setting("target"), "."
+        raise ExportError(Message(Setting("tune_int8"), reason, *way_out))
+    if frontend.options.calibration is None:
+        raise needs_samples(Setting("tune_int8"))
+    return scheme
+
+
+def _refuse_if_blocked(frontend: Frontend, converted: Converted, blockers: list[Blocker]) -> None:
+    target, options = frontend.target, frontend.options
+
+    def trial(part: Graph, more: Sequence[Rule]) -> list[Blocker]:
+        rules = [*more, *frontend.allowed.rules]
+        return fit_to_target(part, target, options.optimize, rules).blockers
+
+    if blockers:
+        known, used = all_substitutions(target), as_list(options.substitute)
+        blockers = with_other_steps(converted.graph, blockers, known, used, trial)
+    converted.refuse_if_blocked(blockers, trial)
+
+
+def _refuse_if_too_large(frontend: Frontend) -> None:
+    """Refuse a huge model of another precision before its weights are converted to float32.
+
+    Only a pass tells which weights are used. One on zeros does so without that memory.
+    """
+    try:
+        with frontend.converted(frontend.options.preprocess, zero_weights=True) as converted:
+            fit = fit_to_target(converted.graph, frontend.target, optimize=False)
+            converted.refuse_if_blocked(fit.blockers)
+    except Exception as error:  # for anything but the size, the zeros may be to blame
+        if any(b.code is Code.FILE_TOO_LARGE for b in getattr(error, "blockers", ())):
+            raise
+
+
+def _warnings(trace: Trace) -> Iterator[str]:
+    yield from trace.warnings
+    for place in dict.fromkeys(f"{origin} ({origin.location})" for origin in trace.kept_branches):
+        yield f"{place} is frozen at the example's value. Other inputs may come out wrong."

@@ -1,0 +1,103 @@
+"""A deployment's folder, opened without the model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from caffe_proto import Array
+
+from ..backend.files import HOST, StrPath
+from ..data.loading import Data
+from ..diagnostics import VerificationError
+from ..ir import Blob
+from ..report import StepRow
+from ..report.build import Inventory
+from ..verify import Verification
+from ..verify.run import loaded
+from ..verify.saved_plan import Forward, host_file
+from ..verify.sides import GraphSide, Model, Observer
+from .deploy import SplitResult
+from .folder.manifest import read_manifest, stored_target
+from .folder.reading import plan_in, read_inventory, read_reference
+from .result import Result
+
+
+class SavedDeployment(SplitResult):
+    """A folder that ``Deployment.save`` wrote. Running or verifying it executes its ``host.py``."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+        self.manifest = read_manifest(self.folder)
+        target = stored_target(self.manifest)
+        plan = plan_in(self.folder, self.manifest, target)
+        side = GraphSide(plan.exact or plan.joined(), plan.preprocess)
+        example = functools.cache(lambda: plan.seen(read_reference(self.folder, plan)[0]))
+        super().__init__(plan, target, Model(side, example), {})
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in self.manifest["files"]]
+
+    @property
+    def steps(self) -> list[StepRow]:
+        return self._inventory().steps
+
+    def forward(self, runtime: str = "builtin") -> Forward:
+        """Give the ``forward`` that ``host.run`` takes. It runs each net from its files."""
+        with loaded(self._plan, self._target, runtime, self.folder) as saved:
+            return saved.forward
+
+    def run(self, *inputs: Array, runtime: str = "builtin") -> list[Array]:  # type: ignore[override]
+        return host_file(self.folder / HOST)(self.forward(runtime), inputs)
+
+    def verify(
+        self, runtime: str | None = None, *, samples: int | Data | None = None, **more: Any
+    ) -> Verification:
+        """Run the files on the stored input, and compare with the stored outputs.
+
+        With ``samples``, they are compared with the stored graphs. The other arguments are those
+        of ``Deployment.verify``.
+        """
+        plan, more = self._plan, more | {"folder": self.folder}
+        if samples is not None:
+            if not plan.can_run:
+                raise VerificationError(
+                    f"{self.folder} holds no graphs to compute other samples with. "
+                    "Deploy the model again, or verify it on its stored input."
+                )
+            return super().verify(runtime, samples=samples, **more)
+        inputs, outputs = read_reference(self.folder, plan)
+        warnings = list(plan.warnings)
+        if changes := ", ".join(self.manifest["changes"]):
+            warnings.append(f"The files were compared with the model as it is after {changes}.")
+        plan = replace(plan, changes=(), preprocess=None, warnings=warnings)
+        model = Model(_Recorded(self, GraphSide(plan.joined()), inputs, outputs), lambda: inputs)
+        return Result(plan, self._target, model, {}).verify(runtime, samples=[inputs], **more)
+
+    def _inventory(self) -> Inventory:
+        return read_inventory(self.folder)
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    """The model's outputs for one stored input. For anything else, the folder stands in."""
+
+    saved: SavedDeployment
+    graphs: GraphSide
+    inputs: Sequence[Tensor]
+    outputs: list[Tensor]
+
+    def run(self, sample: Sequence[Tensor]) -> list[Tensor]:
+        if all(map(torch.equal, sample, self.inputs)):
+            return self.outputs
+        return list(map(torch.from_numpy, self.saved.run(*(x.numpy() for x in sample))))
+
+    def watch(self, sample: Sequence[Tensor], blobs: Collection[Blob], observe: Observer) -> None:
+        self.graphs.watch(sample, blobs, observe)
