@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from ..data.loading import Data
     from ..quantize.measures import Metric
     from ..quantize.simulation import Simulation
-    from ..report import Report, StepRow
+    from ..report import Report
     from ..report.build import Inventory
+    from ..report.rows import StepRow
 
 
 class Result:

@@ -17,8 +17,8 @@ from ..backend.files import HOST, StrPath
 from ..data.loading import Data
 from ..diagnostics import VerificationError
 from ..ir import Blob
-from ..report import StepRow
 from ..report.build import Inventory
+from ..report.rows import StepRow
 from ..verify import Verification
 from ..verify.run import loaded
 from ..verify.saved_plan import Forward, host_file

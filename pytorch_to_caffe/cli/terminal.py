@@ -13,16 +13,12 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from ..diagnostics.progress import show_progress
+from ..diagnostics.terminal import plain
 from ..diagnostics.wording import printable
 
 Step = Callable[[str], None]
 
 _STDOUT, _STDERR = 1, 2
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Text from a model or a file, which must not be read as markup or steer the terminal."""
-    return Text(printable(text), style)
 
 
 def lines(text: str) -> Text:

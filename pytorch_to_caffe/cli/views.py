@@ -53,7 +53,7 @@ def _net_rows(net: Document) -> Iterator[Row]:
 
 
 def _deployment_rows(deployment: Document) -> Iterator[Row]:
-    from ..report import StepRow
+    from ..report.rows import StepRow
     from ..report.steps import headline, step_lines  # slow to import
 
     steps = [StepRow(**step) for step in deployment["steps"]]

@@ -7,32 +7,8 @@ from .formats import FORMAT_OF, FORMATS
 
 if TYPE_CHECKING:
     from .report import Report
-    from .rows import Call, Int8Totals, LayerRow, ModuleRow, StepRow, Totals
     from .timings import read_timings
 else:
-    __getattr__ = lazy_names(
-        __name__,
-        {
-            "Report": ".report",
-            "Call": ".rows",
-            "Int8Totals": ".rows",
-            "LayerRow": ".rows",
-            "ModuleRow": ".rows",
-            "StepRow": ".rows",
-            "Totals": ".rows",
-            "read_timings": ".timings",
-        },
-    )
+    __getattr__ = lazy_names(__name__, {"Report": ".report", "read_timings": ".timings"})
 
-__all__ = [
-    "FORMATS",
-    "FORMAT_OF",
-    "Call",
-    "Int8Totals",
-    "LayerRow",
-    "ModuleRow",
-    "Report",
-    "StepRow",
-    "Totals",
-    "read_timings",
-]
+__all__ = ["FORMATS", "FORMAT_OF", "Report", "read_timings"]

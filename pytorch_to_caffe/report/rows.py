@@ -155,10 +155,6 @@ class ReportData:
         return Totals.of(self.layers)
 
     @property
-    def is_placed(self) -> bool:
-        return any(layer.device for layer in self.layers)
-
-    @property
     def has_int8(self) -> bool:
         return any(layer.int8 for layer in self.layers)
 

@@ -9,12 +9,15 @@ from pathlib import Path
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from ..quantize.rows import Agreement, Int8Row
+from ..diagnostics.terminal import plain
+from ..quantize.rows import Int8Row
+from ..quantize.text import shown
 from . import text
 from .rows import Int8Totals, LayerRow, ModuleRow, ReportData, Totals
-from .terminal import Cells, Sheet, literal
+from .terminal import Cells, Sheet
 
 _NAMES_SHOWN = 3
+_ESTIMATE = " (an estimate)"
 
 
 def as_renderable(report: ReportData, views: Sequence[str]) -> RenderableType:
@@ -22,7 +25,7 @@ def as_renderable(report: ReportData, views: Sequence[str]) -> RenderableType:
     if report.steps and "step" not in views:
         views = [*views, "step"]
     tables = [makers[view](report) for view in views]
-    return Group(literal(f"{report.name} for {report.target}", "bold"), *tables, *_remarks(report))
+    return Group(plain(f"{report.name} for {report.target}", "bold"), *tables, *_remarks(report))
 
 
 def as_text(report: ReportData, views: Sequence[str]) -> str:
@@ -124,7 +127,7 @@ def _remarks(report: ReportData) -> Iterator[Text]:
     on_cpu = [f"  {row.name}: {row.cpu_reason}" for row in report.layers if row.cpu_reason]
     unmatched = [f"  {name}: {ms:.3f} ms" for name, ms in report.unmatched.items()]
     on_host = [f"  {step.name}: {reason}" for step in report.steps for reason in step.reasons]
-    agreement = [f"  {it.name}: {_agreement(it)}" for it in report.agreement]
+    agreement = [f"  {it.name}: {shown(it)}{_ESTIMATE * it.is_estimate}" for it in report.agreement]
     causes = _causes(report.layers)
     for paragraph in (
         on_host and ["On the host:", *on_host],
@@ -137,12 +140,7 @@ def _remarks(report: ReportData) -> Iterator[Text]:
         verdict.splitlines(),
     ):
         if paragraph:
-            yield from map(literal, ["", *paragraph])
-
-
-def _agreement(figure: Agreement) -> str:
-    form = {"share": "{:.1%}", "dB": "{:.1f} dB", "": "{:.4g}"}[figure.unit]
-    return form.format(figure.value) + (" (an estimate)" if figure.is_estimate else "")
+            yield from map(plain, ["", *paragraph])
 
 
 def _causes(layers: Sequence[LayerRow]) -> list[str]:

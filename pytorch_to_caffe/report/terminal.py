@@ -10,6 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from ..diagnostics.terminal import plain
 from ..diagnostics.wording import printable
 
 Cells = dict[str, str]
@@ -55,13 +56,8 @@ class Sheet:
                 overflow="fold",
             )
         for row, alarming in zip(self.rows, self.alarming, strict=True):
-            table.add_row(*(literal(row[h]) for h in widths), style="red" if alarming else None)
+            table.add_row(*(plain(row[h]) for h in widths), style="red" if alarming else None)
         yield Text()
         yield table
         if left_out:
             yield Text(f"A wider terminal or a saved report adds: {', '.join(left_out)}.", "dim")
-
-
-def literal(words: str, style: str = "") -> Text:
-    """Rich reads markup in a plain string, and a terminal obeys control characters."""
-    return Text(printable(words), style)

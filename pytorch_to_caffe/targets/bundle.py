@@ -23,8 +23,6 @@ class BundledNet:
     net: Net
     graph: Graph
     """The same net, with the names of its files. Leave both unchanged."""
-    takes_model_input: bool
-    """Its first input is the model's first, and no result of earlier steps."""
     normalization: Normalization | None = None
     """If it has one input and that is an image: the answer of ``Bundler.normalization``."""
     images: Samples | None = None

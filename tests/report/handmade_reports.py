@@ -3,8 +3,9 @@
 import math
 
 from pytorch_to_caffe.quantize.rows import Agreement, Int8Row
-from pytorch_to_caffe.report import Call, LayerRow, Report, StepRow
+from pytorch_to_caffe.report import Report
 from pytorch_to_caffe.report.modules import module_totals, module_tree
+from pytorch_to_caffe.report.rows import Call, LayerRow, StepRow
 
 
 def layer(name, *bottoms, type="Convolution", module=None, **fields):

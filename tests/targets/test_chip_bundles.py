@@ -25,7 +25,7 @@ TARGETS = {"dpu": p2c.targets.Dpu("B2304"), "nnie": p2c.targets.Nnie()}
 
 def bundled(stem, model, example, target):
     result = p2c.export(model, example, target="caffe" if target == "dpu" else target)
-    return BundledNet(stem, result._net, result._graph, stem == "first")
+    return BundledNet(stem, result._net, result._graph)
 
 
 def image_net(target, folder=None):

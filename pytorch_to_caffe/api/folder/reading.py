@@ -20,8 +20,8 @@ from ...diagnostics import THE_MODEL, VerificationError
 from ...diagnostics.typed import load_typed
 from ...ir import Blob, Graph, HostStep, NetStep, Node, Plan, Step, ops
 from ...quantize.rows import Agreement
-from ...report import LayerRow, ModuleRow, StepRow
 from ...report.build import Inventory
+from ...report.rows import LayerRow, ModuleRow, StepRow
 from ...runtimes import Files
 from ...targets import Target
 from .folder import REFERENCE, REPORT

@@ -145,6 +145,6 @@ def _name(cls: type) -> str:
     return ".".join([*cls.__module__.split(".")[-2:-1], cls.__name__])
 
 
-def _subclasses(cls: type[Op]) -> Iterator[type[Op]]:
+def _subclasses(cls: Any) -> Iterator[type[Op]]:
     for subclass in cls.__subclasses__():
         yield from (subclass, *_subclasses(subclass))

@@ -32,7 +32,6 @@ def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
                 stem=step.name,
                 net=step.net,
                 graph=step.graph,
-                takes_model_input=bool(step.normalization) or step.reads[0] == plan.inputs[0],
                 normalization=step.normalization,
                 images=images if step.normalization else None,
                 tensors=functools.partial(tensors, step) if plan.calibration else None,

@@ -3,7 +3,6 @@
 The substitutions that are a single lowering rule are in ``legalize``, and in the targets' folders.
 """
 
-from .activations import SMOOTH_OP_TYPES
 from .allowed import Allowed, substitution_names
 from .fake_quantization import drop_fake_quantization
 from .smooth import SMOOTH_AS_RELUS, smooth_as_relus

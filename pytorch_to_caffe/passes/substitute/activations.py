@@ -13,7 +13,6 @@ from ...ir.op import Elementwise
 
 _SELF_GATED = (ops.Swish, ops.HardSwish, ops.Gelu, ops.TanhGelu, ops.Mish)
 _SQUASHING = (ops.Sigmoid, ops.TanH)
-SMOOTH_OP_TYPES = (*_SELF_GATED, *_SQUASHING)
 
 
 class Activation(NamedTuple):
