@@ -179,7 +179,7 @@ def test_saved_model_with_keywords(cli):
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_says_why_an_input_is_wrong(cli):
     torch.jit.trace(checkpoint(), torch.ones(1, 3, 6, 6)).save("tiny.pt")
-    assert "3 channels" in cli("check tiny.pt --trust -i 1x5x6x6", 1).err
+    assert "3 channels" in cli("check tiny.pt --trust --trust -i 1x5x6x6", 1).err
 
 
 @pytest.mark.parametrize(

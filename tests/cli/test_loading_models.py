@@ -13,6 +13,7 @@ import pytest
 import torch
 from safetensors.torch import save_file, save_model
 from torch import nn
+from torch.ao import quantization
 from torch.package import PackageExporter
 
 import pytorch_to_caffe as p2c
@@ -94,15 +95,13 @@ def assert_loaded(original, path, **options):
 def test_saved_model(kind, path):
     model = tiny()
     SAVE_MODEL[kind](model, path)
-    unpickles = kind not in ("traced", "scripted")
-    if unpickles:
-        assert "--trust" in failure(load_model, str(path))
+    assert "--trust" in failure(load_model, str(path))
     if kind.startswith("whole"):
         assert_loaded(model, path)
     else:
         assert "--trust" in failure(load_whole, tiny(), path)
 
-    loaded = load_model(str(path), trust=unpickles).module
+    loaded = load_model(str(path), trust=True).module
     assert_close(loaded(X).detach().numpy(), model(X))
     assert p2c.export(loaded, X).verify().ok
     assert_loaded(model, path, trust=True)
@@ -284,11 +283,69 @@ def test_nested_state_dicts(key, path):
     assert (weights.key, weights.warnings) == (key, [])
 
 
+@pytest.mark.parametrize(
+    "checkpoint",
+    [
+        lambda last, ema: {"model": last, "ema": ema},  # YOLOv5
+        lambda last, ema: {"model": ema, "ema": None},  # the same, stripped
+        lambda last, ema: {"model": state(last), "ema": {"module": state(ema), "updates": 9}},
+        lambda last, ema: {"state_dict": state(last), "state_dict_ema": state(ema)},  # timm
+        lambda last, ema: {"params": state(last), "params_ema": without_counts(state(ema))},
+        lambda last, ema: {"model": state(last), "model_ema": state(ema, "module.", "n_averaged")},
+        lambda last, ema: state(last) | state(ema, "ema.", "ema.decay"),
+        lambda last, ema: {"ema": state(last, "online_model.") | state(ema, "ema_model.", "step")},
+        lambda last, ema: {  # MMEngine swaps them
+            "state_dict": state(ema),
+            "ema_state_dict": state(last, "module.", "steps"),
+        },
+    ],
+)
+def test_the_moving_average_is_preferred(checkpoint, path):
+    average = tiny()
+    torch.save(checkpoint(tiny(), average), path)
+    assert_loaded(average, path)
+
+
+def state(model, prefix="", *counters):
+    return model.state_dict(prefix=prefix) | dict.fromkeys(counters, torch.tensor(9))
+
+
+def without_counts(weights):
+    return {key: value for key, value in weights.items() if "num_batches" not in key}
+
+
 def test_choice_among_state_dicts(path):
     model, average = tiny(), tiny()
     torch.save({"ema": {"module": average.state_dict()}, "model": model.state_dict()}, path)
-    assert "'ema.module' fit too" in assert_loaded(model, path).warnings[0]
-    assert not assert_loaded(average, path, key="ema.module").warnings
+    assert "'model' fit too" in assert_loaded(average, path).warnings[0]
+    assert not assert_loaded(model, path, key="model").warnings
+
+
+@pytest.mark.parametrize("extra", [{}, {"args": argparse.Namespace()}])
+@pytest.mark.parametrize("version", ["2.6.0", "2.9.1+cpu"])
+def test_before_pytorch_2_10_every_pickle_needs_trust(version, extra, path, monkeypatch):
+    model = tiny()
+    torch.save({"model": model.state_dict(), **extra}, path)
+    monkeypatch.setattr(torch, "__version__", version)
+    assert re.search("reads none safely.*--trust.*2.10", failure(load_whole, tiny(), path))
+    assert_loaded(model, path, trust=True)
+    save_file(model.state_dict(), path)
+    assert_loaded(model, path)
+
+
+@pytest.mark.parametrize("engine", ["qnnpack", "fbgemm"])
+def test_frozen_observers_stay_frozen(engine, path):
+    def prepared():
+        model = nn.Sequential(quantization.QuantStub(), nn.Conv2d(3, 4, 3))
+        model.qconfig = quantization.get_default_qat_qconfig(engine)
+        return quantization.prepare_qat(model)
+
+    trained, frozen = prepared(), prepared().apply(quantization.disable_observer).eval()
+    trained(X)
+    torch.save(trained.state_dict(), path)
+    load_whole(frozen, path)
+    trained.apply(quantization.disable_observer).eval()
+    assert torch.equal(frozen(9 * X), trained(9 * X))
 
 
 @pytest.mark.parametrize("protocol", [2, 4])
@@ -318,8 +375,8 @@ def test_objects_of_an_absent_trainer_do_not_block_the_weights(base, trust, path
         log = home.Log()
         log.epoch = 3
         torch.save({"log": log, "model": model.state_dict(), "ema": average}, path)
-    assert_loaded(model, path, trust=trust)
-    assert_loaded(average, path, trust=trust, key="ema")
+    assert_loaded(model, path, trust=trust, key="model")
+    assert_loaded(average, path, trust=trust)
 
 
 def test_inert_reading_gives_what_torch_does(path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import methodcaller
@@ -17,7 +18,8 @@ from .failures import LoadError
 State = Mapping[str, Any]
 
 _DEEPEST = 4
-# Where several fit equally, the first of these wins.
+# Where several fit equally, a moving average wins, as in the training tools. Then the first
+# of these wins.
 _USUAL_KEYS = ("", "state_dict", "model_state_dict", "model", "net", "network", "params", "module")
 
 
@@ -87,7 +89,7 @@ def _narrowed(found: Mapping[str, State], asked: str) -> dict[str, State]:
 
 
 def _best_places(found: Mapping[str, State], wanted: Collection[str]) -> list[tuple[str, str]]:
-    """List the entries and prefixes under which the most keys fit, the usual ones first."""
+    """List the entries and prefixes under which the most keys fit, the preferred one first."""
     fits: Counter[tuple[str, str]] = Counter()
     for key, state in found.items():
         fits[key, ""] = 0
@@ -97,7 +99,15 @@ def _best_places(found: Mapping[str, State], wanted: Collection[str]) -> list[tu
     most = max(fits.values())
     best = [place for place, fit in fits.items() if fit == most]
     best.sort(key=lambda place: (_rank(place[0]), _rank(place[1].partition(".")[0])))
+    best.sort(key=lambda place: _averaging(*place, found[place[0]]), reverse=True)
     return best if most else best[:1]
+
+
+def _averaging(key: str, prefix: str, state: State) -> int:
+    """Count how often a place is named an exponential moving average (EMA)."""
+    if key == "ema_state_dict" and "steps" in state:  # MMEngine swaps the two as it saves
+        return 0
+    return re.split("[._]", f"{key}.{prefix}".lower()).count("ema")
 
 
 def _rank(key: str) -> int:

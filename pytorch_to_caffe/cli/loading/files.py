@@ -12,11 +12,14 @@ from pathlib import Path
 
 import torch
 from torch.package.package_importer import PackageImporter
+from torch.torch_version import TorchVersion
 
 from ...diagnostics.wording import one_line
 from .containers import PICKLE_START, Container, identify
 from .failures import LoadError, untrusted
 from .inert import read_inert
+
+_FIRST_SAFE_TORCH = "2.10"  # before it, weights_only=True can corrupt memory: CVE-2026-24747
 
 
 def read_file(path: Path, trust: bool) -> object:
@@ -65,6 +68,12 @@ def _read_data(path: Path, container: Container) -> object:
         return _read_safetensors(path)
     if container is not Container.CHECKPOINT:
         raise untrusted(path, f"is {container.value}")
+    if TorchVersion(torch.__version__) < _FIRST_SAFE_TORCH:
+        reason = f"is a pickle, and PyTorch {torch.__version__} reads none safely"
+        raise LoadError(
+            f"{untrusted(path, reason)} Or use PyTorch {_FIRST_SAFE_TORCH} or later, "
+            "or a safetensors file."
+        )
     try:
         with path.open("rb") as file:
             return torch.load(file, map_location="cpu", weights_only=True)

@@ -16,7 +16,6 @@ from ...diagnostics.wording import listed
 from ...frontend.capture import unwrapped
 from ...torch_private import describe, operator_name, tree_unflatten
 from .choice import entries
-from .containers import Container, identify
 from .failures import LoadError
 from .files import read_file
 from .source import build, is_reference, search_for_imports
@@ -41,8 +40,7 @@ def load_model(text: str, key: str | None = None, trust: bool = False) -> Model:
             f"{text} is no saved model, and names no callable. Give MODEL as an existing file, "
             "as file.py:callable or as package.module:callable."
         )
-    # Like file.py, TorchScript is a program that is named in order to run it.
-    found = _pick(read_file(path, trust or identify(path) is Container.TORCHSCRIPT), key, path)
+    found = _pick(read_file(path, trust), key, path)
     return _from_module(found) if isinstance(found, nn.Module) else _from_program(found, path)
 
 

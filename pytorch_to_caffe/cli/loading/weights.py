@@ -18,6 +18,9 @@ from .files import read_weights
 from .inert import Record
 
 _BOOKKEEPING = ("num_batches_tracked", "n_averaged")
+_AVERAGERS_OWN = {"decay", "initted", "num_updates", "step", "steps", "updates"}
+"""What a wrapper that keeps a moving average saves beside the weights."""
+_OBSERVER_SWITCHES = ("observer_enabled", "static_enabled")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def load_weights(
     allow_surplus: bool = False,
 ) -> Weights:
     """Load what fits. The caller must then ``require`` the keys that it reads."""
-    wanted, warnings = model.state_dict().keys(), []
+    wanted, warnings = {name for name in model.state_dict() if not name.endswith(_BOOKKEEPING)}, []
     key, prefix, state, rivals = choose(read_weights(path, trust), wanted, key, path)
     if rivals:
         under = ".".join(filter(None, [key, prefix.rstrip(".")]))
@@ -58,7 +61,8 @@ def load_weights(
     state = _prepared(state, prefix, model)
     if unread := [name for name, value in state.items() if isinstance(value, Record)]:
         raise untrusted(path, f"holds {unread[0]} as a pickled {state[unread[0]].name}")
-    missing, misshapen, surplus = _load(model, state, path)
+    with _observers_kept_off(model):
+        missing, misshapen, surplus = _load(model, state, path)
     if surplus and (missing or misshapen) and (not allow_surplus or len(surplus) == len(state)):
         causes = [*_causes(missing, misshapen), f"surplus keys: {listed(surplus)}"]
         raise _misfit(path, "; ".join(causes))
@@ -89,12 +93,29 @@ def _prepared(state: State, prefix: str, model: nn.Module) -> State:
     own, prepared = model.state_dict(), model.state_dict()
     prepared.clear()
     for key, value in state.items():
-        if isinstance(value, Tensor) or str(key).removeprefix(prefix) in own:  # not the epoch
+        is_weight = isinstance(value, Tensor) and not _is_averagers_own(str(key), prefix)
+        if is_weight or str(key).removeprefix(prefix) in own:  # not the epoch
             prepared[str(key)] = value
     vars(prepared).update(getattr(state, "__dict__", {}))
     if prefix:
         consume_prefix_in_state_dict_if_present(prepared, prefix)
     return prepared
+
+
+def _is_averagers_own(key: str, prefix: str) -> bool:
+    """Tell whether a key belongs to a wrapper around the model, such as ``ema.decay``."""
+    owner, _, name = key.rpartition(".")
+    return name in _AVERAGERS_OWN and bool(prefix) and prefix.startswith(owner)
+
+
+@contextlib.contextmanager
+def _observers_kept_off(model: nn.Module) -> Iterator[None]:
+    """A checkpoint of quantisation-aware training would switch frozen observers on again."""
+    switches = (x for name, x in model.named_buffers() if name.endswith(_OBSERVER_SWITCHES))
+    off = [switch for switch in switches if not switch.any()]
+    yield
+    for switch in off:
+        switch.zero_()
 
 
 def _load(
