@@ -96,9 +96,10 @@ class Deployment(SplitResult):
         """A sample other than the example, and the model's outputs for it."""
 
     def save(self, folder: StrPath, *, simulation: Simulation | None = None) -> list[str]:
-        """Write the folder, whole or not at all. Return what the vendor's tool still lacks.
+        """Write the folder, whole or not at all. Return warnings, such as what is still lacking.
 
-        An earlier deployment's files in it are replaced. Other files stay, and are never replaced.
+        An earlier deployment's files in it are replaced. Those that were edited or compiled since
+        are renamed to ``NAME.1.bak``. Other files stay, and are never replaced.
         With what ``simulate_int8`` returned, the folder's report has the INT8 figures.
         """
         if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):

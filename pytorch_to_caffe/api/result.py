@@ -150,6 +150,7 @@ class Result:
             check: Raise ``MismatchError`` if the result is not ``ok``.
         """
         from ..verify.run import verify
+        from .folder.checksums import with_files_checked
 
         if (files if self._plan.is_deployment else folder) is not None:
             raise ExportError("An export is checked with files=, and a deployment with folder=.")
@@ -165,6 +166,8 @@ class Result:
             place=(files and (files[0], files[1])) if folder is None else Path(folder),
             dumps=dumps,
         )
+        if folder is not None:
+            result = with_files_checked(result, Path(folder))
         if check and not result.ok:
             raise MismatchError(result)
         return result

@@ -35,7 +35,7 @@ class SavedDeployment(SplitResult):
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
         self.manifest = read_manifest(self.folder)
-        target = stored_target(self.manifest)
+        target = stored_target(self.manifest, self.folder)
         plan = plan_in(self.folder, self.manifest, target)
         side = GraphSide(plan.exact or plan.joined(), plan.preprocess)
         example = functools.cache(lambda: plan.seen(read_reference(self.folder, plan)[0]))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os.path import expanduser, isdir, isfile  # unlike Path's methods, these take any text
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 from .errors import DataError
 from .text import read_text
@@ -17,6 +19,10 @@ IMAGE_ENDINGS = frozenset(
     | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"}
 )
 LIST_ENDINGS = frozenset({".txt", ".lst", ".list"})
+
+MANIFEST, RECORD = "manifest.json", ".checksums.json"
+"""The files in which a deployment, and any other folder that we write, lists its files."""
+MANIFEST_FORMAT = "pytorch_to_caffe deployment"
 
 _THUMBNAILS_AND_BINS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 _LABELLED = re.compile(rf"(.*?\.(?:{'|'.join(e[1:] for e in IMAGE_ENDINGS)}))['\"]?[\s,;]", re.I)
@@ -36,6 +42,7 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
     try:
         if path.is_dir():
             found = list(_below(path, set()))
+            found = list(_without_our_copies(path, found)) or found
         elif path.suffix.lower() in LIST_ENDINGS:
             found = list(_listed_in(path))
         else:
@@ -53,6 +60,18 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
+def recorded_files(folder: Path) -> dict[str, str]:
+    """Give the checksums in a folder's hidden record, by path. Empty if it has none."""
+    record = _json_object(folder / RECORD)
+    return {name: value for name, value in record.items() if is_inside(name)}
+
+
+def is_inside(name: str) -> bool:
+    """Tell whether a path from a folder stays in that folder."""
+    path = PurePath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
+
+
 def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if folder.resolve() in visited:  # links can form a loop
         return
@@ -61,9 +80,25 @@ def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
         if entry.name.startswith(".") or entry.name in _THUMBNAILS_AND_BINS:
             continue
         if entry.is_dir():
-            yield from _below(entry, visited)
+            yield from _without_our_copies(entry, _below(entry, visited))
         elif entry.suffix.lower() in IMAGE_ENDINGS:
             yield entry
+
+
+def _without_our_copies(folder: Path, images: Iterable[Path]) -> Iterator[Path]:
+    """Leave out the images that a save wrote into this folder. They would count twice."""
+    manifest = _json_object(folder / MANIFEST)
+    deployed = manifest.get("files", ()) if manifest.get("format") == MANIFEST_FORMAT else ()
+    ours = {folder / str(name) for name in (*deployed, *recorded_files(folder))}
+    return (path for path in images if path not in ours)
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
 
 
 def _listed_in(listing: Path) -> Iterator[Path]:

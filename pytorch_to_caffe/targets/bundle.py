@@ -63,6 +63,8 @@ class Bundler:
     """The order of a map's axes in the chip's own buffers."""
     buffers: Sequence[BufferFormat] = ()
     """The formats of those buffers. The host's code gets functions that convert each."""
+    products: Sequence[str] = ()
+    """Patterns of the files that the vendor's tool makes from a net, with ``{}`` for its stem."""
 
     def normalization(self, wanted: Normalization) -> Normalization | None:
         """Choose the part of the model's preprocessing that the vendor's files can state.

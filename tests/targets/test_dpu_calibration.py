@@ -89,8 +89,35 @@ def test_saving_again_does_not_read_its_own_images():
     for _ in range(2):
         export().save_calibration("my photos/c.prototxt", "my photos")
     assert len(fed_by("my photos/c.prototxt")) == 3
-    with pytest.raises(p2c.ExportError, match="would be overwritten"):
+    with pytest.raises(p2c.ExportError, match="would replace the input"):
         export().save_calibration("my photos/c.prototxt", "my photos/c.pictures")
+
+
+def test_the_users_own_images_among_the_copies_are_never_deleted():
+    export().save_calibration("c.prototxt", "my photos")
+    originals = Path("my photos").rename("c.pictures/originals")
+    before = {path: path.read_bytes() for path in originals.iterdir()}
+    Path("c.pictures/00002.png").write_bytes(b"painted over")
+    export().save_calibration("c.prototxt", "c.pictures/originals/c.bmp")
+    assert before == {path: path.read_bytes() for path in originals.iterdir()}
+    assert Path("c.pictures/00002.png.1.bak").read_bytes() == b"painted over"
+    assert [path.name for path in Path("c.pictures").glob("*.png")] == ["00000.png"]
+
+
+def test_images_that_were_saved_without_checksums_are_set_aside():
+    export().save_calibration("c.prototxt", "my photos")
+    Path("c.pictures/.checksums.json").unlink()
+    export().save_calibration("c.prototxt", ["my photos/a b.png", "my photos/c.bmp"])
+    backups = sorted(path.name for path in Path("c.pictures").glob("*.bak"))
+    assert backups == ["00001.png.1.bak", "00002.png.1.bak", "list.txt.1.bak"]
+    assert len(fed_by("c.prototxt")) == 2
+
+
+def test_the_prototxt_never_replaces_its_input():
+    Path("list.txt").write_text("b.PNG 0\n")
+    for source in ("list.txt", "my photos/b.PNG"):
+        with pytest.raises(p2c.SaveError, match="would replace the input"):
+            export().save_calibration(source, source, root_folder="my photos")
 
 
 def test_a_failure_changes_nothing():
@@ -98,6 +125,7 @@ def test_a_failure_changes_nothing():
     whole = Path("my photos/c.bmp").read_bytes()
     Path("my photos/d.bmp").write_bytes(whole[:-40])
     Path("d.pictures").mkdir()
+    Path("d.pictures/list.txt").write_text("mine.png 0\n")
     before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
     with pytest.raises(p2c.ExportError, match=r"d\.bmp"):
         export().save_calibration("c.prototxt", "my photos", scale=0.5)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from caffe_proto import Array, FormatError, files_in, transaction
+from caffe_proto import BACKUP_SUFFIX, Array, FormatError, Transaction, transaction
 
 from ...backend.files import write_steps
+from ...backend.folders import replace_folder
 from ...backend.host import host_readme
 from ...diagnostics import ExportError, SaveError
 from ...ir import Plan
@@ -18,7 +20,8 @@ from ...report import Report
 from ...report.steps import headline, step_rows
 from ...targets import Target
 from ...targets.bundle import Notes
-from .manifest import MANIFEST, Document, read_manifest
+from .checksums import editable_files, saved_checksums, with_checksums
+from .manifest import MANIFEST, Document, read_manifest, stored_target
 from .stored_plan import write_plan
 from .vendor import write_vendor_files
 
@@ -33,12 +36,13 @@ def write_folder(
     report: Report,
     reference: tuple[Sequence[Array], Sequence[Array]],
 ) -> list[str]:
-    """Write everything or nothing, and return the vendor's warnings.
+    """Write everything or nothing, and return warnings about the vendor's and the user's files.
 
     ``reference`` holds the inputs and the outputs of one pass.
     """
+    images = plan.calibration and plan.calibration.paths
     try:
-        with transaction() as saving:
+        with transaction(keep=images or ()) as saving:
             draft = saving.draft_folder(folder)
             write_steps(plan, draft, target.bundler().buffers)
             write_plan(plan, draft)
@@ -48,23 +52,47 @@ def write_folder(
             np.savez(draft / REFERENCE, **arrays)  # type: ignore[arg-type]
             (draft / REPORT).write_text(report.render("json"), "utf-8")
             (draft / README).write_text("\n".join(_readme(plan, target, notes)) + "\n", "utf-8")
-            manifest = manifest | {"files": [*files_in(draft), MANIFEST]}
+            manifest = with_checksums(manifest, draft)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
-            saving.replace_in(folder, draft, _earlier_files(folder))
+            warnings = _replace(saving, folder, draft, manifest, target)
     except ExportError:
         raise
     except FormatError as error:
         raise ExportError(str(error)) from None
     except (OSError, ValueError) as error:
         raise SaveError.of([folder], error) from None
-    return notes.warnings
+    return [*notes.warnings, *warnings]
 
 
-def _earlier_files(folder: Path) -> list[str]:
+def _replace(
+    saving: Transaction, folder: Path, draft: Path, manifest: Document, target: Target
+) -> list[str]:
+    """Put the draft in the place of the folder's earlier deployment, if it has one."""
     try:
-        return read_manifest(folder)["files"]
+        earlier = read_manifest(folder)
     except ExportError:
-        return []
+        return replace_folder(saving, folder, draft, {}, MANIFEST)
+    outdated = []
+    if _substance(earlier) != _substance(manifest):
+        outdated += _products(folder, earlier, stored_target(earlier, folder))
+        outdated += _products(folder, manifest, target)
+    saved, editable = saved_checksums(folder, earlier), editable_files(folder)
+    return replace_folder(saving, folder, draft, saved, MANIFEST, editable, sorted({*outdated}))
+
+
+def _substance(manifest: Document) -> Document:
+    """Give the checksums without those of the files that only describe the deployment."""
+    recorded = manifest.get("checksums", {})
+    return {name: recorded[name] for name in recorded.keys() - {README, REPORT, MANIFEST}}
+
+
+def _products(folder: Path, manifest: Document, target: Target) -> list[str]:
+    """Find the files that the vendor's tool has made from nets of these names."""
+    stems = [glob.escape(step["name"]) for step in manifest["steps"] if step["device"] == "chip"]
+    patterns = [pattern.format(stem) for pattern in target.bundler().products for stem in stems]
+    paths = (path for pattern in patterns for path in folder.glob(pattern))
+    found = (path for path in paths if path.is_file() and path.suffix != BACKUP_SUFFIX)
+    return [path.relative_to(folder).as_posix() for path in found]
 
 
 def _readme(plan: Plan, target: Target, notes: Notes) -> Iterator[str]:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
+from ... import targets
+from ...data.paths import MANIFEST, MANIFEST_FORMAT, is_inside
 from ...diagnostics import ExportError
 from ...diagnostics.typed import load_typed
 from ...ir import Shape
@@ -21,11 +24,11 @@ from ...report.steps import step_rows
 from ...targets import TARGETS, Target, declare, find_target
 from ..options import OPTIONS, Options
 
-MANIFEST = "manifest.json"
-FORMAT = "pytorch_to_caffe deployment"
 FORMAT_VERSION = 1  # rises when a key goes or changes its meaning
 
 Document = dict[str, Any]
+
+_ARCH_FILE = re.compile(r"arch\s*=[^,]*\.json", re.IGNORECASE)
 
 
 def recorded(options: Options) -> Document:
@@ -41,7 +44,7 @@ def recorded(options: Options) -> Document:
 def manifest(plan: Plan, target: Target, options: Document) -> Document:
     """Describe a deployment. The list of its files is added when they are written."""
     return {
-        "format": FORMAT,
+        "format": MANIFEST_FORMAT,
         "format_version": FORMAT_VERSION,
         "name": plan.name,
         "target": json.loads(json.dumps(_target(target), default=_plain)),
@@ -59,20 +62,31 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
 
 
 class UnknownTarget(Target):
-    """Stands for a target whose class is the user's own. Every vendor's layers are tried."""
+    """Stands for a target that cannot be made again. Every vendor's layers are tried."""
 
     name, arithmetic = "unknown", Arithmetic.INT8
 
 
-def stored_target(document: Document) -> Target:
-    """Make the manifest's target again."""
+def stored_target(document: Document, folder: Path) -> Target:
+    """Make the manifest's target again, and never one with other settings.
+
+    An ``arch.json`` that it names may have changed or gone, so the folder's own copy is read.
+    """
     stored = document["target"]
     with suppress(TypeError, KeyError, ExportError):  # such as the settings of another release
-        if stored.get("declaration"):
-            return declare(**stored["declaration"])
+        if declaration := stored.get("declaration"):
+            base = _ARCH_FILE.sub(lambda _: f"arch={_saved_arch(folder)}", declaration["base"])
+            return declare(**declaration | {"base": base})
         if stored["name"] in TARGETS:
-            return type(find_target(stored["name"]))(**stored["settings"])
-    return find_target(stored["name"]) if stored["name"] in TARGETS else UnknownTarget()
+            settings = stored["settings"]
+            if str(settings.get("arch")).lower().endswith(".json"):
+                settings = settings | {"arch": _saved_arch(folder)}
+            return type(find_target(stored["name"]))(**settings)
+    return UnknownTarget()
+
+
+def _saved_arch(folder: Path) -> object:
+    return targets.Dpu(arch=folder / "arch.json").arch
 
 
 def read_manifest(folder: Path) -> Document:
@@ -86,7 +100,7 @@ def read_manifest(folder: Path) -> Document:
         ) from None
     except (ValueError, RecursionError) as error:
         raise ExportError(f"{path} is not valid JSON: {error}. Deploy the model again.") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if not isinstance(document, dict) or document.get("format") != MANIFEST_FORMAT:
         raise ExportError(f"{path} is another program's manifest. Give a folder that deploy wrote.")
     if (version := document.get("format_version")) != FORMAT_VERSION:
         raise ExportError(
@@ -97,8 +111,7 @@ def read_manifest(folder: Path) -> Document:
     nets = [step for step in document["steps"] if step["device"] == "chip"]
     load_typed(list[_Net], nets, f"The list of nets in {path}", extra="ignore")
     for name in [*document["files"], *(net["name"] for net in nets)]:
-        parts = PurePosixPath(name).parts
-        if not parts or parts[0].startswith("/") or ".." in parts:
+        if not is_inside(name):
             raise ExportError(f"{path} is damaged: {name!r} is no file inside the folder.")
     return document
 
@@ -137,6 +150,7 @@ class _Manifest(TypedDict):
     changes: list[str]
     warnings: list[str]
     files: list[str]
+    checksums: NotRequired[dict[str, str]]
 
 
 def _target(target: Target) -> Document:

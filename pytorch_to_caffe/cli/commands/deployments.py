@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from ...api.deploy import SplitResult
 from ...api.deploy import deploy as deploy_model
+from ...api.folder.checksums import DamageError
 from ...api.folder.manifest import MANIFEST, UnknownTarget, read_manifest, stored_target
 from ...api.options import Options
 from ...api.saved import SavedDeployment
@@ -24,6 +26,8 @@ from ..style import for_command
 from ..terminal import Step
 from .int8 import shortfall, simulation_of, with_int8
 from .results import summary, with_report
+
+logger = logging.getLogger(__name__)
 
 
 def deploy(flags: Namespace, step: Step) -> Outcome:
@@ -64,7 +68,10 @@ def report(flags: Namespace, step: Step) -> Outcome:
         verification = None
         if not flags.no_verify:
             step("Verifying")
-            verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
+            try:
+                verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
+            except DamageError as error:  # the stored report is still worth showing
+                logger.warning(error.message)
         made = saved.report(depth=flags.depth, timings=timings, verification=verification)
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)
@@ -90,9 +97,12 @@ def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
     """Fill in the flags that were not given from the folder's own record."""
     stored: dict[str, Any] = dict(manifest.get("options", {}))
     stored |= stored.get("preprocess") or {}
-    stored["target"] = stored_target(manifest)
+    stored["target"] = stored_target(manifest, flags.deployment)
     if isinstance(stored["target"], UnknownTarget) and not flags.target:
-        raise UsageError("The folder's target is not a built-in one. Give --target.")
+        raise UsageError(
+            "The folder's target is not a built-in one, or its settings or its arch.json cannot "
+            "be read. Give --target."
+        )
     if str(stored.get("calibration")).startswith("<") and not flags.calibration:
         raise UsageError("The folder does not record its calibration data. Give --calibration.")
     names = (*declared.names(Options), *declared.names(Preprocess))

@@ -19,7 +19,9 @@ def probe(flags: Namespace, step: Step) -> Outcome:
         step("Writing the probes")
         stems = probing.write_probes(folder)
         said = f"Wrote {len(stems)} nets. {folder / 'README.md'} says what to do with them."
-        return Outcome({"folder": str(folder), "probes": stems}, plain(said))
+        warnings = [record.getMessage() for record in flags.logged]
+        view = Group(*map(plain, [*warnings, said]))
+        return Outcome({"folder": str(folder), "probes": stems, "warnings": warnings}, view)
     with drafts_of(flags.writes, flags.reads) as drafts:
         findings = probing.judge(folder, folder / "results", flags.arithmetic)
         faults = {finding.probe: finding.fault for finding in findings if finding.fault}

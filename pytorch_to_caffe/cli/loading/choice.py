@@ -99,13 +99,13 @@ def _best_places(found: Mapping[str, State], wanted: Collection[str]) -> list[tu
     most = max(fits.values())
     best = [place for place, fit in fits.items() if fit == most]
     best.sort(key=lambda place: (_rank(place[0]), _rank(place[1].partition(".")[0])))
-    best.sort(key=lambda place: _averaging(*place, found[place[0]]), reverse=True)
+    best.sort(key=lambda place: _averaging(found, *place), reverse=True)
     return best if most else best[:1]
 
 
-def _averaging(key: str, prefix: str, state: State) -> int:
+def _averaging(found: Mapping[str, State], key: str, prefix: str) -> int:
     """Count how often a place is named an exponential moving average (EMA)."""
-    if key == "ema_state_dict" and "steps" in state:  # MMEngine swaps the two as it saves
+    if key == "ema_state_dict" and "steps" in found[key]:  # MMEngine swaps the two as it saves
         return 0
     return re.split("[._]", f"{key}.{prefix}".lower()).count("ema")
 

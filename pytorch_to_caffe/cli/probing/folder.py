@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from caffe_proto import Array, files_in, transaction
 from ...api.compile.emitting import emitted
 from ...api.options import Options
 from ...backend.files import net_files, save_net
+from ...backend.folders import replace_recorded
 from ...diagnostics import ExportError, SaveError
 from ...ir import NetStep
 from ...targets import declare
@@ -20,6 +22,8 @@ from ...targets.declared import Declaration
 from ...targets.fork_layers import FORK_LAYERS
 from ...targets.forms import FORMS
 from .nets import PROBES, RANK_5, Probe
+
+logger = logging.getLogger(__name__)
 
 TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "int8": 0.1}
 """The largest error of a right result, relative to the answer's largest value."""
@@ -57,10 +61,13 @@ def write_probes(folder: Path) -> list[str]:
         with transaction() as saving:
             draft = saving.draft_folder(folder)
             _write(draft)
-            saving.replace_in(folder, draft, files_in(draft) if (folder / _MARK).exists() else [])
+            unrecorded = files_in(draft) if (folder / _MARK).exists() else []
+            warnings = replace_recorded(saving, folder, draft, unrecorded)
         (folder / "results").mkdir(exist_ok=True)
     except OSError as error:
         raise SaveError.of([folder], error) from None
+    for warning in warnings:
+        logger.warning(warning)
     return list(map(stem_of, PROBES))
 
 

@@ -62,6 +62,7 @@ class DpuBundler(Bundler):
         ),
     )
     most_tensors = 100
+    products = ("compiled/{}.xmodel", "quantized/{}/*")
 
     def normalization(self, wanted: Normalization) -> Normalization:
         """Take the means, and a scale that makes the pixels fill the input's 256 steps.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caffe_proto import Net, files_in, transaction, write_net
+from caffe_proto import Net, transaction, write_net
 
+from ...backend.folders import replace_recorded
 from ...data.loading import Data, load_samples
 from ...data.paths import IMAGE_ENDINGS
 from ...data.photographs import Photographs
@@ -47,7 +49,7 @@ class Calibration:
             if isinstance(images, (str, os.PathLike)) and _is_list(Path(images)):
                 self._save_for_list(prototxt, os.fspath(images), root_folder, mean, scale)
             else:
-                self._save_with_images(prototxt, self._samples(prototxt, images, mean, scale))
+                self._save_with_images(prototxt, self._samples(images, mean, scale))
         except (OSError, ValueError) as error:
             raise SaveError.of([prototxt], error) from None
 
@@ -55,8 +57,6 @@ class Calibration:
         self, prototxt: Path, listing: str, root_folder: str, mean: Sequence[float], scale: float
     ) -> None:
         fed = with_image_source(self.net, listing, root_folder, self.batch_size, mean, scale)
-        if Path(listing).resolve() == prototxt.resolve():
-            raise ExportError(f"{prototxt} is the list of images. Give the prototxt another path.")
         warnings = check_image_list(listing, root_folder, prototxt.parent)
         if image_shape(self.net)[0] == 3 and (self.preprocess or Preprocess()).net_order != "BGR":
             warnings.append(
@@ -64,11 +64,11 @@ class Calibration:
                 "order. If that is RGB, give the folder of images in place of the list, or export "
                 "with a Preprocess that has bgr set."
             )
-        write_net(fed, prototxt)
+        write_net(fed, prototxt, keep=[listing, prototxt.parent / listing])
         for warning in warnings:
             logger.warning(warning)
 
-    def _samples(self, prototxt: Path, data: Data, mean: Sequence[float], scale: float) -> Samples:
+    def _samples(self, data: Data, mean: Sequence[float], scale: float) -> Samples:
         with_image_source(self.net, "", "", self.batch_size, mean, scale)  # for its checks
         reading = self.preprocess
         if len(mean) or scale != 1:
@@ -77,35 +77,24 @@ class Calibration:
                     "The Preprocess already says what the model sees. Give no mean and no scale."
                 )
             reading = Preprocess(scale, [value * scale for value in mean][::-1] or 0)
-        samples = load_samples(data, self.example, reading)
-        # Images of an earlier call may lie below the user's folder.
-        own, paths = _images_folder(prototxt).resolve(), samples.paths or []
-        others = [path for path in paths if path.resolve().parent != own]
-        if paths and not others:
-            raise ExportError(f"{own} would be overwritten. Give the prototxt another name.")
-        if len(others) < len(paths):
-            samples = load_samples(others, self.example, samples.preprocess)
-        return samples.singles()
+        return load_samples(data, self.example, reading).singles()
 
     def _save_with_images(self, prototxt: Path, samples: Samples) -> None:
         folder = _images_folder(prototxt)
-        if folder.exists() and not (folder / _LIST).is_file():
-            raise ExportError(
-                f"{folder} is in the way. Move it, or give the prototxt another name."
-            )
         mean, scale = self._encoding(samples)
         fed = with_image_source(
             self.net, str(folder / _LIST), str(folder), self.batch_size, mean, scale
         )
         fed_values = self._as_fed(samples, "Writing calibration images")
         levels = (values.numpy() / scale + np.reshape(mean, (-1, 1, 1)) for values in fed_values)
-        with transaction() as saving:
-            earlier = files_in(folder)
+        with transaction(keep=samples.paths or ()) as saving:
             write_net(fed, saving.draft(prototxt))
             draft = saving.draft_folder(folder)
             names = write_as_images(levels, draft, Path())
             (draft / _LIST).write_bytes("".join(f"{name} 0\n" for name in names).encode())
-            saving.replace_in(folder, draft, earlier)
+            warnings = replace_recorded(saving, folder, draft, _listed_copies(folder))
+        for warning in warnings:
+            logger.warning(warning)
 
     def _encoding(self, samples: Samples) -> tuple[list[float], float]:
         """The means and the one scale with which 256 levels span what the net is fed."""
@@ -130,6 +119,14 @@ class Calibration:
 
 def _is_list(path: Path) -> bool:
     return not path.expanduser().is_dir() and path.suffix.lower() not in IMAGE_ENDINGS
+
+
+def _listed_copies(folder: Path) -> list[str]:
+    """Name the list and its images, if the list has the form in which a save writes it."""
+    listing = (folder / _LIST).read_bytes() if (folder / _LIST).is_file() else b""
+    if not re.fullmatch(rb"(\d{5,}\.png 0\n)+", listing):
+        return []
+    return [_LIST, *listing.decode().split()[::2]]
 
 
 def _images_folder(prototxt: Path) -> Path:

@@ -55,6 +55,8 @@ class Dpu(Chip):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_build", find_architecture(self.arch))
+        if isinstance(self.arch, os.PathLike) or self.arch.lower().endswith(".json"):
+            object.__setattr__(self, "arch", self._build.value)  # the file may change, or go
 
     def bundler(self) -> Bundler:
         from .bundle import DpuBundler

@@ -41,6 +41,7 @@ _README = [
 
 class NnieBundler(Bundler):
     chip_normalizes = True
+    products = ("{}.wk",)
     buffers = (
         BufferFormat(
             "nnie",

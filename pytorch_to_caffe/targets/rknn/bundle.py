@@ -18,6 +18,7 @@ class RknnBundler(ScriptBundler):
     script = Path(__file__).with_name("make_rknn.py")
     environment = RKNN_TOOLKIT
     device_file = "a `.rknn` file"
+    products = ("{}.rknn",)
     chip_normalizes = True
 
     def settings(self, net: BundledNet) -> dict[str, Any]:

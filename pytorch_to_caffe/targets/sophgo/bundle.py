@@ -12,3 +12,4 @@ class SophgoBundler(ScriptBundler):
     script = Path(__file__).with_name("make_model.py")
     environment = TPU_MLIR
     device_file = "a `.cvimodel` or `.bmodel` file"
+    products = ("{}.cvimodel", "{}.bmodel")
