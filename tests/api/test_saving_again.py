@@ -17,6 +17,7 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from caffe_proto import transaction
+from pytorch_to_caffe.cli import main
 from pytorch_to_caffe.data.paths import find_images
 from pytorch_to_caffe.targets import Dpu, declare
 from tests.api.test_deploy_folder import FIRST_FORMAT, IMAGENET, files
@@ -244,6 +245,16 @@ def test_verifying_finds_each_missing_or_changed_file(folder, old, damage, cause
     for verify in (verified, lambda folder: old.verify("builtin", folder=folder)):
         with pytest.raises(p2c.VerificationError, match=cause):
             verify(folder)
+
+
+def test_the_commands_name_a_changed_file(folder, capsys):
+    append(folder / "host.c")
+    assert main(["verify", str(folder)]) == 1
+    assert "Changed: host.c" in capsys.readouterr().err
+    assert main(["report", str(folder), "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert document["verification"] is None and "Changed: host.c" in document["warnings"][-1]
+    assert "Changed: host.c" in document["report"]["notes"][-1]
 
 
 @pytest.mark.parametrize("change", [Path.unlink, lambda p: p.write_text('{"target": "B800"}')])

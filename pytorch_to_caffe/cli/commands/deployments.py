@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -26,8 +25,6 @@ from ..style import for_command
 from ..terminal import Step
 from .int8 import shortfall, simulation_of, with_int8
 from .results import summary, with_report
-
-logger = logging.getLogger(__name__)
 
 
 def deploy(flags: Namespace, step: Step) -> Outcome:
@@ -64,6 +61,7 @@ def report(flags: Namespace, step: Step) -> Outcome:
     saved = SavedDeployment(flags.deployment)
     timings = read_timings(flags.timings) if flags.timings else None
     own = [*saved.files, saved.folder / MANIFEST]
+    damage = []
     with drafts_of(flags.writes, [*flags.reads, *own]) as drafts:
         verification = None
         if not flags.no_verify:
@@ -71,11 +69,12 @@ def report(flags: Namespace, step: Step) -> Outcome:
             try:
                 verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
             except DamageError as error:  # the stored report is still worth showing
-                logger.warning(error.message)
+                damage.append(error.message)
         made = saved.report(depth=flags.depth, timings=timings, verification=verification)
+        made.notes.extend(damage)
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)
-    described, warnings = _described(saved), saved.manifest["warnings"]
+    described, warnings = _described(saved), [*saved.manifest["warnings"], *damage]
     summed_up = summary(flags, described, warnings, None, verification, flags.writes)
     return with_report(summed_up, made, flags)
 
