@@ -24,14 +24,21 @@ from .rule_switches import Switch, Switches
 _FOLDER = Path(__file__).parents[1] / "tests" / "targets"
 TESTS = sorted(map(str, [*_FOLDER.glob("test_target_*.py"), *_FOLDER.glob("test_chip_[lm]*.py")]))
 
+SHADOWED = {
+    Switch("dpu", "rule chips.rules.broadcast for Multiply"): "every product is refused",
+    Switch("dpu", "rule chips.rules.narrow for Narrow"): "cut_apart gives the same layers",
+    Switch("nnie", "rule chips.rules.matmul_on_axis for MatMulOnAxis"): "its own rule comes first",
+    Switch("rknn", "form Deconvolution.unequal_dilation"): "it lacks every dilation",
+}
+"""Rules from a shared list that cannot matter on one target. A test must notice none of them."""
+
 
 class Sweep:
     """A pytest plugin that takes over the loop over the tests."""
 
     def __init__(self, switches: Switches, verbose: bool = False) -> None:
         self.switches, self.verbose = switches, verbose
-        self.findings: dict[Switch, str] = {}
-        """The rules that no test notices, each with the reason."""
+        self.noticed: dict[Switch, bool] = {}
         self._failed = False
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -48,13 +55,14 @@ class Sweep:
         users = self._record(session.items)
         for switch in self.switches.all:
             tests = users[switch]
-            if test := next((test for test in tests if self._notices(test, switch)), None):
-                if self.verbose:
-                    print(f"{switch}: {test.nodeid}", flush=True)
-                continue
-            reason = f"all {len(tests)} tests that use it pass" if tests else "no test uses it"
-            self.findings[switch] = reason
-            print(f"NOT NOTICED {switch}: {reason}", flush=True)
+            test = next((test for test in tests if self._notices(test, switch)), None)
+            self.noticed[switch] = bool(test)
+            if test and switch in SHADOWED:
+                print(f"NOT SHADOWED {switch}: {test.nodeid} notices it", flush=True)
+            elif not test and switch not in SHADOWED:
+                print(f"NOT NOTICED {switch}: used in {len(tests)} tests", flush=True)
+            elif self.verbose:
+                print(f"{switch}: {test.nodeid if test else SHADOWED[switch]}", flush=True)
         return True
 
     def _record(self, tests: list[pytest.Item]) -> dict[Switch, list[pytest.Item]]:
@@ -93,15 +101,15 @@ def main() -> int:
         parser.error(f"unknown target {min(unknown)}; choose from {', '.join(TARGETS)}")
     with Switches(options.targets or list(TARGETS)) as switches:
         sweep = Sweep(switches, options.verbose)
-        quiet = ["-p", "no:terminal", "-p", "no:cacheprovider", "--capture=no"]
+        quiet = ["-p", "no:terminal", "-p", "no:cacheprovider"]
         status = pytest.main([*quiet, *options.tests], plugins=[sweep])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         return int(status)
     for target in options.targets or TARGETS:
         own = [switch for switch in switches.all if switch.target == target]
-        noticed = [switch for switch in own if switch not in sweep.findings]
-        print(f"{target}: tests notice {len(noticed)} of {len(own)} rules")
-    return int(bool(sweep.findings))
+        noticed, shadowed = sum(map(sweep.noticed.get, own)), len(SHADOWED.keys() & own)
+        print(f"{target}: {len(own)} rules, {noticed} noticed, {shadowed} shadowed")
+    return int(any(noticed == (switch in SHADOWED) for switch, noticed in sweep.noticed.items()))
 
 
 if __name__ == "__main__":

@@ -62,6 +62,9 @@ CASES = {
     "dropped window, rounded up": _case(lambda x: F.max_pool2d(x - 9, 2, 2, 1, ceil_mode=True)),
     "padded kernel as large as the map": _case(lambda x: F.max_pool2d(x, (6, 7), 1, 1)),
     "unequal dilations": _case(lambda x: F.conv2d(x, weight(2, 4, 2, 2), dilation=(2, 1))),
+    "unequal dilations of a deconvolution": _case(
+        lambda x: F.conv_transpose2d(x, weight(4, 2, 2, 2), dilation=(2, 1))
+    ),
     "grouped deconvolution": _case(lambda x: F.conv_transpose2d(x, weight(4, 3, 2, 2), groups=2)),
     "cut after a dilated deconvolution": _case(
         lambda x: F.conv_transpose2d(x, weight(4, 3, 3, 3), dilation=3)[:, :, :-1]

@@ -10,6 +10,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.targets import Dpu
 from tests.support import Net, as_module, assert_right, layer_types, vary_norms
+from tests.targets.saved_layers import saved_layers
 from tests.targets.wrong_forms import off_the_chip
 
 X = torch.randn(1, 4, 8, 8)
@@ -78,6 +79,18 @@ def test_a_softmax_is_rounded_before_a_convolution():
     assert types == ["Softmax", "DeephiResize", "Convolution"]
 
 
+def test_a_layer_without_a_bias_gets_one_of_zeros():
+    _, bias = saved_layers(unoptimized(conv(bias=False)))[-1].weights
+    assert bias.tolist() == [0, 0, 0, 0]
+
+
+def test_a_layer_that_only_gives_its_bias_gets_one_negligible_weight():
+    layer = conv()
+    nn.init.zeros_(layer.weight)
+    weights, _ = saved_layers(unoptimized(layer))[-1].weights
+    assert 0 < abs(weights).sum() < 1e-6
+
+
 def prelu(*slopes):
     module = nn.PReLU(len(slopes))
     module.weight.data = torch.tensor(slopes)
@@ -138,10 +151,20 @@ def test_a_convolution_is_split_to_fit_a_smaller_dpu(layer, channels, parts):
         assert layer_types(result).count("Convolution") == count and not off_the_chip(result)
 
 
+def test_a_linear_layer_is_split_to_fit_a_smaller_dpu():
+    assert not off_the_chip(
+        assert_right(nn.Linear(4, 2100), X[:, :, 0, 0], target=Dpu(arch="B512"))
+    )
+
+
 def test_a_build_without_the_depthwise_engine():
     small = Dpu(arch="B1152_MIN")
     helpers = nn.MaxPool2d(3, 2, 1), nn.BatchNorm2d(4), nn.LeakyReLU(26 / 256)
     assert not off_the_chip(unoptimized(*helpers, target=small))
+    spread = unoptimized(
+        lambda x: F.conv_transpose2d(x, torch.ones(4, 1, 2, 2), groups=4), target=small
+    )
+    assert not off_the_chip(spread)
     assert off_the_chip(unoptimized(conv(groups=4), nn.AvgPool2d(2), target=small)) == [
         "this build has no depthwise engine",
         "this build has no average pool",

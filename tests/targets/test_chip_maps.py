@@ -8,6 +8,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.targets.dpu.layout import layout_problems
 from tests.support import Net, as_module, assert_right, layer_types, refusal, vary_norms
+from tests.targets.saved_layers import saved_layers
 from tests.targets.wrong_forms import off_the_chip
 
 MAP, LINE = (1, 4, 6, 10), (2, 4, 9)
@@ -67,6 +68,10 @@ ON_THE_ACCELERATOR = {
     "bilinear shrink": (resized((4, 7), mode="bilinear"), MAP),
     "aligned corners": (resized((9, 20), mode="bilinear", align_corners=True), MAP),
     "dropped window": (nn.MaxPool2d(2, 2, 1), (1, 1, 5, 7)),
+    "dropped window, rounded up": (nn.MaxPool2d(2, 2, 1, ceil_mode=True), (1, 1, 5, 7)),
+    "unequal dilations": (nn.Conv2d(4, 2, 2, dilation=(2, 1)), MAP),
+    "dilated deconvolution": (nn.ConvTranspose2d(4, 2, 2, dilation=2), MAP),
+    "weighted sum": (convolved(lambda x: torch.add(x, x.relu(), alpha=3)), MAP),
     "broadcast sum": (convolved(lambda x: x + x.mean((2, 3), True) - x.amax(1, True)), MAP),
 }
 ELSEWHERE = {
@@ -85,6 +90,15 @@ ONLY_NNIE = {
     "group norm": (nn.GroupNorm(2, 4), MAP),
     "layer norm": (nn.LayerNorm(9), LINE),
     "norm by hand": (lambda x: x / x.pow(2).mean(), MAP),
+    "maximum with a constant": (lambda x: x.maximum(torch.arange(4.0).view(4, 1, 1) / 4), MAP),
+    "largest channel of many pixels": (lambda x: x.amax(1, True), (1, 4, 70, 70)),
+    "padding over 255": (nn.ZeroPad2d((300, 0, 0, 0)), (1, 1, 1, 4)),
+    "wide linear before a convolution": (
+        nn.Sequential(
+            *(nn.Flatten(), nn.Linear(600, 8), nn.Unflatten(1, (2, 2, 2)), nn.Conv2d(2, 2, 2))
+        ),
+        (1, 1, 2, 300),
+    ),
     "anchors by outermost channel": (
         lambda x: x.unflatten(1, (2, 3)).permute(0, 1, 3, 4, 2).reshape(1, -1, 3),
         (1, 6, 40, 30),
@@ -180,3 +194,60 @@ def test_groups_of_16_channels_multiply_no_zeros_on_the_dpu():
     model = nn.Sequential(nn.Conv2d(4, 48, 1), nn.ReLU(), nn.Conv2d(48, 6, 3, groups=3))
     own = p2c.export(model, torch.randn(MAP))._graph.macs
     assert exported(model, MAP, target="dpu")._graph.macs == own
+
+
+ROWS = torch.linspace(0.5, 2, 6)[:, None]
+SLOPES = torch.tensor([0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("target", "function", "types"),
+    [
+        ("dpu", torch.abs, "Convolution ReLU Convolution Eltwise"),
+        ("dpu", lambda x: F.prelu(x, SLOPES), "Convolution ReLU Convolution Eltwise"),
+        (
+            "dpu",
+            lambda x: F.leaky_relu(torch.cat([x, x * 2 + 1], 1)),
+            "Scale Concat Convolution ReLU Convolution Eltwise",
+        ),
+        ("dpu", lambda x: x.clamp(-1, 2), "Scale ReLU6 Scale"),
+        ("dpu", lambda x: x[..., :1].expand(MAP), "Convolution DeephiResize"),
+        ("dpu", lambda x: x.repeat(1, 3, 1, 1), "Convolution"),
+        (
+            "dpu",
+            lambda x: x + x.mean((1, 2, 3), True),
+            "Pooling Convolution Convolution DeephiResize DeephiResize Eltwise",
+        ),
+        ("nnie", lambda x: x.mean(3, True).expand(MAP), "Pooling Deconvolution"),
+        ("nnie", lambda x: x[..., 4:5] * 2, "Convolution"),
+        ("nnie", lambda x: x.amax(1, True), "Reshape Pooling Reshape"),
+        (
+            "nnie",
+            lambda x: F.interpolate(x, (6, 31), mode="bicubic"),
+            "Permute Permute Convolution Permute",
+        ),
+    ],
+)
+def test_takes_the_short_way(target, function, types):
+    assert layer_types(exported(function, MAP, target=target)) == types.split()
+
+
+@pytest.mark.parametrize("target", ["dpu", "nnie"])
+@pytest.mark.parametrize(
+    ("with_scales", "without"),
+    [
+        (lambda x: (x * ROWS * 2 + 1) * ROWS, lambda x: x * ROWS + ROWS),
+        (lambda x: F.linear(x.mT * ROWS.T, ROWS.T), lambda x: F.linear(x.mT, ROWS.T)),
+    ],
+    ids=["merged", "folded"],
+)
+def test_scales_along_the_height_go_before_they_can_cost_a_move(with_scales, without, target):
+    results = [exported(function, MAP, target=target) for function in (with_scales, without)]
+    assert layer_types(results[0]) == layer_types(results[1])
+
+
+def test_nnie_gets_no_two_reshapes_in_a_row():
+    padded = nn.ReplicationPad1d(2)
+    layers = saved_layers(exported(padded, (1, 4), target="nnie", optimize=False))
+    reshapes = [layer for layer in layers if layer.type == "Reshape"]
+    assert reshapes and all(layer.inputs[0].writer not in reshapes for layer in reshapes)

@@ -6,7 +6,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from tests.support import as_module, assert_right, layer_types, refusal, vary_norms
+from tests.support import as_module, assert_right, layer_types, refusal, run_saved, vary_norms
+from tests.targets.saved_layers import saved_layers
 
 SQUARE = torch.randn(1, 4, 4, 4)
 W = torch.randn(4)
@@ -44,6 +45,8 @@ TRAPS = {
     "rank 0 and 1": (lambda x: (x.dot(W), x.softmax(0), x[1] * x), W),
     "PReLU with one slope": (nn.PReLU(), SQUARE),
     "padded 1x1 deconvolution": (nn.ConvTranspose2d(4, 2, 1, padding=1), SQUARE),
+    "lookup": (lambda x: F.embedding((x > 0).long(), W.view(2, 2)), SQUARE),
+    "argmax": (lambda x: x.argmax(1), SQUARE),
     "dilated depthwise": (nn.Conv2d(4, 4, 3, 1, 1, 2, groups=4), SQUARE),
     "depthwise on one column": (nn.Conv2d(4, 4, 3, 1, 1, groups=4), SQUARE[..., :1]),
     "rank 6": (lambda x: torch.maximum(x * x + x.sin(), x.flip(-1)), torch.randn([2] * 6)),
@@ -73,6 +76,37 @@ def test_uses_its_own_layer(function, type):
     assert layer_types(assert_right(function, SQUARE, target="opencv")) == [type]
 
 
+@pytest.mark.parametrize(
+    ("function", "types"),
+    [
+        (lambda x: x + x.amax((2, 3), True), "Pooling NaryEltwise"),
+        (lambda x: x + W, "Const NaryEltwise"),
+        (lambda x: x.where(x > 0, x.tanh()), "Const NaryEltwise TanH NaryEltwise"),
+        (lambda x: F.layer_norm(x, [4]), "Reshape MVN MVN Reshape"),
+        (nn.ZeroPad2d((0, 0, 0, 9)), "Const Reshape Concat"),
+    ],
+)
+def test_takes_the_short_way(function, types):
+    assert layer_types(assert_right(function, SQUARE, target="opencv")) == types.split()
+
+
+def test_a_repeated_matrix_is_stored_once():
+    result = assert_right(lambda x: x @ W.view(4, 1).expand(4, 4, 1), SQUARE[0], target="opencv")
+    assert [weight.size for layer in saved_layers(result) for weight in layer.weights] == [4]
+
+
+def test_softplus_keeps_the_digits_of_small_results():
+    x = torch.linspace(-40, 0, 81)[None]
+    (got,) = run_saved(p2c.export(nn.Softplus(), x, target="opencv"), x)
+    torch.testing.assert_close(torch.from_numpy(got), F.softplus(x), rtol=1e-4, atol=0)
+
+
+def test_a_padded_1x1_deconvolution_is_cropped_first():
+    result = assert_right(nn.ConvTranspose2d(4, 2, 1, padding=1), SQUARE, target="opencv")
+    (layer,) = (layer for layer in saved_layers(result) if layer.type == "Deconvolution")
+    assert layer.shape == (1, 4, 2, 2)
+
+
 def test_products_use_matmul():
     assert layer_types(assert_right(lambda x: x @ x, SQUARE[0], target="opencv")) == ["MatMul"]
 
@@ -82,5 +116,13 @@ def test_outputs_can_be_fetched_by_their_names():
     assert result.net.layer[-1].name == "y"
 
 
-def test_refuses_what_it_cannot_load():
-    assert "sort needs a search for the largest" in str(refusal(torch.sort, W, target="opencv"))
+@pytest.mark.parametrize(
+    ("function", "x", "reason"),
+    [
+        (torch.sort, W, "sort needs a search for the largest"),
+        (nn.ConvTranspose3d(1, 1, 2), SQUARE[None], "three spatial axes"),
+        (nn.MaxPool2d(2, return_indices=True), SQUARE, "a second top for the indices"),
+    ],
+)
+def test_refuses_what_it_cannot_load(function, x, reason):
+    assert reason in str(refusal(function, x, target="opencv"))

@@ -26,6 +26,7 @@ from tests.targets.wrong_forms import wrong_forms
 
 JUDGES = {"mnn": "mnn", "rknn": "builtin", "sophgo": "builtin"}
 MAP = (1, 4, 6, 6)
+MASK = torch.tensor([0, -torch.inf, 0, 0]).view(4, 1, 1)
 KERNEL = torch.arange(16.0).view(4, 4, 1, 1)
 
 
@@ -40,6 +41,29 @@ def test_what_a_toolchain_once_got_wrong(case, target):
     result = p2c.export(model, draw(), target=target)
     assert wrong_forms(result) == []
     assert result.verify(JUDGES[target], samples=[draw()], tolerance=1e-4, layers=False)
+
+
+@pytest.mark.parametrize(
+    ("target", "function"),
+    [
+        *[(target, lambda x: F.layer_norm(x, [6])) for target in ("mnn", "rknn")],
+        ("rknn", lambda x: x.sum(1, True).norm(dim=1)),
+        ("mnn", torch.sin),  # its sum has four terms
+        ("mnn", lambda x: (x * x + 1).log()),
+        ("mnn", lambda x: (x + MASK).clamp(min=-1)),
+    ],
+)
+def test_what_only_some_toolchains_take(target, function):
+    result = exported(function, target)
+    assert wrong_forms(result) == []
+    assert result.verify(JUDGES[target], tolerance=1e-4, layers=False)
+
+
+@pytest.mark.parametrize("target", ["rknn", "sophgo"])
+def test_a_sum_of_relus_is_added_in_pairs(target):
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.GELU())
+    result = exported(model, target, substitute=["smooth_as_relus"])
+    assert layer_types(result).count("Eltwise") > 1 and wrong_forms(result) == []
 
 
 def test_random_programs_in_mnn():
@@ -77,6 +101,10 @@ def test_random_programs_in_mnn():
             lambda x: F.silu(x.chunk(2, 1)[1]),
             ["Slice", "Silence", "ReLU", "ReLU", "Sigmoid", "Eltwise"],
         ),
+        ("rknn", torch.abs, ["ReLU"]),
+        ("mnn", torch.abs, ["Power", "Eltwise"]),
+        ("mnn", lambda x: x.mean(3, True).expand(MAP), ["Pooling", "Interp"]),
+        ("mnn", nn.Linear(6, 3), ["Reshape", "Convolution", "Reshape"]),
         ("sophgo", F.mish, ["Mish"]),
         ("sophgo", lambda x: x - x.relu(), ["ReLU", "Scale", "Eltwise"]),
         ("sophgo", lambda x: F.interpolate(x, 9, mode="bilinear", align_corners=True), ["Interp"]),
@@ -102,12 +130,25 @@ def test_rknn_can_merge_no_parts_of_a_concat():
         ("rknn", torch.round, "needs float32"),
         ("rknn", lambda x: x * 1e5, "float16 ends at 65504"),
         ("rknn", F.normalize, "float16 loses the 1e-12"),
+        ("sophgo", lambda x: F.layer_norm(x, [6]), "a power or a division"),
         ("sophgo", lambda x: x.abs().sqrt(), "a power or a division"),
-        ("mnn", lambda x: F.conv3d(x[None], torch.ones(1, 1, 2, 2, 2)), "three spatial axes"),
     ],
 )
 def test_refusals(target, function, reason):
     assert reason in str(refusal(function, torch.randn(MAP), target=target))
+
+
+@pytest.mark.parametrize("target", JUDGES)
+@pytest.mark.parametrize(
+    ("layer", "shape", "reason"),
+    [
+        (nn.Conv3d(1, 1, 2), (1, *MAP), "three spatial axes"),
+        (nn.ConvTranspose3d(1, 1, 2), (1, *MAP), "three spatial axes"),
+        (nn.MaxPool2d(2, return_indices=True), MAP, "a second top for the indices"),
+    ],
+)
+def test_a_form_with_no_way_around_it_is_refused(layer, shape, reason, target):
+    assert reason in str(refusal(layer, torch.randn(shape), target=target))
 
 
 @pytest.mark.parametrize("function", [F.gelu, F.elu])

@@ -32,13 +32,12 @@ def forms_in(layers, target):
 
 
 def off_the_chip(result):
-    """Say why layers of an export do not run on its chip.
+    """Say which layers of an export its chip's tools refuse, misread or leave to the CPU.
 
-    NNIE's segments cannot tell, because they put every layer on the accelerator.
+    The segments alone do not tell. For NNIE they put every layer on the accelerator.
     """
-    if result.target == "nnie":
-        return wrong_forms(result)
-    return [why for segment in result.segments for why in segment.reasons.values()]
+    on_cpu = [why for segment in result.segments for why in segment.reasons.values()]
+    return on_cpu + (wrong_forms(result) if result.target in CHECKS else [])
 
 
 def _wrong(targets, types=""):
@@ -83,7 +82,7 @@ def unusable_layer(layer):
 # Rare forms. At least one converter misreads each of them, so none is given it.
 
 
-@_wrong(CONVERTERS + " nnie", "Eltwise")
+@_wrong(CONVERTERS + " dpu nnie", "Eltwise")
 def weighted_sum(layer):
     return not set(layer.eltwise_param.coeff) <= {1, -1}
 
@@ -124,7 +123,7 @@ def softmax_on_the_first_axis(layer):
     return layer.softmax_param.axis == 0
 
 
-@_wrong(CONVERTERS + " nnie", _WINDOWS)
+@_wrong(CONVERTERS + " dpu nnie", _WINDOWS)
 def unequal_dilations(layer):
     return len({axis.dilation for axis in layer.axes}) > 1
 
@@ -158,7 +157,7 @@ def padded_maximum_longer_than_its_input(layer):
     return is_longer and _is_padded(layer) and not _is_average(layer)
 
 
-@_wrong("mnn rknn", "Pooling")
+@_wrong("dpu mnn rknn", "Pooling")
 def dropped_window(layer):
     """Rounding up gives one more window than Caffe keeps."""
     rounds_up = getattr(layer.pooling_param, "ceil_mode", True)
@@ -179,12 +178,12 @@ def padding_as_wide_as_the_kernel(layer):
     return any(axis.pad >= axis.kernel for axis in layer.axes)
 
 
-@_wrong("rknn", "Deconvolution")
+@_wrong("dpu nnie rknn", "Deconvolution")
 def dilated_deconvolution(layer):
     return any(axis.dilation > 1 for axis in layer.axes)
 
 
-@_wrong("sophgo", "Deconvolution")
+@_wrong("dpu sophgo", "Deconvolution")
 def grouped_deconvolution(layer):
     fields = layer.convolution_param
     return fields.group > 1 and not fields.group == fields.num_output == layer.shape[1]
@@ -200,7 +199,7 @@ def scale_with_two_bottoms(layer):
     return len(layer.inputs) == 2
 
 
-@_wrong("sophgo", "Eltwise")
+@_wrong("dpu sophgo", "Eltwise")
 def difference(layer):
     return -1 in layer.eltwise_param.coeff
 
