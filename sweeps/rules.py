@@ -11,12 +11,14 @@ again, the quickest first, until one fails. It all happens in one process.
 from __future__ import annotations
 
 import argparse
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+from pytorch_to_caffe import runtimes
 from pytorch_to_caffe.targets import TARGETS
 
 from .rule_switches import Switch, Switches
@@ -99,6 +101,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"unknown target {min(unknown)}; choose from {', '.join(TARGETS)}")
+    if not runtimes.RUNTIMES["mnn"].is_available():  # the tests run it
+        runtimes.install_runtime("mnn", show_progress=sys.stderr.isatty())
     with Switches(options.targets or list(TARGETS)) as switches:
         sweep = Sweep(switches, options.verbose)
         quiet = ["-p", "no:terminal", "-p", "no:cacheprovider"]

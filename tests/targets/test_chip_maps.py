@@ -8,7 +8,6 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.targets.dpu.layout import layout_problems
 from tests.support import Net, as_module, assert_right, layer_types, refusal, vary_norms
-from tests.targets.saved_layers import saved_layers
 from tests.targets.wrong_forms import off_the_chip
 
 MAP, LINE = (1, 4, 6, 10), (2, 4, 9)
@@ -247,7 +246,5 @@ def test_scales_along_the_height_go_before_they_can_cost_a_move(with_scales, wit
 
 
 def test_nnie_gets_no_two_reshapes_in_a_row():
-    padded = nn.ReplicationPad1d(2)
-    layers = saved_layers(exported(padded, (1, 4), target="nnie", optimize=False))
-    reshapes = [layer for layer in layers if layer.type == "Reshape"]
-    assert reshapes and all(layer.inputs[0].writer not in reshapes for layer in reshapes)
+    result = exported(lambda x: x.amax(1, True).flatten(1), MAP, target="nnie", optimize=False)
+    assert layer_types(result) == ["Reshape", "Pooling", "Flatten"]
