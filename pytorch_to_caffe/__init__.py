@@ -8,7 +8,7 @@ from .diagnostics.progress import show_progress
 from .lazy import lazy_names
 
 if TYPE_CHECKING:
-    from . import pytorch_to_caffe, targets
+    from . import pytorch_to_caffe, targets, tasks
     from .api.deploy import Deployment, deploy
     from .api.export import Export, export
     from .api.saved import SavedDeployment
@@ -81,6 +81,7 @@ __all__ = [
     "save_prototxt",
     "show_progress",
     "targets",
+    "tasks",
     "torch_to_caffe_names",
     "trans_net",
 ]

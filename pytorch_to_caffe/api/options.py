@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..data.loading import Data
     from ..data.preprocess import Preprocess
     from ..targets import Target
+    from ..tasks import Task
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,6 +79,13 @@ class Options:
         "images or tensors like those that the chip will see, to fit and to calibrate on",
         "--calibration",
         metavar="PATH",
+    )
+    task: str | Task | None = option(
+        None,
+        "what the outputs mean: classify, segment, detect, text or embed; perhaps with settings, "
+        "as in detect:layout=yolov5,score=0.25",
+        "--task",
+        metavar="TASK",
     )
     tune_int8: bool = option(
         False, "choose weights that lose less in the chip's INT8; needs calibration", "--tune-int8"

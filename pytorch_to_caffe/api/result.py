@@ -17,6 +17,7 @@ from ..backend.files import StrPath
 from ..diagnostics import ExportError, Origin
 from ..ir import Plan, Shape, Smoothing, Substitution, Tuning
 from ..targets import Target
+from ..tasks import Task
 from ..verify import MismatchError, Verification
 from ..verify.sides import GraphSide, Model
 
@@ -34,6 +35,8 @@ class Result:
 
     name: str
     target: str
+    task: Task | None
+    """What the outputs mean, with none of its settings left open."""
     warnings: list[str]
     kept_branches: list[Origin]
     substitutions: list[Substitution]
@@ -46,7 +49,7 @@ class Result:
         self, plan: Plan, target: Target, model: Model, modules: Mapping[str, nn.Module]
     ) -> None:
         self._plan, self._target, self._model, self._modules = plan, target, model, modules
-        self.name, self.target = plan.name, plan.target
+        self.name, self.target, self.task = plan.name, plan.target, plan.task
         self.warnings, self.kept_branches = list(plan.warnings), list(plan.kept_branches)
         self.substitutions = list(plan.substitutions)
         self.smoothing, self.tuning = plan.smoothing, plan.tuning

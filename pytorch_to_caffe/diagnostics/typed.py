@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import difflib
 import reprlib
@@ -31,6 +32,18 @@ def load_typed(
     except pydantic.ValidationError as error:
         problems = dict.fromkeys(_problem(cls, details) for details in error.errors())
         raise ExportError(f"{what} is wrong. {listed(problems, 3, separator=' ')}") from None
+
+
+def load_settings(cls: type[T], text: str, name: str) -> T:
+    """Build a dataclass from settings such as ``arch=B2304,mhz=300``."""
+    items = [item.partition("=") for item in text.split(",") if item.strip()]
+    if bare := [key.strip() for key, equals, _ in items if not equals]:
+        raise ExportError(f"{name} has no setting {bare[0]!r}. Write each one as NAME=VALUE.")
+    settings = {key.strip(): value.strip() for key, _, value in items}
+    if not settings:
+        with contextlib.suppress(TypeError):  # a setting has no default
+            return cls()
+    return load_typed(cls, settings, f"A setting of {name}")
 
 
 def require_known(names: Iterable[str], known: Collection[str], noun: str) -> None:

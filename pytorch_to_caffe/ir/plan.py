@@ -14,6 +14,7 @@ from caffe_proto import Net
 from ..data.preprocess import Normalization, Preprocess, net_inputs
 from ..data.samples import Samples
 from ..diagnostics import THE_INPUT, Origin
+from ..tasks import Task
 from . import ops
 from .change import Change, Smoothing, Substitution, Tuning
 from .graph import Graph
@@ -119,6 +120,8 @@ class Plan:
     """The first call that is known to tie the steps to the example's batch size."""
     preprocess: Preprocess | None = None
     """With one, the first input is pixels."""
+    task: Task | None = None
+    """What the outputs mean, with none of its settings left open."""
     calibration: Samples | None = None
     exact: Graph | None = None
     """The model with the plan's inputs, before it was split or changed. None if it was neither."""

@@ -9,7 +9,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from ..diagnostics import ExportError
-from ..diagnostics.typed import load_typed
+from ..diagnostics.typed import load_settings
 from ..lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def find_target(target: object) -> Target:
         return _declared(Declaration.read(target))
     if isinstance(target, str) and target.partition(":")[0] in TARGETS:
         name, _, settings = target.partition(":")
-        return _with_settings(__getattr__(TARGETS[name]), settings)
+        return load_settings(__getattr__(TARGETS[name]), settings, name)
     if isinstance(target, __getattr__("Target")):
         return target
     raise ExportError(
@@ -74,12 +74,3 @@ def _declared(declaration: Declaration) -> Target:
     if declaration.base.lower().endswith(".toml"):
         raise ExportError("A target's base must be a built-in target, and not another file.")
     return Declared(declaration, find_target(declaration.base))
-
-
-def _with_settings(cls: type[Target], text: str) -> Target:
-    """Make a target from settings such as ``arch=B2304,mhz=300``."""
-    items = [item.partition("=") for item in text.split(",") if item.strip()]
-    if bare := [name.strip() for name, equals, _ in items if not equals]:
-        raise ExportError(f"{cls.name} has no setting {bare[0]!r}. Write each one as NAME=VALUE.")
-    settings = {name.strip(): value.strip() for name, _, value in items}
-    return load_typed(cls, settings, f"A setting of {cls.name}") if settings else cls()

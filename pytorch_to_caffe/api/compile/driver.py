@@ -29,6 +29,7 @@ from .frontend import Converted, Frontend
 from .naming import blob_keys, name_values
 from .splitting import Splitting
 from .steps import plan_of
+from .task import resolved_task
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,12 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     # A split graph starts at the model's own input, and its preprocessing is shared out later.
     inside = None if split else options.preprocess
     substituter = Substituter(frontend, samples, inside)
+    task = frontend.task
+    with float32_defaults():
+        outputs = frontend.program.run(frontend.program.example.tensors) if task else []
     with frontend.converted(inside) as converted, float32_defaults():
+        if task and not (converted.blockers or converted.trace.blockers):
+            task = resolved_task(task, converted.graph, outputs)
         if split:
             plan, emit = _in_steps(frontend, converted, substituter, samples)
         else:
@@ -59,6 +65,7 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
             name=frontend.name,
             target=target.name,
             preprocess=options.preprocess,
+            task=task,
             calibration=samples,
             kept_branches=converted.trace.kept_branches,
             warnings=[*_warnings(converted.trace), *plan.warnings],

@@ -18,6 +18,7 @@ from ...ir import Graph, Substitution
 from ...passes.substitute import Allowed
 from ...targets import find_target
 from ...targets.substitutions import all_substitutions
+from ...tasks import find_task
 from ..options import Options
 from .advice import Trial, with_stops
 
@@ -54,6 +55,7 @@ class Frontend:
         stops = as_list(options.stop_at)
         self.program = Program(model, args, kwargs, self._conversions, stops, options.keep_branches)
         self.target = find_target(options.target)
+        self.task = None if options.task is None else find_task(options.task)
         names = as_list(options.substitute)
         self.allowed = Allowed.parse(names, all_substitutions(self.target) if names else [])
         self.name = type(self.program.model).__name__ if options.name is None else options.name

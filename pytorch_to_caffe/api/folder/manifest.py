@@ -22,6 +22,7 @@ from ...ir.plan import HostStep, Plan, Port, Step
 from ...passes.legalize import Arithmetic
 from ...report.steps import step_rows
 from ...targets import TARGETS, Target, declare, find_target
+from ...tasks import TASKS, Task, find_task
 from ..options import OPTIONS, Options
 
 FORMAT_VERSION = 1  # rises when a key goes or changes its meaning
@@ -35,6 +36,7 @@ def recorded(options: Options) -> Document:
     """Write options as JSON. Data and functions are only described."""
     found = {name: getattr(options, name) for name in OPTIONS}
     found["target"] = find_target(options.target).name
+    found["task"] = options.task and find_task(options.task).name
     found["converters"] = [str(key) for key in options.converters or ()]
     if options.calibration is not None and not isinstance(options.calibration, (str, os.PathLike)):
         found["calibration"] = f"<{type(options.calibration).__name__}>"
@@ -48,6 +50,7 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
         "format_version": FORMAT_VERSION,
         "name": plan.name,
         "target": json.loads(json.dumps(_target(target), default=_plain)),
+        "task": plan.task and _task(plan.task),
         "options": options,
         "inputs": [_value(name, plan.shapes[name]) for name in plan.inputs],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
@@ -158,6 +161,13 @@ def _target(target: Target) -> Document:
     has_settings = dataclasses.is_dataclass(target) and not declaration
     settings = _plain(target) if has_settings else {}
     return {"name": target.name, "settings": settings, "declaration": declaration}
+
+
+def _task(task: Task) -> Document:
+    """Describe a task. One of the user's own is only named."""
+    is_built_in = type(task) in TASKS.values()
+    settings = json.loads(json.dumps(vars(task), default=_plain)) if is_built_in else None
+    return {"name": task.name, "settings": settings}
 
 
 def _step(plan: Plan, target: Target, step: Step) -> Document:

@@ -21,11 +21,12 @@ from caffe_proto import Array, Net
 from ...data.preprocess import Preprocess
 from ...diagnostics import Origin
 from ...ir import Blob, Change, Graph, HostStep, NetStep, Node, Op, Plan, Weight, ops
+from ...tasks import TASKS
 
 PLAN = "plan.npz"
 
 _GRAPHS = (Plan, HostStep, NetStep, Graph, Node, Blob, Origin, Change)
-_SETTINGS = (ops.Window, Preprocess)
+_SETTINGS = (ops.Window, Preprocess, *TASKS.values())
 
 
 class UnknownTypeError(Exception):
@@ -41,6 +42,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
             Plan(plan.inputs, bare.steps, plan.outputs, plan.shapes, is_deployment=True),
             batch_fixed_by=plan.batch_fixed_by,
             preprocess=plan.preprocess,
+            task=plan.task if type(plan.task) in TASKS.values() else None,
             exact=plan.exact if names else None,
             changes=[Change(names, plan.exact)] if names else [],
         )
