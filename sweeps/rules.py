@@ -82,8 +82,11 @@ class Sweep:
         return users
 
     def _notices(self, test: pytest.Item, switch: Switch) -> bool:
-        """A test that also fails with the rule on again only dislikes being run twice."""
-        return not self._passes(test, off=switch) and self._passes(test)
+        """Tell whether a test fails with the rule off, and passes with the rule on again."""
+        if self._passes(test, off=switch):
+            return False
+        # A wrong net can damage a runtime's worker, which then crashes once and is replaced.
+        return self._passes(test) or self._passes(test)
 
     def _passes(self, test: pytest.Item, off: Switch | None = None) -> bool:
         self._failed, self.switches.off, self.switches.used = False, off, set()
