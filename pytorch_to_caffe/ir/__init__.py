@@ -10,6 +10,7 @@ from .change import Change, Smoothing, Substitution, Tuning
 from .check import InvalidGraphError
 from .editor import Editor
 from .graph import Graph, Hook
+from .grids import Grid, Grids
 from .node import Blob, Layer, Node
 from .op import Op
 from .passes import Pass, drop_dead_nodes, run_passes

@@ -18,6 +18,7 @@ from ..tasks import Task
 from . import ops
 from .change import Change, Smoothing, Substitution, Tuning
 from .graph import Graph
+from .grids import Grids
 from .node import Blob, Layer, Node
 from .op import PerSample, Unweighted
 from .shapes import Shape
@@ -129,6 +130,14 @@ class Plan:
     substitutions: Sequence[Substitution] = ()
     smoothing: Smoothing | None = None
     tuning: Tuning | None = None
+    grids: Grids | None = None
+    """The grid of each blob and weight in INT8. The simulation and every writer read this table.
+
+    A deployment has it if there is calibration data and the chip's arithmetic is known. Its nets
+    are then in the form that the chip runs, with every norm folded. Their weights are still
+    floats, which a reader rounds by the table. An export is saved as it is and quantised by the
+    vendor's tool, so only its simulation's copy has a table.
+    """
     kept_branches: Sequence[Origin] = ()
     warnings: Sequence[str] = ()
     advice: Callable[[], list[str]] = list
@@ -173,7 +182,9 @@ class Plan:
         return replace(self, steps=steps)
 
     def clone(self) -> Plan:
-        return replace(self, steps=[replace(step, graph=step.graph.clone()) for step in self.steps])
+        """Copy the graphs. The copy has no grids, since those belong to these blobs and nodes."""
+        steps = [replace(step, graph=step.graph.clone()) for step in self.steps]
+        return replace(self, steps=steps, grids=None)
 
     def joined(self) -> Graph:
         """Make one graph of all steps. It holds their own nodes and blobs, not copies."""

@@ -10,13 +10,12 @@ import torch
 from torch import Tensor
 
 from ..diagnostics.progress import tracked
-from ..ir import Blob, Node, ops
+from ..ir import Blob, Grid, Node, ops
 from .linear import Linear
 from .measures import Noise, decibels, output_noise
 from .paths import Path
 from .rounded import Inputs, RoundedNet
 from .rows import Int8Row
-from .scheme import Grid
 
 _FAR_APART = 8  # three of the seven bits of a magnitude
 _RUNS = 400  # each suspect takes a run per sample, so a deep net gets fewer samples

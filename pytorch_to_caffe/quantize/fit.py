@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ir import Op
+from ..ir import Grid, Op
 from .linear import Linear
-from .scheme import Grid, Scheme
+from .scheme import Scheme
 
 _MOST_COLUMNS = 9300  # the second moments of more would take gigabytes
 _BLOCK = 64

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from ..diagnostics.progress import tracked
-from ..ir import Blob, Graph, Node, Plan
+from ..ir import Blob, Graph, Grids, Node, Plan
+from .calibration import calibrated, weight_grids
 from .equalize import equalize
 from .fit import Moments, fit_layer
 from .linear import Linear, channels_at, places_in
 from .paths import Path, guide, peak_bytes
-from .rounded import Inputs, observers_for, rounded_op
+from .rounded import Inputs, rounded_op
 from .scheme import Scheme
 from .statistics import measure_channels
 
@@ -39,13 +40,14 @@ class Fitter:
         """How many batches of the example's size fit into the memory that it allows itself."""
         return max(_LIVE_BYTES // (peak_bytes(self._whole) + peak_bytes(self._guide)), 2)
 
-    def fit(self, batches: Sequence[Inputs]) -> None:
+    def fit(self, batches: Sequence[Inputs]) -> Grids:
+        """Change the weights, and give the grids that they were fitted to."""
         plan, scheme = self._plan, self._scheme
-        observers = observers_for(plan, scheme)
         channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
         factors: dict[Blob, Tensor] = {}
         for net in plan.nets:
-            factors |= equalize(net.graph, observers, channels, scheme)
+            factors |= equalize(net.graph, scheme.observers(net.graph), channels, scheme)
+        grids = calibrated(plan, scheme, batches, in_float=True)
         chip, model = Path(self._whole, batches), Path(self._guide, batches)
         for node in tracked(self._whole.nodes, "Tuning layers"):
             if node in self._aims and (layer := Linear.of(node)):
@@ -55,11 +57,12 @@ class Fitter:
                     sums.add(given, wanted * factor[:, None])
                 gain = (channels[node.output].gain / factor**2).float()
                 node.op = fit_layer(layer, sums, gain, scheme)
-            chip.run(node, rounded_op(node.op, scheme) if node in self._on_chip else node.op)
-            for blob in filter(observers.__contains__, node.outputs):
-                for x in chip[blob]:
-                    observers[blob].observe(x)
-                chip.overwrite(blob, map(observers[blob].grid().round, chip[blob]))
+                grids.weights[node] = weight_grids(node.op, scheme)
+            op = rounded_op(node, grids, scheme) if node in self._on_chip else node.op
+            chip.run(node, op, grids.blobs)
+        for net in plan.nets:
+            scheme.hold(net.graph, grids)
+        return grids
 
     def _drawn(
         self, layer: Linear, pairs: Iterable[tuple[Tensor, Tensor]], count: int

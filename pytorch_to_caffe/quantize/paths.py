@@ -9,9 +9,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from ..ir import Blob, Graph, Node, Op
+from ..ir import Blob, Graph, Grid, Node, Op
 from .rounded import Inputs, computed
-from .scheme import Grid
 
 
 class Path:
@@ -47,10 +46,6 @@ class Path:
             self.run(node, node.op)
         for values in self._values:
             yield values[blob] if blob in self._last_reader else values.pop(blob)
-
-    def overwrite(self, blob: Blob, tensors: Iterator[Tensor]) -> None:
-        for values, x in zip(self._values, tensors, strict=True):
-            values[blob] = x
 
 
 def peak_bytes(graph: Graph) -> int:

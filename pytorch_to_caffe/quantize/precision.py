@@ -5,11 +5,10 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 
-from ..ir import Blob, Node
+from ..ir import Blob, Grid, Node
 from .blame import Suspect, noise_alone
 from .measures import Outputs, output_noise
 from .rounded import Inputs, RoundedNet
-from .scheme import Grid
 
 GOAL_DB = 30.0
 _NEAR = 10**0.1  # one decibel

@@ -11,37 +11,11 @@ from torch import Tensor
 
 from caffe_proto import Array, Net
 
-from ..ir import Blob, Graph, Node, Op
-
-
-class Grid(ABC):
-    """The numbers that one tensor can hold."""
-
-    @property
-    def bits(self) -> int:
-        return 8
-
-    @property
-    def step_position(self) -> int | None:
-        """The ``p`` of a grid whose step is ``2 ** -p``."""
-        return None
-
-    @property
-    @abstractmethod
-    def limit(self) -> float:
-        """The largest number. Anything above it saturates."""
-
-    @abstractmethod
-    def round(self, x: Tensor) -> Tensor:
-        """Give the numbers of the grid that the chip takes for these, as a new tensor."""
-
-    def stored(self, rounded: Tensor) -> Tensor:
-        """Give the floats to save, so that the vendor's tool makes these numbers of them."""
-        return rounded
+from ..ir import Blob, Graph, Grid, Grids, Node, Op, Plan
 
 
 class Observer(ABC):
-    """Chooses one blob's grid from the calibration batches, as the vendor's tool does."""
+    """Chooses one blob's grid from the calibration batches."""
 
     @abstractmethod
     def observe(self, x: Tensor) -> Tensor:
@@ -58,8 +32,15 @@ class Scheme(ABC):
     caveat: ClassVar[str | None] = None
     """Why its results are only an estimate. None if they are exact."""
 
+    is_ours: ClassVar[bool] = False
+    """The saved files state the grids. Otherwise a vendor's tool chooses them, and we follow it."""
+
+    def deployed(self) -> Scheme:
+        """Give the scheme for a deployment. This one is for an export."""
+        return self
+
     def prepare(self, net: Graph) -> None:  # noqa: B027
-        """Merge and remove layers in place, as the vendor's tool does before it rounds."""
+        """Bring a net into the form that the chip runs, in place. Its values stay the same."""
 
     @abstractmethod
     def observers(self, net: Graph) -> dict[Blob, Observer]:
@@ -71,14 +52,20 @@ class Scheme(ABC):
 
     @abstractmethod
     def weight_grid(self, weight: Tensor) -> Grid:
-        """Give the grid that the vendor's tool rounds a weight to."""
+        """Give the grid that a weight is rounded to."""
 
     def bias_grid(self, bias: Tensor) -> Grid | None:
-        """Give the grid that the vendor's tool rounds a bias to, if it rounds biases."""
+        """Give the grid that a bias is rounded to, if biases are rounded."""
         return None
 
-    def on_chip(self, op: Op) -> Op:
-        """Give an op that computes what the chip does for this one, apart from any rounding."""
+    def hold(self, net: Graph, grids: Grids) -> None:  # noqa: B027
+        """Change a net's grids in place until they meet the chip's limits."""
+
+    def on_chip(self, node: Node, op: Op, grids: Grids) -> Op:
+        """Give an op that computes what the chip does, before it rounds the output.
+
+        ``op`` is the node's own, with its weights rounded.
+        """
         return op
 
     def covering(self, largest: float) -> float:
@@ -89,7 +76,7 @@ class Scheme(ABC):
         """Give the grids that change if the user marks this layer for more bits."""
         return {}
 
-    def warnings(self, net: Graph, grids: Mapping[Blob, Grid]) -> Iterable[str]:
+    def warnings(self, net: Graph, grids: Grids) -> Iterable[str]:
         """Say where the chip will differ from the simulation, or the vendor's tool will object."""
         return ()
 
@@ -102,3 +89,7 @@ class Simulator(ABC):
         self, net: Net, batches: Iterable[dict[str, Array]]
     ) -> AbstractContextManager[Callable[[dict[str, Array]], dict[str, Array]]]:
         """Quantize a net, and give a function from its input blobs to its output blobs."""
+
+
+def scheme_for(plan: Plan, of_target: Scheme) -> Scheme:
+    return of_target.deployed() if plan.is_deployment else of_target

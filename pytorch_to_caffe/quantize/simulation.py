@@ -23,14 +23,15 @@ from ..ir import Graph, NetStep, Node, Plan
 from ..runtimes.tooling import HasTooling
 from . import dumps
 from .blame import layer_rows
-from .feeding import HELD_OUT, MOST_ROWS, batches_for, inputs_for, needs_samples, real_rows
+from .calibration import require_known_layers
+from .feeding import MOST_ROWS, batches_for, inputs_for, real_rows
 from .measures import Metric, Outputs, agreement
 from .precision import propose
-from .rounded import RoundedNet, require_known_layers
+from .rounded import RoundedNet
 from .rows import Agreement, Int8Row
 from .scheme import Scheme, Simulator
 from .text import columns, in_decibels, shown
-from .vendor import VendorNet
+from .trial import Int8Net, Trial
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +39,16 @@ _EXAMINED = 8  # rows that the figures of each layer rest on
 _LISTED = 5  # layers in the printed form
 
 
+class Bundler(Protocol):
+    most_tensors: int
+
+
 class Int8Target(HasTooling, Protocol):
     """All that a simulation needs to know of a target."""
 
     def int8(self) -> Scheme | Simulator | None: ...
+
+    def bundler(self) -> Bundler: ...
 
 
 class Simulation:
@@ -61,32 +68,22 @@ class Simulation:
         if (arithmetic := target.int8()) is None:
             reason = f"The target {plan.target} has no INT8 arithmetic to simulate. Export with"
             raise ExportError(Message(reason, " a chip as the ", Setting("target"), "."))
-        if (data := plan.calibration if data is None else data) is None:
-            raise needs_samples("Simulating INT8")
         if metric is not None and not callable(metric):
             raise ExportError("The metric must be a function of the outputs in INT8 and in float.")
         require_known_layers(plan)
-        calibration = load_samples(data, example, plan.preprocess)
-        samples = None if samples is None else load_samples(samples, example, plan.preprocess)
+        data, samples = (
+            None if given is None else load_samples(given, example, plan.preprocess)
+            for given in (data, samples)
+        )
         self._plan, self._target, self._example = plan, target, example
-        self._arithmetic, self._reference = arithmetic, (plan.exact or plan.joined()).run
-        known = arithmetic if isinstance(arithmetic, Scheme) else None
-        self._caveat = known.caveat if known else None
-        # A vendor's simulator takes only the example's shapes.
+        self._reference = (plan.exact or plan.joined()).run
+        self._caveat = arithmetic.caveat if isinstance(arithmetic, Scheme) else None
         self._fixed = replace(plan, batch_fixed_by=THE_MODEL)
-        self._fed = plan if known else self._fixed
-        self._net = judged = self._calibrated(calibration, "Calibrating")
-        self.calibrated_on = calibration.rows
-        self.warnings = [*calibration.warnings]
-        if isinstance(self._net, RoundedNet):
-            self.warnings += self._net.warnings()
-        if samples is None and len(calibration.singles()) > 1:
-            rest, samples = calibration.split(HELD_OUT)
-            judged = self._calibrated(rest, "Calibrating without the held-out samples")
-        elif samples is None:
-            samples = calibration
-            self.warnings.append("One sample both calibrates and tests, so the figures say little.")
-        for warning in self.warnings[len(calibration.warnings) :]:
+        trial = Trial(plan, arithmetic, target.bundler().most_tensors, data)
+        self._fed, self._net, self.calibrated_on = trial.fed, trial.net, trial.calibrated_on
+        judged, samples = trial.held_out() if samples is None else (trial.net, samples)
+        self.warnings = [*trial.data_warnings, *trial.warnings]
+        for warning in trial.warnings:
             logger.warning(warning)
         self.tested_on = samples.rows
         results = self._results(judged, samples)
@@ -211,15 +208,7 @@ class Simulation:
     def _label(self, node: Node) -> str:
         return f"{self._steps[node].name}/{node.name}" if len(self._own_nets) > 1 else node.name
 
-    def _calibrated(self, samples: Samples, label: str) -> RoundedNet | VendorNet:
-        plan, batches = self._plan, lambda: inputs_for(self._fed, samples, label)
-        if isinstance(self._arithmetic, Scheme):
-            return RoundedNet(plan, self._arithmetic).calibrate(batches())
-        return VendorNet(plan, self._arithmetic, batches)
-
-    def _results(
-        self, net: RoundedNet | VendorNet, samples: Samples
-    ) -> Iterator[tuple[Outputs, Outputs, int]]:
+    def _results(self, net: Int8Net, samples: Samples) -> Iterator[tuple[Outputs, Outputs, int]]:
         for batch in batches_for(self._fed, samples, "Comparing with float", MOST_ROWS):
             sides = net.run(*batch.inputs), self._reference(*batch.inputs)
             got, wanted = ([real_rows(x, batch) for x in side] for side in sides)

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..ir import Blob, Graph, Node, Plan, ops
+from .calibration import not_finite
 from .linear import planes
-from .rounded import Inputs, not_finite
+from .rounded import Inputs
 
 _PROBES = 16  # batches that are also run backwards
 _LEAST_GAIN = 1e-3  # of the mean: a channel that the samples leave idle may matter for others

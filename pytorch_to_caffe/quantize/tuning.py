@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from ..ambient import plain_floats
 from ..data.samples import Samples
-from ..ir import Change, Plan, Tuning, snapshot_weights
+from ..diagnostics.progress import tracked
+from ..ir import Change, Node, Plan, Tuning, snapshot_weights
+from .calibration import calibrated, prepared, require_known_layers
 from .feeding import HELD_OUT, MOST_ROWS, batches_for, inputs_for, real_rows
 from .layerwise import Fitter
 from .measures import decibels, output_noise
 from .precision import propose
-from .rounded import RoundedNet, require_known_layers
+from .rounded import RoundedNet
 from .scheme import Scheme
 
 _MOST_CHECKED = 50  # rows
@@ -26,23 +28,26 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
     require_known_layers(plan)
     for net in plan.nets:
         snapshot_weights(net.graph)
-    tuned = plan.clone()
-    for net in tuned.nets:
-        scheme.prepare(net.graph)
+    tuned = prepared(plan, scheme)
     fitter = Fitter(tuned, scheme, exact)
     fit, held_out = samples.split(HELD_OUT)
     example_rows = (plan.shapes[plan.inputs[0]] or (1,))[0]
     fit = _at_most(fit, fitter.most_batches * example_rows)
     held_out = _at_most(held_out, _MOST_CHECKED)
     batches = list(inputs_for(plan, fit, "Reading samples", MOST_ROWS))
-    fitter.fit(batches)
+    grids = fitter.fit(batches)
+    if scheme.is_ours:  # the weights are fitted to these grids, so they stay
+        tuned = replace(tuned, grids=replace(grids, calibrated_on=fit.rows, holds_out=True))
 
     checks = list(batches_for(plan, held_out, None, MOST_ROWS))
     reference = exact or plan.joined()
     wanted = [reference.run(*batch.inputs) for batch in checks]
 
     def judged(candidate: Plan, stride: int) -> tuple[float, RoundedNet]:
-        net = RoundedNet(candidate, scheme).calibrate(batches[::stride], "Checking")
+        grids = candidate.grids or calibrated(
+            candidate, scheme, tracked(batches[::stride], "Checking")
+        )
+        net = RoundedNet(replace(candidate, grids=grids), scheme)
         pairs = (
             (
                 [real_rows(x, batch) for x in net.run(*batch.inputs)],
@@ -52,21 +57,29 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
         )
         return decibels(output_noise(pairs)), net
 
+    plain = plan.clone()
+    originals = dict(zip(_layers(plain), _layers(plan), strict=True))
+    for net in plain.nets:
+        scheme.prepare(net.graph)
     # Calibrating takes long, and a few batches are enough to show a clear gain.
     for stride in dict.fromkeys([-(-len(batches) // _FEW_BATCHES), 1]):
-        (untuned_db, plain), (tuned_db, rounded) = judged(plan, stride), judged(tuned, stride)
+        (untuned_db, before), (tuned_db, after) = judged(plain, stride), judged(tuned, stride)
         if tuned_db > untuned_db + _CLEAR_GAIN_DB:
             break
     applied = tuned_db > untuned_db
-    kept = rounded if applied else plain
-    proposed = [kept.originals[node] for node in propose(kept, [b.inputs for b in checks], wanted)]
+    proposed = propose(after if applied else before, [b.inputs for b in checks], wanted)
+    proposed = proposed if applied else [originals[node] for node in proposed]
     tuning = Tuning(applied, untuned_db, tuned_db, fit.rows, held_out.rows, scheme.caveat, proposed)
     if applied:
-        before, untuned = plan.joined(), {net.name: net.graph for net in plan.nets}
+        whole, untuned = plan.joined(), {net.name: net.graph for net in plan.nets}
         plan = tuned.with_nets(lambda net: replace(net, untuned=untuned[net.name]))
-        changes = [*plan.changes, Change("tune_int8", before)]
-        plan = replace(plan, exact=exact or before, changes=changes)
+        changes = [*plan.changes, Change("tune_int8", whole)]
+        plan = replace(plan, exact=exact or whole, changes=changes)
     return replace(plan, tuning=tuning, warnings=[*plan.warnings, *tuning.warnings])
+
+
+def _layers(plan: Plan) -> list[Node]:
+    return [node for net in plan.nets for node in net.graph.nodes]
 
 
 def _at_most(samples: Samples, rows: int) -> Samples:

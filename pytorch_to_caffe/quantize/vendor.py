@@ -49,7 +49,7 @@ class VendorNet:
         done: list[Step] = []
         for step in plan.steps:
             if isinstance(step, NetStep) and step.net:
-                reaching = replace(plan, steps=[*done, step]).up_to(step)
+                reaching = plan.up_to(step)  # in float, as the folder's tensors are
                 fed = (by_name(step.graph, reaching.run(*inputs)) for inputs in batches())
                 forward = opened.enter_context(simulator.calibrated(step.net, fed))
                 graph = step.graph.clone()

@@ -58,7 +58,7 @@ class Bundler:
     chip_normalizes: bool = False
     """The chip applies the normalization itself, so a program on the board feeds it pixels."""
     most_tensors: int = 50
-    """How many calibration samples ``BundledNet.tensors`` holds at most."""
+    """How many calibration samples the vendor's tool is given at most, as images or tensors."""
     layout: str = "NCHW"
     """The order of a map's axes in the chip's own buffers."""
     buffers: Sequence[BufferFormat] = ()

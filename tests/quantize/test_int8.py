@@ -12,7 +12,12 @@ from torch import nn
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.quantize.scheme import Simulator
-from pytorch_to_caffe.targets.dpu.int8 import Steps, WeightSteps, closest_position, widest_position
+from pytorch_to_caffe.targets.dpu.int8_steps import (
+    Steps,
+    WeightSteps,
+    closest_position,
+    widest_position,
+)
 from pytorch_to_caffe.targets.nnie.int8 import Levels
 from tests.support import Net, vary_norms
 

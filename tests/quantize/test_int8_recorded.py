@@ -1,6 +1,7 @@
 """The DPU's simulation against what the real ``vai_q_caffe`` made of small nets."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ import torch.nn.functional as F
 
 from pytorch_to_caffe.diagnostics import THE_MODEL
 from pytorch_to_caffe.ir import Blob, Graph, NetStep, Node, Plan, Weight, ops
+from pytorch_to_caffe.quantize.calibration import calibrated, prepared
 from pytorch_to_caffe.quantize.rounded import RoundedNet
 from pytorch_to_caffe.targets.dpu.int8 import DpuScheme
+from pytorch_to_caffe.targets.dpu.int8_steps import Steps
 from pytorch_to_caffe.targets.dpu.layers import DeephiResize, GSTiling
 from tests.vitis_recordings import NAMES, recording
 
@@ -24,6 +27,13 @@ class SpaceToDepth(GSTiling):
     def run(self, x):
         cells = F.pixel_unshuffle(x, self.factor).unflatten(1, (-1, self.factor**2))
         return cells.transpose(1, 2).flatten(1, 2)
+
+
+class Truncated(Steps):
+    """The input in the quantizer's own test. A board's host rounds it instead."""
+
+    def whole(self, steps):
+        return steps.trunc()
 
 
 def op_of(layer, weights, x):
@@ -86,8 +96,12 @@ def graph_of(recorded):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_simulation_is_the_real_quantizer(name):
     recorded = recording(name)
-    net = RoundedNet(Plan.of(NetStep("", graph_of(recorded), (), ())), DpuScheme(recorded.method))
-    net.calibrate([torch.from_numpy(batch)] for batch in recorded.calibration)
+    scheme = DpuScheme(recorded.method)
+    plan = prepared(Plan.of(NetStep("", graph_of(recorded), (), ())), scheme)
+    grids = calibrated(plan, scheme, ([torch.from_numpy(x)] for x in recorded.calibration))
+    (data,) = plan.nets[0].graph.inputs
+    grids.blobs[data] = Truncated(grids.blobs[data].position)
+    net = RoundedNet(replace(plan, grids=grids), scheme)
 
     positions = {blob.name: grid.position for blob, grid in net.grids.items()}
     assert positions == {blob: position for blob, (_, position) in recorded.nodes.items()}
@@ -98,14 +112,7 @@ def test_the_simulation_is_the_real_quantizer(name):
         for weight, real in zip(weights, recorded.rounded[layer], strict=True):
             np.testing.assert_array_equal(weight.array.ravel(), real.ravel(), err_msg=layer)
 
-    values = {}
-
-    def hook(node, inputs):
-        results = net.compute(node, inputs, net.grids)
-        values.update((blob.name, x) for blob, x in zip(node.outputs, results, strict=True))
-        return results
-
-    net.graph.run(torch.from_numpy(recorded.input), hook=hook)
+    values = {blob.name: x for blob, x in net.values(torch.from_numpy(recorded.input)).items()}
     assert recorded.blobs
     for blob, real in recorded.blobs.items():  # a step is at least 1/128 of a value
         np.testing.assert_allclose(values[blob].flatten(), real.ravel(), 1e-5, 1e-6, err_msg=blob)

@@ -11,9 +11,9 @@ import pytorch_to_caffe as p2c
 from pytorch_to_caffe.diagnostics import THE_MODEL
 from pytorch_to_caffe.ir import Blob, NetStep, Node, Plan, Weight, ops
 from pytorch_to_caffe.quantize import fit, layerwise
+from pytorch_to_caffe.quantize.calibration import weight_grids
 from pytorch_to_caffe.quantize.equalize import equalize
 from pytorch_to_caffe.quantize.linear import Linear, places_in, planes
-from pytorch_to_caffe.quantize.rounded import rounded_op
 from pytorch_to_caffe.quantize.statistics import measure_channels
 from tests.quantize.test_int8 import DATA, TEST, classifier, figures, noise
 from tests.support import Net, saved
@@ -49,8 +49,9 @@ def test_tuning_wins_back_what_uneven_channels_lose(target, gain, tmp_path):
 
     scheme = result._target.int8()
     for node in result._graph.nodes:  # the vendor's rounding leaves the weights as they are
-        for ours, theirs in zip(node.op.weights, rounded_op(node.op, scheme).weights, strict=True):
-            torch.testing.assert_close(theirs.tensor, ours.tensor, rtol=1e-4, atol=0)
+        for ours, grid in zip(node.op.weights, weight_grids(node.op, scheme), strict=True):
+            theirs = grid.round(ours.tensor) if grid else ours.tensor
+            torch.testing.assert_close(theirs, ours.tensor, rtol=1e-4, atol=0)
 
     for limit, ok in ((0.1, True), (1e-4, False)):
         options = {"samples": [TEST[:2]], "max_change": {"tune_int8": limit}, "check": False}

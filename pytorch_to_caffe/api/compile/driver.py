@@ -1,4 +1,4 @@
-"""Runs the stages in order: convert, substitute, split, fit, tune and emit."""
+"""Runs the stages in order: convert, substitute, split, fit, tune, emit and quantise."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from ...diagnostics import Blocker, Code, ExportError, Message, Setting, as_list
 from ...frontend.capture import Trace
 from ...ir import Graph, NetStep, Plan, snapshot_weights, what_fixes_batch
 from ...passes.legalize import Rule
+from ...quantize.calibration import prepared, quantized
 from ...quantize.feeding import needs_samples
-from ...quantize.scheme import Scheme
+from ...quantize.scheme import Scheme, scheme_for
 from ...quantize.tuning import tune
+from ...targets import Target
 from ...targets.fitting import fit_to_target
 from ...targets.substitutions import all_substitutions
 from .advice import with_other_steps
@@ -41,7 +43,8 @@ Emit = Callable[[Plan], Plan]
 def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     """Make the Plan of a model. Without ``split`` it is one net, or the model is refused."""
     options, target = frontend.options, frontend.target
-    scheme, samples = _scheme_to_tune_for(frontend), None
+    samples = None
+    _refuse_impossible_tuning(frontend)
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend)
     if options.calibration is not None:
@@ -71,7 +74,7 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
             warnings=[*_warnings(converted.trace), *plan.warnings],
         )
         plan = substituter.record(plan, converted.substitutions)
-        plan = emit(tune(plan, scheme) if scheme and plan.nets else plan)
+        plan = _in_int8(plan, target, options.tune_int8, emit)
     target.naming.require_marked_layers([net.graph for net in plan.nets])
     layers = sum(len(net.layers) for net in plan.nets)
     logger.info("Exported %s for %s in %d layers", plan.name, plan.target, layers)
@@ -132,17 +135,30 @@ def _keys(frontend: Frontend, trace: Trace) -> list[str | None]:
     return [*trace.input_names, *trace.output_names] if frontend.options.name_by_keys else []
 
 
-def _scheme_to_tune_for(frontend: Frontend) -> Scheme | None:
+def _in_int8(plan: Plan, target: Target, tunes: bool, emit: Emit) -> Plan:
+    """Emit the nets. Where INT8 is known, tune them first, and give a deployment its grids."""
+    known = target.int8() if plan.calibration and plan.nets else None
+    if not plan.calibration or not isinstance(known, Scheme):
+        return emit(plan)
+    scheme, samples = scheme_for(plan, known), plan.calibration
+    needs_grids = plan.is_deployment and plan.can_run
+    plan = prepared(plan, scheme) if needs_grids else plan
+    plan = emit(tune(plan, scheme) if tunes else plan)
+    if needs_grids and not plan.grids:  # after emitting, since a vendor's tool goes by names
+        plan = quantized(plan, scheme, samples, target.bundler().most_tensors)
+    return plan
+
+
+def _refuse_impossible_tuning(frontend: Frontend) -> None:
     """Refuse a tuning that cannot be done, before any work."""
     if not frontend.options.tune_int8:
-        return None
-    if not isinstance(scheme := frontend.target.int8(), Scheme):
+        return
+    if not isinstance(frontend.target.int8(), Scheme):
         reason = f" needs a chip whose INT8 arithmetic is known, and {frontend.target.name} is none"
         way_out = ". Choose another ", Setting("target"), "."
         raise ExportError(Message(Setting("tune_int8"), reason, *way_out))
     if frontend.options.calibration is None:
         raise needs_samples(Setting("tune_int8"))
-    return scheme
 
 
 def _refuse_if_blocked(frontend: Frontend, converted: Converted, blockers: list[Blocker]) -> None:

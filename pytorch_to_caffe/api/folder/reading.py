@@ -64,6 +64,7 @@ def plan_in(folder: Path, manifest: Document, target: Target) -> Plan:
 
     plan = None
     if PLAN in manifest["files"]:
+        target.int8()  # this imports the types of its grids
         with suppress(UnknownTypeError), _reading(folder / PLAN):
             plan = read_plan(folder, net_of)
     return replace(

@@ -20,12 +20,12 @@ from caffe_proto import Array, Net
 
 from ...data.preprocess import Preprocess
 from ...diagnostics import Origin
-from ...ir import Blob, Change, Graph, HostStep, NetStep, Node, Op, Plan, Weight, ops
+from ...ir import Blob, Change, Graph, Grid, Grids, HostStep, NetStep, Node, Op, Plan, Weight, ops
 from ...tasks import TASKS
 
 PLAN = "plan.npz"
 
-_GRAPHS = (Plan, HostStep, NetStep, Graph, Node, Blob, Origin, Change)
+_GRAPHS = (Plan, HostStep, NetStep, Graph, Node, Blob, Origin, Change, Grids)
 _SETTINGS = (ops.Window, Preprocess, *TASKS.values())
 
 
@@ -43,6 +43,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
             batch_fixed_by=plan.batch_fixed_by,
             preprocess=plan.preprocess,
             task=plan.task if type(plan.task) in TASKS.values() else None,
+            grids=plan.grids,
             exact=plan.exact if names else None,
             changes=[Change(names, plan.exact)] if names else [],
         )
@@ -54,7 +55,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
 def read_plan(folder: Path, net_of: Callable[[str], Net]) -> Plan:
     """Build the stored plan. It makes only ops and the few plain types, and calls nothing else."""
     types, objects = (
-        {_name(cls): cls for cls in (*_GRAPHS, *_SETTINGS, *_subclasses(Op))},
+        {_name(cls): cls for cls in (*_GRAPHS, *_SETTINGS, *_subclasses(Op), *_subclasses(Grid))},
         list[Any](),
     )
 
@@ -147,6 +148,6 @@ def _name(cls: type) -> str:
     return ".".join([*cls.__module__.split(".")[-2:-1], cls.__name__])
 
 
-def _subclasses(cls: Any) -> Iterator[type[Op]]:
+def _subclasses(cls: Any) -> Iterator[type]:
     for subclass in cls.__subclasses__():
         yield from (subclass, *_subclasses(subclass))

@@ -14,13 +14,15 @@ from caffe_proto import Array
 from ...data.samples import Samples
 from ...ir import Blob, Plan
 from ...ir.plan import NetStep
+from ...quantize.feeding import calibrating, inputs_for, net_feeds
 from ...targets.bundle import BundledNet, Bundler, Notes
 
 
 def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
-    images = _images(plan)
+    samples = plan.calibration and calibrating(plan, plan.calibration, bundler.most_tensors)[0]
+    images = _images(plan, samples)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        spooled = functools.cache(lambda: _spool(plan, bundler.most_tensors, Path(scratch)))
+        spooled = functools.cache(lambda: _spool(plan, samples, Path(scratch)))
 
         def tensors(step: NetStep) -> list[Array]:
             paths = ((spooled()[blob], blob.shape) for blob in step.graph.inputs)
@@ -40,9 +42,9 @@ def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
         return bundler.write(list(map(bundled, plan.nets)), folder)
 
 
-def _images(plan: Plan) -> Samples | None:
+def _images(plan: Plan, samples: Samples | None) -> Samples | None:
     """Give the calibration data, if the model sees its pixels as it will see the camera's."""
-    samples, stated = plan.calibration, plan.preprocess
+    stated = plan.preprocess
     if not samples or not samples.paths or not samples.preprocess:
         return None
     shape = plan.shapes[plan.inputs[0]]
@@ -55,17 +57,13 @@ def _images(plan: Plan) -> Samples | None:
     return samples
 
 
-def _spool(plan: Plan, most: int, folder: Path) -> dict[Blob, Path]:
+def _spool(plan: Plan, samples: Samples | None, folder: Path) -> dict[Blob, Path]:
     """Run calibration samples through all steps once, and keep what each net is fed on disk."""
-    assert plan.calibration
-    rows = (plan.shapes[plan.inputs[0]] or (1,))[0]
-    samples = plan.calibration.singles().spread(most * rows)
+    assert samples
     fed = [blob for net in plan.nets for blob in net.graph.inputs]
     paths = {blob: folder / str(number) for number, blob in enumerate(fed)}
-    whole = plan.joined()
-    reaching = whole.extract(whole.inputs, fed)
-    for batch in itertools.islice(samples.batches("Computing calibration tensors"), most):
-        for path, x in zip(paths.values(), reaching.run(*plan.feed(batch.inputs)), strict=True):
+    for feeds in net_feeds(plan, inputs_for(plan, samples, "Computing calibration tensors")):
+        for path, x in zip(paths.values(), itertools.chain(*feeds), strict=True):
             with path.open("ab") as file:
                 file.write(x.numpy().tobytes())
     return paths

@@ -55,8 +55,10 @@ class _Pooled(_Windows):
     def run(self, x: Tensor) -> Tensor:
         if self.method == "MAX":
             return F.max_pool2d(self._padded(x, -math.inf), self.kernel, self.stride)
-        sums = F.avg_pool2d(self._padded(x, 0.0), self.kernel, self.stride, divisor_override=1)
-        return sums / self.areas(x.shape)
+        return self.sums(x) / self.areas(x.shape)
+
+    def sums(self, x: Tensor) -> Tensor:
+        return F.avg_pool2d(self._padded(x, 0.0), self.kernel, self.stride, divisor_override=1)
 
     def areas(self, x: Shape) -> Tensor:
         """Count the elements that each window's average divides by."""

@@ -1,87 +1,69 @@
-"""The arithmetic of ``vai_q_caffe``: integers from -128 to 127, times a power of two."""
+"""The DPU's two ways into INT8: our own positions, and those that ``vai_q_caffe`` votes for."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from ...ir import Blob, Editor, Graph, Node, Op, ops
+from ...ir import Blob, Editor, Graph, Grid, Grids, Node, Op, ops
 from ...quantize.norms import fold_norms
-from ...quantize.scheme import Grid, Observer, Scheme
+from ...quantize.scheme import Observer, Scheme
+from . import int8_ops
+from .int8_observers import own_observers
 from .int8_positions import ALL_ZERO, NEGLIGIBLE, adjustments, deployed_positions, rounded_blobs
+from .int8_steps import Steps, WeightSteps, closest_position, position_of, widest_position
 
-# The chip divides by multiplying and shifting, so a square kernel's mean is off by this factor.
-POOL_FACTORS = {3: 63 / 64, 5: 250 / 256, 6: 252 / 256, 7: 1029 / 1024, 14: 4116 / 4096}
-_FINEST = 126  # the last position whose step is a normal float32
+
+class _PowersOfTwo(Scheme):
+    """What both ways have in common."""
+
+    def prepare(self, net: Graph) -> None:
+        editor = Editor(net)
+        for node in editor:
+            if isinstance(node.op, ops.Dropout):
+                editor.bypass(node)
+        fold_norms(net)
+
+    def weight_grids(self, weight: Tensor) -> Sequence[Grid]:
+        # Rounding leaves alone what lies on any such grid, since its widest is no coarser.
+        widest = widest_position(weight)
+        return [WeightSteps(position) for position in range(widest, widest + 4)]
+
+    def weight_grid(self, weight: Tensor) -> Grid:
+        return WeightSteps(closest_position(weight))
+
+    def bias_grid(self, bias: Tensor) -> Grid:
+        return self.weight_grid(bias)
+
+    def covering(self, largest: float) -> float:
+        return float(2.0 ** math.ceil(math.log2(largest)))
 
 
 @dataclass(frozen=True)
-class Steps(Grid):
-    """The grid of an activation, which rounds a half up."""
+class OwnScheme(_PowersOfTwo):
+    """For a deployment, whose files state the positions. It computes exactly as the chip does."""
 
-    position: int
+    depthwise: bool = True
+    """The build has the depthwise engine."""
+    is_ours = True
 
-    @property
-    def step_position(self) -> int:
-        return self.position
+    def prepare(self, net: Graph) -> None:
+        super().prepare(net)
+        int8_ops.untie_relu6(net, self.depthwise)
 
-    @property
-    def limit(self) -> float:
-        return 127 * 2.0**-self.position
+    def observers(self, net: Graph) -> dict[Blob, Observer]:
+        return own_observers(net)
 
-    def round(self, x: Tensor) -> Tensor:
-        if self.position > _FINEST:
-            return torch.zeros_like(x)
-        return self.whole(x * 2.0**self.position).mul_(2.0**-self.position)
+    def hold(self, net: Graph, grids: Grids) -> None:
+        int8_ops.hold(net, grids)
+        grids.blobs.update((b, WeightSteps(position_of(grids.blobs[b]))) for b in net.inputs)
 
-    def whole(self, steps: Tensor) -> Tensor:
-        return steps.add_(0.5).floor_().clamp_(-128, 127)
-
-
-class WeightSteps(Steps):
-    """Rounds a half away from zero."""
-
-    def whole(self, steps: Tensor) -> Tensor:
-        whole = steps.trunc()  # adding a half first would round the float just below it up
-        return whole.add_(steps.sub_(whole).mul_(2).trunc_()).clamp_(-128, 127)
-
-
-class InputSteps(Steps):
-    """Truncates toward zero, and does not saturate."""
-
-    def whole(self, steps: Tensor) -> Tensor:
-        return steps.trunc_()
-
-
-def widest_position(x: Tensor) -> int:
-    """Find the finest position at which nothing overflows. This is the quantizer's method 0."""
-    low, high = (np.float32(end.item()) for end in x.aminmax())
-    step = max(low / np.float32(-128.5), high / np.float32(127.5))
-    return math.floor(np.log2(np.float32(1) / step)) if step > 2.0**-_FINEST else ALL_ZERO
-
-
-def closest_position(x: Tensor) -> int:
-    """Find the position with the least squared error. This is the quantizer's method 1."""
-    best = widest = widest_position(x)
-    least, x = math.inf, x.reshape(-1)
-    for position in range(widest, min(widest + 5, _FINEST + 1)):
-        steps = x * 2.0**position
-        kept, unit = steps.clamp(-128, 127), 4.0 ** (widest - position)
-        if position > widest and _squared(kept - steps) * unit >= least:
-            break  # saturation alone costs more, and it only grows from here
-        if (error := _squared(kept.round_().sub_(steps)) * unit) < least:
-            best, least = position, error
-    return best
-
-
-def _squared(x: Tensor) -> float:
-    return float(x @ x)
+    def on_chip(self, node: Node, op: Op, grids: Grids) -> Op:
+        return int8_ops.on_chip(node, op, grids)
 
 
 class _Votes(Observer):
@@ -109,61 +91,52 @@ class _InputVotes(_Votes):
         return WeightSteps(vote).round(x)
 
     def grid(self) -> Grid:
-        return InputSteps(self._leader())
+        return WeightSteps(self._leader())
 
 
-class _ChipAverage(ops.Pooling):
+class _VotedAverage(ops.Pooling):
     def run(self, x: Tensor) -> Tensor:
-        return super().run(x) * POOL_FACTORS[self.kernel[0]]
+        return super().run(x) * int8_ops.average_error(self.kernel)
 
 
 @dataclass(frozen=True)
-class DpuScheme(Scheme):
+class DpuScheme(_PowersOfTwo):
+    """For an export. It follows ``vai_q_caffe``, but rounds an input as the board's host does."""
+
     method: int = 1
     """The quantizer's flag ``-method``."""
+    depthwise: bool = True
 
-    def prepare(self, net: Graph) -> None:
-        editor = Editor(net)
-        for node in editor:
-            if isinstance(node.op, ops.Dropout):
-                editor.bypass(node)
-        fold_norms(net)
+    def deployed(self) -> Scheme:
+        return OwnScheme(self.depthwise)
 
     def observers(self, net: Graph) -> dict[Blob, Observer]:
         found: dict[Blob, Observer] = {blob: _Votes(self.method) for blob in rounded_blobs(net)}
         return found | {blob: _InputVotes(0) for blob in net.inputs}
 
-    def weight_grids(self, weight: Tensor) -> Sequence[Grid]:
-        # The quantizer leaves alone what lies on any such grid, since its widest is no coarser.
-        widest = widest_position(weight)
-        return [WeightSteps(position) for position in range(widest, widest + 4)]
-
-    def weight_grid(self, weight: Tensor) -> WeightSteps:
+    def weight_grid(self, weight: Tensor) -> Grid:
         return WeightSteps(closest_position(weight) if self.method else widest_position(weight))
 
-    def bias_grid(self, bias: Tensor) -> WeightSteps:
-        return self.weight_grid(bias)
-
-    def on_chip(self, op: Op) -> Op:
-        if isinstance(op, ops.Pooling) and op.method == "AVE":
-            height, width = op.kernel
-            if height == width and height in POOL_FACTORS:
-                return _ChipAverage(op.method, op.kernel, op.stride, op.pad)
+    def on_chip(self, node: Node, op: Op, grids: Grids) -> Op:
+        match op:
+            case ops.Pooling(method="AVE") if op.kernel in int8_ops.AVERAGE_FACTORS:
+                return _VotedAverage(op.method, op.kernel, op.stride, op.pad)
         return op
 
-    def covering(self, largest: float) -> float:
-        return float(2.0 ** math.ceil(math.log2(largest)))
-
-    def warnings(self, net: Graph, grids: Mapping[Blob, Grid]) -> Iterator[str]:
-        voted = {blob: grid.position for blob, grid in grids.items() if isinstance(grid, Steps)}
+    def warnings(self, net: Graph, grids: Grids) -> Iterator[str]:
+        voted = {blob: position_of(grid) for blob, grid in grids.blobs.items()}
         for node in net.nodes:
             if any(voted.get(blob) == ALL_ZERO for blob in node.outputs):
                 yield (
                     f"{node.name} is all zeros in most calibration batches. The quantizer gives "
                     f"it the position {ALL_ZERO}, so it is zero for every input."
                 )
+
+        def weight_positions(node: Node) -> list[int]:
+            return list(map(position_of, grids.weights[node]))
+
         positions = deployed_positions(net, voted)
-        for change in adjustments(net, positions, self.weight_positions):
+        for change in adjustments(net, positions, weight_positions):
             if change.before in (ALL_ZERO, NEGLIGIBLE) and change.part != "output":
                 continue  # zeros are the same at any position
             yield (
@@ -171,6 +144,3 @@ class DpuScheme(Scheme):
                 f"of {change.layer} from {change.before} to {change.after}. Neither its own test "
                 "nor this simulation sees that, so the chip may differ there."
             )
-
-    def weight_positions(self, node: Node) -> list[int]:
-        return [self.weight_grid(weight.tensor).position for weight in node.op.weights]

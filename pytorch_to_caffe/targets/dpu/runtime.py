@@ -19,7 +19,7 @@ from caffe_proto import Array
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Files, RunError, Runtime
 from .architecture import DEFAULT_ARCH, Architecture, find_architecture
-from .int8 import POOL_FACTORS
+from .int8_ops import AVERAGE_FACTORS, average_error
 from .int8_positions import ALL_ZERO, NEGLIGIBLE
 from .programs import COMPILER, QUANTIZER, ProgramFailed
 from .quantizer import Quantized, quantize
@@ -162,7 +162,7 @@ def _pool_factor(layer: Any, rounded: Quantized) -> float:
         height, width = rounded.blob(layer.bottom[0]).shape[2:]
     else:
         height, width = pool.kernel_h or pool.kernel_size, pool.kernel_w or pool.kernel_size
-    return POOL_FACTORS.get(height, 1) if height == width else 1
+    return average_error((height, width)) if (height, width) in AVERAGE_FACTORS else 1
 
 
 def _decibels(got: Array, exact: Array) -> float:

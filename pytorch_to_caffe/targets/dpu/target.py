@@ -69,7 +69,7 @@ class Dpu(Chip):
     def int8(self) -> Scheme:
         from .int8 import DpuScheme
 
-        return DpuScheme()
+        return DpuScheme(depthwise=self._build.depthwise)
 
     def early_passes(self) -> Sequence[Pass]:
         return [bound(bundle_groups, self._build)]

@@ -107,7 +107,7 @@ class NnieBundler(Bundler):
     ) -> Entries:
         paths = []
         if net.images:
-            paths = write_images(net.images.spread(self.most_tensors), folder, data)
+            paths = write_images(net.images, folder, data)
         elif net.tensors:
             (fed,) = net.tensors()
             mean, scale = (np.reshape(x, (-1, 1, 1)) for x in (stated.mean, stated.scale))

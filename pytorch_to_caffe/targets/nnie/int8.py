@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ...ir import Blob, Graph, Node, ops
+from ...ir import Blob, Graph, Grid, Node, ops
 from ...quantize.norms import fold_norms
-from ...quantize.scheme import Grid, Observer, Scheme
+from ...quantize.scheme import Observer, Scheme
 from .limits import HIGH_PRECISION
 
 
@@ -77,6 +77,7 @@ def _rounds_inputs(node: Node) -> bool:
     return isinstance(node.op, (ops.Weighted, ops.Pooling, ops.EltwiseSum))
 
 
+@dataclass(frozen=True)
 class _FixedPoint(Grid, Observer):
     """An output: 32 bits, of which 12 come after the point."""
 
