@@ -17,8 +17,8 @@ from torch import Tensor, nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.backend.host import host_files
 from pytorch_to_caffe.ir.plan import Plan
+from pytorch_to_caffe.verify.compiled_host import CompiledHost
 from sweeps import zoo
-from sweeps.host_c import CompiledHost
 
 from .measure import print_table
 

@@ -24,11 +24,12 @@ from torch.utils._pytree import tree_leaves
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.diagnostics import Code
 from pytorch_to_caffe.verify import relative_error
-from pytorch_to_caffe.verify.saved_plan import host_file
+from pytorch_to_caffe.verify.compiled_host import CompiledHost
+from pytorch_to_caffe.verify.hosts import host_file
 
 from . import zoo
 from .fuzz import expect
-from .host_c import CompiledHost
+from .host_c import WARNINGS
 from .models import write_section
 from .programs import Program
 
@@ -68,7 +69,7 @@ def judge(
         deployment.save(folder)
         saved, inputs = p2c.SavedDeployment(folder), [x.numpy() for x in other]
         forward = saved.forward()
-        in_c = CompiledHost(Path(folder), flags=["-O1"]).run(forward, *inputs)
+        in_c = CompiledHost(Path(folder), [*WARNINGS, "-O1"]).run(forward, *inputs)
         runs = [host_file(Path(folder, "host.py"))(forward, inputs), in_c]
     errors = [
         max(relative_error(*pair) for pair in zip(got, expected, strict=True)) for got in runs

@@ -13,7 +13,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..ambient import float32_defaults
-from ..backend.files import StrPath
+from ..backend.files import HOST, StrPath
+from ..backend.host import host_files
 from ..diagnostics import ExportError
 from ..ir import Change, NetStep, Plan
 from ..quantize.simulation import Simulation
@@ -115,3 +116,6 @@ class Deployment(SplitResult):
         for warning in warnings:
             logger.warning(warning)
         return warnings
+
+    def _own_code(self) -> bytes:
+        return host_files(self._plan, self._target.bundler().buffers)[HOST]

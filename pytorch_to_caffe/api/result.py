@@ -5,6 +5,7 @@ Verifying, simulating and reporting are imported on first use, to keep an export
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -128,13 +129,14 @@ class Result:
         self,
         runtime: str | None = None,
         *,
-        samples: int | Data = 2,
+        samples: int | Data | None = None,
         tolerance: float | None = None,
         max_change: float | Mapping[str, float] | None = None,
         layers: bool = True,
         files: tuple[StrPath, StrPath] | None = None,
         folder: StrPath | None = None,
         dumps: StrPath | None = None,
+        trust: bool = False,
         check: bool = True,
     ) -> Verification:
         """Run the saved files, and compare them with the model as that is now.
@@ -142,6 +144,7 @@ class Result:
         Args:
             runtime: Such as ``"builtin"`` or ``"caffe"``. By default the target's, if installed.
             samples: How many fresh inputs to draw, or your own: images or a list of tensors.
+                By default two, or some of the calibration data after a change of values.
             tolerance: The largest relative error allowed. By default the runtime's, mostly 1e-3.
             max_change: How far a substitution or tuning may move the outputs, as noise to signal.
                 One number, or one for each change by name. A named substitution has no default.
@@ -150,14 +153,16 @@ class Result:
             folder: A saved folder to check, in place of a deployment's own files.
             dumps: A folder of blobs from a device, to check in place of a runtime. For several
                 nets, it holds a folder for each net that was dumped, named like the net.
+            trust: Execute the code in ``folder``: its ``host.py``, and its C too.
             check: Raise ``MismatchError`` if the result is not ``ok``.
         """
         from ..verify.run import verify
-        from .folder.checksums import with_files_checked
+        from .folder.verifying import verify_folder
 
         if (files if self._plan.is_deployment else folder) is not None:
             raise ExportError("An export is checked with files=, and a deployment with folder=.")
-        result = verify(
+        run = functools.partial(
+            verify,
             self._plan,
             self._target,
             self._model,
@@ -169,11 +174,17 @@ class Result:
             place=(files and (files[0], files[1])) if folder is None else Path(folder),
             dumps=dumps,
         )
-        if folder is not None:
-            result = with_files_checked(result, Path(folder))
+        if folder is None:
+            result = run(code="python")
+        else:
+            result = verify_folder(Path(folder), run, trust, self._own_code)
         if check and not result.ok:
             raise MismatchError(result)
         return result
+
+    def _own_code(self) -> bytes | None:
+        """Give the ``host.py`` that this result would save. None if it only stands for a folder."""
+        return None
 
     def simulate_int8(
         self, data: Data | None = None, *, samples: Data | None = None, metric: Metric | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +14,17 @@ from torch import Tensor
 
 from caffe_proto import Array
 
-from ..backend.files import HOST, StrPath
+from ..backend.files import StrPath
 from ..data.loading import Data
 from ..diagnostics import VerificationError
 from ..ir import Blob
 from ..report.build import Inventory
 from ..report.rows import StepRow
 from ..verify import Verification
+from ..verify.hosts import Forward, host_of
 from ..verify.run import loaded
-from ..verify.saved_plan import Forward, host_file
 from ..verify.sides import GraphSide, Model, Observer
+from .compile import Frontend
 from .deploy import SplitResult
 from .folder.manifest import read_manifest, stored_target
 from .folder.reading import plan_in, read_inventory, read_reference
@@ -30,10 +32,14 @@ from .result import Result
 
 
 class SavedDeployment(SplitResult):
-    """A folder that ``Deployment.save`` wrote. Running or verifying it executes its ``host.py``."""
+    """A folder that ``Deployment.save`` wrote.
 
-    def __init__(self, folder: StrPath) -> None:
-        self.folder = Path(folder)
+    Without ``trust``, none of its code is executed: the host's steps run from its stored Plan.
+    With it, ``run`` executes its ``host.py``, and ``verify`` its C too.
+    """
+
+    def __init__(self, folder: StrPath, *, trust: bool = False) -> None:
+        self.folder, self._trust = Path(folder), trust
         self.manifest = read_manifest(self.folder)
         target = stored_target(self.manifest, self.folder)
         plan = plan_in(self.folder, self.manifest, target)
@@ -55,7 +61,9 @@ class SavedDeployment(SplitResult):
             return saved.forward
 
     def run(self, *inputs: Array, runtime: str = "builtin") -> list[Array]:  # type: ignore[override]
-        return host_file(self.folder / HOST)(self.forward(runtime), inputs)
+        """Run all steps, with each net from its files."""
+        host = host_of("python" if self._trust else "plan", self._plan, self.folder)
+        return host(self.forward(runtime), inputs)
 
     def verify(
         self, runtime: str | None = None, *, samples: int | Data | None = None, **more: Any
@@ -65,8 +73,8 @@ class SavedDeployment(SplitResult):
         With ``samples``, they are compared with the stored graphs. The other arguments are those
         of ``Deployment.verify``.
         """
-        plan, more = self._plan, more | {"folder": self.folder}
-        if samples is not None:
+        plan, more = self._plan, {"trust": self._trust, **more, "folder": self.folder}
+        if samples is not None or self._model.program:
             if not plan.can_run:
                 raise VerificationError(
                     f"{self.folder} holds no graphs to compute other samples with. "
@@ -78,8 +86,25 @@ class SavedDeployment(SplitResult):
         if changes := ", ".join(self.manifest["changes"]):
             warnings.append(f"The files were compared with the model as it is after {changes}.")
         plan = replace(plan, changes=(), preprocess=None, warnings=warnings)
-        model = Model(_Recorded(self, GraphSide(plan.joined()), inputs, outputs), lambda: inputs)
+        same = copy.copy(self)
+        same._trust = more["trust"]
+        model = Model(_Recorded(same, GraphSide(plan.joined()), inputs, outputs), lambda: inputs)
         return Result(plan, self._target, model, {}).verify(runtime, samples=[inputs], **more)
+
+    def _with_model(self, frontend: Frontend) -> SavedDeployment:
+        """Give the same folder, to be verified against this model instead of its stored values."""
+        with frontend.converted() as converted:
+            graph = converted.graph
+        shapes = [[blob.shape for blob in blobs] for blobs in (graph.inputs, graph.outputs)]
+        stored = [list(values.values()) for values in (self.inputs, self.outputs)]
+        if shapes != stored:
+            raise VerificationError(
+                f"{self.folder} takes {stored[0]} and gives {stored[1]}, where the model takes "
+                f"{shapes[0]} and gives {shapes[1]}. It is another model's."
+            )
+        other = copy.copy(self)
+        other._model = Model.of(frontend.program)
+        return other
 
     def _inventory(self) -> Inventory:
         return read_inventory(self.folder)

@@ -50,7 +50,7 @@ def _model(parser: ArgumentParser) -> None:
     add("--weights-key", metavar="KEY", help="which state dict in that file, or which prefix")
     add("--model-key", metavar="KEY", help="which of several models in MODEL's file")
     add("--allow-surplus-keys", action="store_true", help="leave out weights that the model lacks")
-    add("--trust", action="store_true", help="load files whose unpickling can run code")
+    add("--trust", action="store_true", help="run the code in a model's file or in a folder")
 
 
 def _export(parser: ArgumentParser) -> None:
@@ -89,7 +89,8 @@ def _verification(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="N|FILE",
-        help="how many fresh inputs (default: 2), or your own: .npy, .npz or images",
+        help="how many fresh inputs, or your own: .npy, .npz or images (default: 2 fresh ones, "
+        "or some of --calibration after a change of values)",
     )
     add(
         "--tolerance",
@@ -104,7 +105,7 @@ def _verification(parser: ArgumentParser) -> None:
         type=values.named_limit,
         metavar="[NAME=]X",
         help="how far a substitution or tuning may move the outputs, as noise to signal "
-        "(default: 0.5)",
+        "(default: 0.2, and 0.5 for tuning)",
     )
 
 

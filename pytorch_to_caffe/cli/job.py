@@ -6,11 +6,12 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from .. import runtimes
 from ..api.export import Export, export
 from ..api.options import Options
+from ..api.result import Result
 from ..data.paths import names_images
 from ..data.photographs import Photographs
 from ..data.preprocess import Preprocess
@@ -19,7 +20,8 @@ from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
 from ..targets import find_target
 from ..targets.substitutions import all_substitutions
-from ..verify import MODEST_CHANGE, Verification
+from ..verify import Verification
+from ..verify.chain import modest_limits
 from . import declared
 from .forward import forward_explained
 from .imports import long_lived
@@ -27,12 +29,7 @@ from .loading import load_inputs, load_model, load_samples, load_weights
 from .parser import UsageError
 from .terminal import Step
 
-if TYPE_CHECKING:
-    from ..api.deploy import Deployment
-
-Result = TypeVar("Result", Export, "Deployment")
-
-_FRESH_SAMPLES = 2
+R = TypeVar("R", bound=Result)
 
 
 class Job:
@@ -64,9 +61,7 @@ class Job:
         flags = Namespace(**vars(self.flags) | instead)
         return self.run(trans_net if flags.classic_names else export, "Exporting", flags)
 
-    def run(
-        self, function: Callable[..., Result], doing: str, flags: Namespace | None = None
-    ) -> Result:
+    def run(self, function: Callable[..., R], doing: str, flags: Namespace | None = None) -> R:
         """Call ``export``, or a function that takes the same, as the flags say."""
         flags = flags or self.flags
         self._step(f"{doing} {self.model.name} for {self.target.name}")
@@ -87,7 +82,7 @@ class Job:
             self.weights.require(program.weights_read)
         return result
 
-    def verify(self, result: Export | Deployment, **where: Any) -> Verification:
+    def verify(self, result: Result, **where: Any) -> Verification:
         """Verify as the flags say. ``where`` names the files, the dumps or the folder."""
         flags, samples = self.flags, self._samples()
         runtime = flags.runtime or runtimes.default_runtime(self.target)
@@ -100,7 +95,7 @@ class Job:
                     runtime,
                     samples=samples,
                     tolerance=flags.tolerance,
-                    max_change=limits.get("", limits or MODEST_CHANGE),
+                    max_change=limits.get("", modest_limits(result._plan) | limits),
                     check=False,
                     **where,
                 )
@@ -121,7 +116,8 @@ class Job:
         return items[0] if is_one_path else items  # a manifest can record a path
 
     def _samples(self) -> Any:
-        given = self.flags.samples or [str(_FRESH_SAMPLES)]
+        if not (given := self.flags.samples):
+            return None
         return int(given[0]) if given[0].isdecimal() else self.data(given)
 
 

@@ -13,7 +13,7 @@ from .flags import COMMANDS, NEEDS
 
 _FOR_A_FOLDER = {
     *("command", "model", "json", "traceback", "runtime", "tolerance", "layers", "no_verify"),
-    *("report", "format", "by", "depth", "timings"),
+    *("trust", "report", "format", "by", "depth", "timings"),
 }
 
 

@@ -98,8 +98,9 @@ def _verification_rows(verification: Document | None) -> Iterator[Row]:
         return
     first, links = verification["first_divergence"], verification["links"]
     limit = "" if links else f", tolerance {verification['tolerance']:g}"
+    changed = "as changed on purpose, " if links and not first else ""
     figures = (
-        f"largest error {_error(verification['error'])}{limit} "
+        f"{changed}largest error {_error(verification['error'])}{limit} "
         f"({verification['runtime']}, {counted(verification['samples'], 'sample')}, "
         f"{counted(len(verification['layers']), 'blob')})"
     )

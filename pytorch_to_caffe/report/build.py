@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from torch import nn
 
 from ..diagnostics.errors import ExportError
+from ..diagnostics.paths import without_paths
 from ..ir import Plan
 from ..quantize.rows import Agreement
 from ..quantize.simulation import Simulation
@@ -60,6 +61,7 @@ def report_of(
         layers = with_int8(layers, plan, simulation)
     if verification is not None:
         layers = _verified(layers, verification)
+        verification = replace(verification, warnings=without_paths(verification.warnings))
     unmatched: dict[str, float] = {}
     notes: list[str] = []
     timings_file = None
@@ -77,7 +79,7 @@ def report_of(
         totals=module_totals(types, layers, depth),
         unmatched=unmatched,
         verification=verification,
-        notes=notes,
+        notes=without_paths(notes),
         timings_file=timings_file,
         steps=inventory.steps,
         advice=inventory.advice,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..diagnostics import THE_INPUT, Origin
+from ..diagnostics.paths import portable
 from ..ir import Blob, Layer, NetStep, Plan, Shape, Step, Weight
 from ..targets import Target
 from ..targets.segments import segments
@@ -66,6 +67,5 @@ def _bytes(blobs: Sequence[Blob]) -> int:
 
 
 def _call(origin: Origin) -> Call:
-    return Call(
-        origin.module, origin.operator, origin.call, origin.file, origin.line, origin.source
-    )
+    file = portable(origin.file)
+    return Call(origin.module, origin.operator, origin.call, file, origin.line, origin.source)

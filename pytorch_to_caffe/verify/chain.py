@@ -6,7 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ..diagnostics import Message, Setting, VerificationError
+from ..diagnostics.typed import require_known
 from ..ir import Graph, Plan
+from ..passes.substitute import substitution_names
+from ..targets import Target
+from ..targets.substitutions import all_substitutions
 from .outcome import MODEST_CHANGE, Link
 from .reference import Reference
 from .scales import relative_change
@@ -16,7 +20,8 @@ MaxChange = float | Mapping[str, float] | None
 """The largest change allowed: one number for all, or one for each by its name."""
 
 # These only fit weights and ranges to a chip. The user need not accept them, as a substitution.
-_ROUTINE = frozenset({"tune_int8", "drop_fake_quantization"})
+# Tuning makes up for rounding, so its net is meant to differ more in float than in INT8.
+_ROUTINE = {"tune_int8": 0.5, "drop_fake_quantization": MODEST_CHANGE}
 
 
 class Chain:
@@ -49,7 +54,11 @@ class Chain:
         return reference
 
 
-def check_max_change(max_change: MaxChange) -> None:
+def check_max_change(max_change: MaxChange, plan: Plan, target: Target) -> None:
+    if isinstance(max_change, Mapping):
+        made = [part for change in plan.changes for part in _parts(change.name)]
+        known = [*made, *_ROUTINE, *substitution_names(all_substitutions(target))]
+        require_known(max_change, dict.fromkeys(known), "change")
     limits = max_change.values() if isinstance(max_change, Mapping) else [max_change or 0]
     if not all(isinstance(limit, int | float) and limit >= 0 for limit in limits):
         problem = f" must be a number from 0 up, or one for each change by name, not {max_change}."
@@ -58,17 +67,26 @@ def check_max_change(max_change: MaxChange) -> None:
 
 def with_defaults(max_change: MaxChange, names: Iterable[str]) -> MaxChange:
     """Allow changes with these names by default, if every one of them is a routine one."""
-    routine = all(_ROUTINE.issuperset(_parts(name)) for name in names)
-    return MODEST_CHANGE if max_change is None and routine else max_change
+    routine = all(part in _ROUTINE for name in names for part in _parts(name))
+    return {} if max_change is None and routine else max_change
 
 
 def _limit(name: str, max_change: MaxChange, tolerance: float) -> float:
     if max_change is not None and not isinstance(max_change, Mapping):
         return max_change
-    limits = {**dict.fromkeys(_ROUTINE, MODEST_CHANGE), **(max_change or {})}
-    return min(limits.get(part, tolerance) for part in _parts(name))
+    limits = {**_ROUTINE, **(max_change or {})}
+    parts = _parts(name)
+    if "tune_int8" in parts[1:]:  # a folder keeps its changes as one link, so their limits add up
+        return limits["tune_int8"] + _limit(", ".join(parts[:-1]), max_change, tolerance)
+    return min(limits.get(part, tolerance) for part in parts)
 
 
 def _parts(name: str) -> list[str]:
     """Substitutions that were made together are one link, whose name lists them."""
     return name.split(", ")
+
+
+def modest_limits(plan: Plan) -> dict[str, float]:
+    """Allow each of a plan's changes to move the outputs a little, as the command does."""
+    names = (part for change in plan.changes for part in _parts(change.name))
+    return {name: _ROUTINE.get(name, MODEST_CHANGE) for name in names}

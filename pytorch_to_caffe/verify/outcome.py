@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from ..diagnostics import VerificationError
 from .comparison import Comparison
 
-MODEST_CHANGE = 0.5
-"""The change that the command allows by default. Zeros or unrelated outputs have 1 or more."""
+MODEST_CHANGE = 0.2
+"""The change that the command allows a substitution. Zeros or unrelated outputs have 1 or more."""
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,22 @@ from pathlib import Path
 from .. import runtimes
 from ..ambient import float32_defaults
 from ..backend.emit import schema_for
-from ..backend.files import HOST, StrPath, net_files, save_net, write_steps
+from ..backend.files import StrPath, net_files, save_net, write_steps
 from ..data.loading import Data
 from ..diagnostics import Message, Setting, VerificationError
 from ..ir import NetStep, Plan
 from ..runtimes import Files, RunError, Runtime
 from ..targets import Target
 from .chain import MaxChange, check_max_change, with_defaults
+from .hosts import HostCode, host_of
 from .outcome import Verification
 from .samples import Trials
 from .saved_net import SavedNet
-from .saved_plan import SavedPlan, host_file
+from .saved_plan import SavedPlan
 from .session import Session
 from .sides import Model
+
+_FRESH_SAMPLES, _REAL_SAMPLES = 2, 8
 
 Place = Path | tuple[StrPath, StrPath] | None
 """Where a plan's files are: a deployment's folder, or a net's two files. None if not saved yet."""
@@ -36,23 +39,27 @@ def verify(
     model: Model,
     runtime: str | None,
     *,
-    samples: int | Data,
+    samples: int | Data | None,
     tolerance: float | None,
     max_change: MaxChange,
     layers: bool,
     place: Place,
     dumps: StrPath | None,
+    code: HostCode,
 ) -> Verification:
     """Compare a plan's saved files with its model. ``Result.verify`` explains the arguments."""
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise VerificationError(f"The tolerance must be a number from 0 up, not {tolerance}.")
-    check_max_change(max_change)
+    check_max_change(max_change, plan, target)
     if plan.changes and any(net.has_custom_layers for net in plan.nets):
         warning = "A graph with custom layers cannot be run, so the files must match the model."
         plan = replace(plan, changes=(), warnings=[*plan.warnings, warning])
     max_change = with_defaults(max_change, (change.name for change in plan.changes))
     runtime = runtime or runtimes.default_runtime(target)
-    with float32_defaults(), loaded(plan, target, runtime, place, dumps) as saved:
+    if samples is None:  # noise says little about a change that was fitted to real data
+        real = plan.calibration if plan.changes and dumps is None else None
+        samples = real.singles().spread(_REAL_SAMPLES) if real else _FRESH_SAMPLES
+    with float32_defaults(), loaded(plan, target, runtime, place, dumps, code) as saved:
         trials = Trials(model.side.run, model.example(), samples, plan.preprocess)
         if dumps is not None and (trials.own is None or trials.count != 1):
             start = "Dumps need the one input that the device ran on, in "
@@ -66,7 +73,12 @@ def verify(
 
 @contextmanager
 def loaded(
-    plan: Plan, target: Target, runtime: str, place: Place, dumps: StrPath | None = None
+    plan: Plan,
+    target: Target,
+    runtime: str,
+    place: Place,
+    dumps: StrPath | None = None,
+    code: HostCode = "plan",
 ) -> Iterator[SavedPlan]:
     """Put the files into a runtime. If it refuses a layer, the error names the call behind it."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -85,7 +97,7 @@ def loaded(
                     files.read()  # real Caffe would run a file that lacks weights
                 running = runtimes.load(runtime, files, dumped)
                 nets[step.name] = SavedNet(running, step.graph, target.is_chip)
-            yield SavedPlan(plan, nets, host_file(folder / HOST) if plan.is_deployment else None)
+            yield SavedPlan(plan, nets, host_of(code, plan, folder) if plan.is_deployment else None)
         except RunError as error:
             raise _with_origin(error, plan) from None
 

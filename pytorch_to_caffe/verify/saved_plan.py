@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
 from torch import Tensor
 
 from caffe_proto import Array
 
-from ..diagnostics import ExportError, VerificationError
+from ..diagnostics import VerificationError
 from ..ir import Blob, Plan, Shape
 from ..runtimes import Blobs
 from .comparison import Comparison, as_array, compare
+from .hosts import Host
 from .saved_net import SavedNet
-
-Forward = Callable[[str, Blobs], Blobs]
-"""What ``host.run`` takes: it runs the net of this stem on these blobs."""
-Host = Callable[[Forward, Sequence[Array]], list[Array]]
-"""Runs all steps on these inputs, and the nets by this ``forward``."""
 
 
 class Pass:
@@ -123,19 +118,3 @@ class SavedPlan:
         node, labels = self._writers[blob], self.plan.labels
         name = labels[blob] if self._host else self.net_of[blob].outputs.get(blob, blob.name)
         return compare(name, labels[node], node.origin.module, got, expected)
-
-
-def host_file(path: Path) -> Host:
-    """Give ``run`` of a saved ``host.py``, which leaves nothing behind in its folder."""
-
-    def host(forward: Forward, inputs: Sequence[Array]) -> list[Array]:
-        try:
-            names = {"__name__": "host", "__file__": str(path)}
-            exec(compile(path.read_bytes(), path, "exec"), names)
-            return list(names["run"](forward, *inputs))  # type: ignore[operator]
-        except ExportError:
-            raise
-        except Exception as error:  # the file may have been edited in any way
-            raise VerificationError(f"{path} failed: {type(error).__name__}: {error}") from error
-
-    return host

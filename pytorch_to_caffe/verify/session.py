@@ -11,6 +11,7 @@ from . import caveats
 from .blame import first_divergence
 from .chain import Chain, MaxChange
 from .check import Check
+from .numbers import Numbers
 from .outcome import Link, Verification
 from .reference import Reference
 from .samples import Trial, Trials
@@ -39,7 +40,7 @@ class Session:
         self._direct = Check(saved, model.side, tolerance, not self._change_allowed)
         self._chain = Chain(plan, saved.graph, tolerance, max_change)
         self._last_link = Check(saved, GraphSide(saved.graph, plan.preprocess), tolerance)
-        self._response = caveats.Response()
+        self._response, self._numbers = caveats.Response(), Numbers()
 
     def verification(self, runtime: str) -> Verification:
         for trial in self._trials.run(self._takes_any_batch, self._plan.is_deployment):
@@ -48,6 +49,8 @@ class Session:
             raise VerificationError("None of the blobs at hand stands for a tensor of the model.")
         links = self._links()
         failing = self._failing(links)
+        if not failing:
+            self._require_evidence()
         warnings = list(self._warnings(links, failing))
         for warning in warnings:
             logger.warning(warning)
@@ -62,6 +65,15 @@ class Session:
             links=links,
         )
 
+    def _require_evidence(self) -> None:
+        """Refuse to call something a match if no real value of an output was compared."""
+        if not self._direct.outputs:
+            names = ", ".join(map(repr, self._plan.outputs))
+            raise VerificationError(
+                f"The inner blobs match, but no output was compared. Dump the outputs too: {names}."
+            )
+        self._numbers.require(self._plan)
+
     def _takes_any_batch(self) -> bool:
         """The export's claim says nothing about the files of another exporter."""
         nets = self._saved.nets.values()
@@ -75,6 +87,7 @@ class Session:
         self._direct.add(reference, with_inner)
         if not trial.is_repeat:
             self._response.add(reference)
+        self._numbers.add(reference)
 
     def _links(self) -> list[Link]:
         """Empty if the files match the model itself and nothing else was asked."""
@@ -97,6 +110,9 @@ class Session:
         for runtime in (net.runtime for net in nets):
             if isinstance(runtime, Dumps) and runtime.unmatched:
                 yield f"These dumps match no blob or layer: {', '.join(runtime.unmatched)}."
+        unseen = (blob.name for blob in self._saved.outputs if blob not in self._direct.found)
+        if names := ", ".join(unseen):
+            yield f"These outputs were not dumped, and so not compared: {names}."
         if not self._response.moves:
             self._response.add(self._trials.fresh())
         yield from self._response.warnings(self._plan.outputs, self._tolerance)

@@ -138,7 +138,7 @@ def test_the_report_joins_the_steps_and_comes_back_from_the_folder(deployment, f
 
 
 def test_a_folder_of_format_1_still_opens():
-    saved = p2c.SavedDeployment(FIRST_FORMAT)
+    saved = p2c.SavedDeployment(FIRST_FORMAT, trust=True)
     assert saved.verify("builtin").error < 1e-5
     assert [step.device for step in saved.report().steps] == ["host", "chip", "host", "chip"]
     with np.load(FIRST_FORMAT / "reference.npz") as reference:
@@ -172,7 +172,7 @@ def test_a_missing_or_cut_file_is_named(tmp_path, name):
     for damage in (lambda path: path.write_bytes(path.read_bytes()[:99]), Path.unlink):
         damage(tmp_path / name)
         with pytest.raises(p2c.ExportError, match=name):
-            p2c.SavedDeployment(tmp_path).verify("builtin")
+            p2c.SavedDeployment(tmp_path, trust=True).verify("builtin")
 
 
 def test_saving_again_replaces_the_deployment_and_keeps_the_users_files(folder):

@@ -119,7 +119,7 @@ def test_an_edited_manifest_cannot_have_a_file_deleted(folder, new):
 
 def test_a_folder_without_checksums_loses_nothing(new, tmp_path):
     shutil.copytree(FIRST_FORMAT, tmp_path, dirs_exist_ok=True)
-    assert "no checksums" in verified(tmp_path).warnings[-1]
+    assert "no checksums" in p2c.SavedDeployment(tmp_path, trust=True).verify().warnings[-1]
     before = files(tmp_path)
     new.save(tmp_path)
     assert set(before.values()) <= set(files(tmp_path).values()) and verified(tmp_path).ok

@@ -86,7 +86,9 @@ def test_a_fault_of_the_host_is_found_where_it_feeds_a_net(gated, tmp_path):
     deployment.save(tmp_path)
     with (tmp_path / "host.py").open("a") as file:
         file.write("\nsigmoid = np.tanh\n")
-    assert deployment.verify(folder=tmp_path, check=False).first_divergence.module == "2"
+    assert (
+        deployment.verify(folder=tmp_path, trust=True, check=False).first_divergence.module == "2"
+    )
 
 
 @pytest.mark.parametrize("function", [p2c.export, p2c.deploy])

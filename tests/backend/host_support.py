@@ -12,8 +12,9 @@ from pytorch_to_caffe.api.options import Options
 from pytorch_to_caffe.backend.host import host_files
 from pytorch_to_caffe.ir import ops, snapshot_weights
 from pytorch_to_caffe.ir.plan import HostStep, Plan
-from pytorch_to_caffe.verify.saved_plan import host_file
-from sweeps.host_c import CompiledHost
+from pytorch_to_caffe.verify.compiled_host import CompiledHost
+from pytorch_to_caffe.verify.hosts import host_file
+from sweeps.host_c import STRICT
 from tests.support import as_module
 
 LANGUAGES = ["python", "c"]
@@ -44,10 +45,10 @@ def plan_of(graphs):
 class Host:
     """A plan's files in a folder."""
 
-    def __init__(self, plan, folder, formats=(), **compiling):
+    def __init__(self, plan, folder, formats=(), flags=STRICT):
         for name, content in host_files(plan, formats).items():
             (folder / name).write_bytes(content)
-        self.folder, self.compiled = folder, CompiledHost(folder, **compiling)
+        self.folder, self.compiled = folder, CompiledHost(folder, flags)
 
     def run(self, language, *inputs, forward=None):
         arrays = [np.asarray(x, np.float32) for x in inputs]

@@ -18,7 +18,8 @@ from pytorch_to_caffe.diagnostics import Origin
 from pytorch_to_caffe.ir import Blob, Graph, ops
 from pytorch_to_caffe.ir.plan import HostStep, NetStep, Plan
 from pytorch_to_caffe.targets import find_target
-from sweeps.host_c import NO_LEAK_CHECK, SANITIZERS, CompiledHost, HostError, compile_c
+from pytorch_to_caffe.verify.compiled_host import NO_LEAK_CHECK, CompiledHost, HostError, compile_c
+from sweeps.host_c import STRICT, WARNINGS
 from tests.backend.host_support import LANGUAGES, Host, graph_of, plan_of
 from tests.support import Net, assert_close
 
@@ -43,7 +44,7 @@ def test_a_saved_deployment_in_both_languages(target, tmp_path):
     ).eval()
     p2c.deploy(model, torch.randn(1, 3, 48, 48), target=target).save(tmp_path)
     forward, x = p2c.SavedDeployment(tmp_path).forward("builtin"), torch.randn(1, 3, 48, 48)
-    for run in runpy.run_path(str(tmp_path / "host.py"))["run"], CompiledHost(tmp_path).run:
+    for run in runpy.run_path(str(tmp_path / "host.py"))["run"], CompiledHost(tmp_path, STRICT).run:
         for got, expected in zip(run(forward, x.numpy()), model(x), strict=True):
             assert_close(got, expected)
     source = (tmp_path / "host.py").read_text()
@@ -118,7 +119,7 @@ def test_a_board_leaves_out_the_step_that_its_chip_does(chain):
     in_python = runpy.run_path(str(chain.folder / "host.py"))["run"](
         forward, x, chip_normalizes=True
     )
-    flags = ["-O2", "-DHOST_CHIP_NORMALIZES=1", "-DHOST_PREFIX=face_"]
+    flags = [*WARNINGS, "-O2", "-DHOST_CHIP_NORMALIZES=1", "-DHOST_PREFIX=face_"]
     for outputs in in_python, CompiledHost(chain.folder, flags).run(forward, x):
         np.testing.assert_array_equal(outputs[2], -x)
 
@@ -271,7 +272,7 @@ def test_the_buffers_of_the_chips(tmp_path):
         )
         expected += buffer + back
     (tmp_path / "main.c").write_text(MAIN.format("".join(blocks)))
-    compile_c([tmp_path / "main.c", tmp_path / "host.c"], tmp_path / "main", SANITIZERS)
+    compile_c([tmp_path / "main.c", tmp_path / "host.c"], tmp_path / "main", STRICT)
     run = subprocess.run(
         tmp_path / "main", input=values.tobytes(), capture_output=True, env=NO_LEAK_CHECK
     )

@@ -10,7 +10,7 @@ from pytorch_to_caffe.backend.host.ops import WRITERS
 from pytorch_to_caffe.cli.catalog import SAMPLES, Sample
 from pytorch_to_caffe.cli.catalog.sample import weight
 from pytorch_to_caffe.ir import Blob, Graph, Weight, ops
-from sweeps.host_c import SANITIZERS
+from sweeps.host_c import STRICT
 from sweeps.programs import Program
 from tests.backend.host_support import LANGUAGES, Batch, Host, differences, graph_of, plan_of
 
@@ -163,7 +163,7 @@ def test_exp_over_the_whole_range(tmp_path):
     x = np.concatenate([np.linspace(-110, 95, 200_001), edges], dtype=np.float32)
     graph = Graph([Blob(x.shape)])
     graph.outputs = [graph.add(ops.Exp(), *graph.inputs)]
-    (got,) = Host(plan_of([graph]), tmp_path, flags=["-O2", *SANITIZERS]).run("c", x)
+    (got,) = Host(plan_of([graph]), tmp_path, flags=["-O2", *STRICT]).run("c", x)
     expected = torch.from_numpy(x).double().exp().float().numpy()
     np.testing.assert_allclose(got, expected, rtol=1.2e-7, atol=2e-45)
 

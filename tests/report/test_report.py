@@ -57,7 +57,10 @@ def test_a_layer_leads_to_its_module_and_call(result):
 
 def test_a_layer_leads_to_its_source_line(result):
     origin = layers_of(result.report())["body.0.add"].origin
-    assert (origin.file, origin.line) == (__file__, Block.forward.__code__.co_firstlineno + 1)
+    assert (origin.file, origin.line) == (
+        "tests/report/test_report.py",
+        Block.forward.__code__.co_firstlineno + 1,
+    )
     assert origin.source == "return self.act(self.act(self.bn(self.conv(x))) + x)"
 
 

@@ -31,7 +31,7 @@ def test_each_link_has_its_own_figure(preprocess):
     assert max(exact.value, files.value) < 1e-5 and verification.error > 0.01
 
 
-@pytest.mark.parametrize("max_change", [None, 0.01, {"relu6_as_relu": 0.01}, {"other": 5}])
+@pytest.mark.parametrize("max_change", [None, 0.01, {"relu6_as_relu": 0.01}, {"tune_int8": 5}])
 def test_a_change_past_its_limit_is_a_mismatch(max_change):
     with pytest.raises(p2c.MismatchError, match="relu6_as_relu: change 0") as caught:
         substituted()[1].verify(max_change=max_change)

@@ -48,7 +48,7 @@ def with_files_checked(verification: Verification, folder: Path) -> Verification
         DamageError: If the values match, and yet a file is missing or has changed.
     """
     try:
-        warnings = _check_files(folder, read_manifest(folder))
+        warnings = check_files(folder)
     except DamageError as error:
         if verification.ok:
             raise
@@ -56,8 +56,9 @@ def with_files_checked(verification: Verification, folder: Path) -> Verification
     return replace(verification, warnings=[*verification.warnings, *warnings])
 
 
-def _check_files(folder: Path, manifest: Document) -> list[str]:
+def check_files(folder: Path) -> list[str]:
     """Check that each listed file is there and unchanged. Return warnings about harmless edits."""
+    manifest = read_manifest(folder)
     saved = saved_checksums(folder, manifest)
     found = checksums(folder, saved)
     has_checksums = "checksums" in manifest

@@ -16,6 +16,7 @@ from typing_extensions import NotRequired, TypedDict
 from ... import targets
 from ...data.paths import MANIFEST, MANIFEST_FORMAT, is_inside
 from ...diagnostics import ExportError
+from ...diagnostics.paths import without_paths
 from ...diagnostics.typed import load_typed
 from ...ir import Shape
 from ...ir.plan import HostStep, Plan, Port, Step
@@ -38,8 +39,10 @@ def recorded(options: Options) -> Document:
     found["target"] = find_target(options.target).name
     found["task"] = options.task and find_task(options.task).name
     found["converters"] = [str(key) for key in options.converters or ()]
-    if options.calibration is not None and not isinstance(options.calibration, (str, os.PathLike)):
-        found["calibration"] = f"<{type(options.calibration).__name__}>"
+    data = options.calibration
+    is_relative = isinstance(data, (str, os.PathLike)) and not Path(data).is_absolute()
+    if data is not None and not is_relative:
+        found["calibration"] = f"<{type(data).__name__}>"
     return json.loads(json.dumps(found, default=_plain))
 
 
@@ -49,9 +52,9 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
         "format": MANIFEST_FORMAT,
         "format_version": FORMAT_VERSION,
         "name": plan.name,
-        "target": json.loads(json.dumps(_target(target), default=_plain)),
+        "target": without_paths(json.loads(json.dumps(_target(target), default=_plain))),
         "task": plan.task and _task(plan.task),
-        "options": options,
+        "options": without_paths(options),
         "inputs": [_value(name, plan.shapes[name]) for name in plan.inputs],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
         "steps": [
@@ -59,7 +62,7 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
             for step, row in zip(plan.steps, step_rows(plan), strict=True)
         ],
         "changes": [change.name for change in plan.changes],
-        "warnings": list(plan.warnings),
+        "warnings": without_paths(plan.warnings),
         "advice": plan.advice(),
     }
 

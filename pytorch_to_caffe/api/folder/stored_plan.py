@@ -35,7 +35,10 @@ class UnknownTypeError(Exception):
 
 def write_plan(plan: Plan, folder: Path) -> None:
     writer = _Writer({weight: place for net in plan.nets for weight, place in _places(net)})
-    names = ", ".join(change.name for change in plan.changes)
+    # Only the first graph is kept, so the changes that have one become a single link.
+    changes = [change for change in plan.changes if not change.before]
+    if names := ", ".join(change.name for change in plan.changes if change.before):
+        changes.append(Change(names, plan.exact))
     bare = plan.with_nets(lambda n: NetStep(n.name, n.graph, n.reads, n.writes))
     writer.encoded(
         replace(
@@ -45,7 +48,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
             task=plan.task if type(plan.task) in TASKS.values() else None,
             grids=plan.grids,
             exact=plan.exact if names else None,
-            changes=[Change(names, plan.exact)] if names else [],
+            changes=changes,
         )
     )
     objects = np.frombuffer(json.dumps(writer.objects).encode(), np.uint8)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
+from ...api.compile import Frontend
 from ...api.deploy import SplitResult
 from ...api.deploy import deploy as deploy_model
 from ...api.folder.checksums import DamageError
@@ -16,6 +20,7 @@ from ...api.saved import SavedDeployment
 from ...data.preprocess import Preprocess
 from ...diagnostics import SaveError
 from ...report import read_timings
+from ...verify.hosts import UntrustedError
 from .. import declared, documents
 from ..drafts import drafts_of
 from ..job import Job
@@ -46,11 +51,12 @@ def deploy(flags: Namespace, step: Step) -> Outcome:
 
 
 def verify(flags: Namespace, step: Step) -> Outcome:
-    saved = SavedDeployment(flags.deployment)
+    saved = SavedDeployment(flags.deployment, trust=flags.trust)
     if flags.files:  # after a MODEL
-        job = Job(_as_deployed(flags, saved.manifest), step)
-        result = job.run(deploy_model, "Splitting")
-        verification = job.verify(result, folder=saved.folder, dumps=flags.dumps)
+        job = Job(_as_deployed(flags, saved), step)
+        result = _with_model(saved, job)
+        where = {"folder": saved.folder, "dumps": flags.dumps, "trust": flags.trust}
+        verification = job.verify(result, **where)
         return summary(flags, _described(result), result.warnings, job.weights, verification)
     step("Verifying")
     verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
@@ -58,7 +64,7 @@ def verify(flags: Namespace, step: Step) -> Outcome:
 
 
 def report(flags: Namespace, step: Step) -> Outcome:
-    saved = SavedDeployment(flags.deployment)
+    saved = SavedDeployment(flags.deployment, trust=flags.trust)
     timings = read_timings(flags.timings) if flags.timings else None
     own = [*saved.files, saved.folder / MANIFEST]
     damage = []
@@ -68,8 +74,8 @@ def report(flags: Namespace, step: Step) -> Outcome:
             step("Verifying")
             try:
                 verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
-            except DamageError as error:  # the stored report is still worth showing
-                damage.append(error.message)
+            except (DamageError, UntrustedError) as error:
+                damage.append(error.message)  # the stored report is still worth showing
         made = saved.report(depth=flags.depth, timings=timings, verification=verification)
         made.notes.extend(damage)
         if drafts:
@@ -92,9 +98,25 @@ def _keep_inputs(folder: Path, inputs: list[Path]) -> None:
             raise SaveError.of([folder], reason)
 
 
-def _as_deployed(flags: Namespace, manifest: Document) -> Namespace:
+def _with_model(saved: SavedDeployment, job: Job) -> SplitResult:
+    """Pair the model with the folder's own Plan, or deploy it again if the folder holds none."""
+
+    def paired(model: nn.Module, args: Any, kwargs: Any, **options: Any) -> SavedDeployment:
+        return saved._with_model(Frontend(model, args, kwargs, Options(**options)))
+
+    if not saved._plan.can_run:
+        return job.run(deploy_model, "Splitting")
+    if not job.flags.samples:  # its changes were judged on real data, when it was deployed
+        job.flags.max_change = job.flags.max_change or [("", math.inf)] * bool(saved._plan.changes)
+    return job.run(paired, "Tracing")
+
+
+def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
     """Fill in the flags that were not given from the folder's own record."""
+    manifest = saved.manifest
     stored: dict[str, Any] = dict(manifest.get("options", {}))
+    if saved._plan.can_run:  # nothing is fitted again
+        stored |= {"calibration": None, "tune_int8": None}
     stored |= stored.get("preprocess") or {}
     stored["target"] = stored_target(manifest, flags.deployment)
     if isinstance(stored["target"], UnknownTarget) and not flags.target:

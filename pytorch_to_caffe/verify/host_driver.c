@@ -1,4 +1,4 @@
-/* Runs a host.c for host_c.py. Each message is a line of JSON, and then raw floats.
+/* Runs a host.c for compiled_host.py. Each message is a line of JSON, and then raw floats.
  * Every array is allocated alone and starts as NaN, so that a stray read or write shows. */
 #include <stdio.h>
 #include <stdlib.h>
