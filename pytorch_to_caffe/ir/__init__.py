@@ -6,6 +6,7 @@ holds all that is known about it. A graph needs no export and no target to be ch
 
 from . import ops
 from .batch import what_fixes_batch
+from .bounds import Bounds
 from .change import Change, Smoothing, Substitution, Tuning
 from .check import InvalidGraphError
 from .editor import Editor

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from ..diagnostics import THE_MODEL, Origin
+from .bounds import Bounds
 from .check import check_graph
 from .node import Blob, Node
 from .op import Op
@@ -53,6 +54,13 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.macs for node in self.nodes)
+
+    def bounds(self, known: Mapping[Blob, Bounds] | None = None) -> dict[Blob, Bounds]:
+        """Find a range for each blob that holds its values, for inputs in the ``known`` ranges."""
+        found = {blob: (known or {}).get(blob, Bounds()) for blob in self.inputs}
+        for node in self.nodes:
+            found |= node.bounds(found)
+        return found
 
     def check(self) -> None:
         """Raise ``InvalidGraphError`` unless the wiring and every shape are right."""

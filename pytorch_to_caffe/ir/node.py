@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..diagnostics import Origin
+from .bounds import Bounds
 from .op import Op
 from .shapes import Shape
 
@@ -59,6 +60,13 @@ class Node:
     @property
     def macs(self) -> int:
         return self.op.macs(*self.input_shapes)
+
+    def bounds(self, found: Mapping[Blob, Bounds]) -> dict[Blob, Bounds]:
+        """Give the range of each output, from the ranges that were found for the inputs."""
+        bounds = self.op.bounds(*(found[blob] for blob in self.inputs), shapes=self.input_shapes)
+        if isinstance(bounds, list):
+            return dict(zip(self.outputs, bounds, strict=True))
+        return dict.fromkeys(self.outputs, bounds)
 
 
 @dataclass(eq=False)

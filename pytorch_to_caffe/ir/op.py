@@ -13,6 +13,7 @@ from typing_extensions import dataclass_transform  # a dependency of PyTorch
 
 from caffe_proto import Array
 
+from .bounds import Bounds
 from .shapes import Shape
 from .weight import Weight
 
@@ -64,6 +65,13 @@ class Op(_Dataclass, ABC):
     def keeps_samples_apart(self, *shapes: Any, **_: Any) -> bool:
         """Tell whether each position on axis 0 is computed on its own."""
         return False
+
+    def bounds(self, *inputs: Any, **_: Any) -> Bounds | list[Bounds]:
+        """Give a range that holds every output, or one for each, from the inputs' ranges.
+
+        The keyword ``shapes`` lists the inputs' shapes.
+        """
+        return Bounds()
 
     def fields(self, *shapes: Any, **_: Any) -> Fields:
         """Give the layer's parameter blocks, such as ``{"softmax_param": {"axis": 1}}``."""

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..bounds import NOT_NEGATIVE, Bounds
 from ..op import Elementwise, Fields, Finite
 from ..shapes import Shape
 from ..weight import Weight
+
+_FAR = 100.0
 
 
 class _Function(Elementwise):
@@ -19,9 +23,23 @@ class _Function(Elementwise):
 
     is_continuous = True
     function: ClassVar[Any]
+    turns: ClassVar[tuple[float, ...]] = ()
+    """Where the function stops falling and starts to rise."""
 
     def run(self, x: Tensor) -> Tensor:
         return self.function(x)
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.through(self.function, *self.turns)
+
+
+class _Gated(_Function):
+    """``x`` times a gate that rises from 0 to 1. The result dips below zero once."""
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        # Far out the gate is shut or open. At an infinity, PyTorch would give NaN.
+        near_zero = super().bounds(x.clamped(Bounds.around_zero(_FAR)))
+        return near_zero if x.high < _FAR else Bounds(near_zero.low, x.high)
 
 
 class ReLU(_Function):
@@ -44,16 +62,19 @@ class Softplus(_Function):
     layer, function = "BNLL", staticmethod(F.softplus)
 
 
-class Swish(_Function):
+class Swish(_Gated):
     layer, function = "Swish", staticmethod(F.silu)
+    turns = (-1.2784645,)
 
 
-class Mish(_Function):
+class Mish(_Gated):
     layer, function = "Mish", staticmethod(F.mish)
+    turns = (-1.1924312,)
 
 
-class HardSwish(_Function):
+class HardSwish(_Gated):
     layer, function = "HardSwish", staticmethod(F.hardswish)
+    turns = (-1.5,)
 
 
 class HardSigmoid(_Function):
@@ -63,14 +84,16 @@ class HardSigmoid(_Function):
         return {"hardsigmoid_param": {"alpha": 1 / 6, "beta": 0.5}}
 
 
-class Gelu(_Function):
+class Gelu(_Gated):
     layer, function = "Gelu", staticmethod(F.gelu)
+    turns = (-0.7517915,)
 
 
-class TanhGelu(_Function):
+class TanhGelu(_Gated):
     """GELU with ``approximate="tanh"``."""
 
     function = staticmethod(functools.partial(F.gelu, approximate="tanh"))
+    turns = (-0.7524614,)
 
 
 class Erf(Finite, _Function):
@@ -79,6 +102,7 @@ class Erf(Finite, _Function):
 
 class Abs(_Function):
     layer, function = "AbsVal", staticmethod(torch.abs)
+    turns = (0.0,)
 
 
 class Exp(Finite, _Function):
@@ -92,6 +116,9 @@ class Log(_Function):
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return True
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return super().bounds(x.clamped(NOT_NEGATIVE))
 
 
 class Round(_Function):
@@ -115,6 +142,9 @@ class LeakyReLU(Elementwise):
     def fields(self, x: Shape) -> Fields:
         return {"relu_param": {"negative_slope": self.slope}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.through(self.run, 0.0)
+
 
 class PReLU(Elementwise):
     is_continuous = True
@@ -128,6 +158,10 @@ class PReLU(Elementwise):
     def fields(self, x: Shape) -> Fields:
         return {} if self.slopes.ndim else {"prelu_param": {"channel_shared": True}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        below = x.clamped(Bounds(-math.inf, 0.0)).times(Bounds.of(self.slopes.tensor))
+        return below.including(x.clamped(NOT_NEGATIVE))
+
 
 class ELU(Elementwise):
     is_continuous = True
@@ -140,6 +174,9 @@ class ELU(Elementwise):
     def fields(self, x: Shape) -> Fields:
         return {"elu_param": {"alpha": self.alpha}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.through(self.run, 0.0)
+
 
 class Clamp(Elementwise):
     is_continuous = True
@@ -148,6 +185,9 @@ class Clamp(Elementwise):
 
     def run(self, x: Tensor) -> Tensor:
         return x if self.low is None and self.high is None else x.clamp(self.low, self.high)
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.through(self.run)
 
 
 class Dropout(Elementwise):
@@ -162,6 +202,9 @@ class Dropout(Elementwise):
 
     def fields(self, x: Shape) -> Fields:
         return {"dropout_param": {"dropout_ratio": self.ratio}}
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x
 
 
 class FakeQuantize(Elementwise):
@@ -180,3 +223,7 @@ class FakeQuantize(Elementwise):
         steps = x * (1 / scale)
         levels = (steps + zero).round() if self.shifts_first else steps.round() + zero
         return (levels.clamp(self.low, self.high) - zero) * scale
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        ends = [self.run(torch.tensor(end)) for end in x]
+        return Bounds.of(torch.stack(ends))

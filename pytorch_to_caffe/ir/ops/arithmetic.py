@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from ..bounds import NOT_NEGATIVE, Bounds
 from ..op import AlongAxis, Elementwise, Fields, PerSample, Unweighted
 from ..shapes import Shape, common_shape, require
 from ..weight import Weight
@@ -41,6 +42,9 @@ class Affine(Elementwise):
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return given_infinity or not (math.isfinite(self.scale) and math.isfinite(self.shift))
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.scaled(self.scale, self.shift)
+
 
 class Power(Elementwise):
     layer, can_run_in_place, owns_output = "Power", True, True
@@ -58,6 +62,12 @@ class Power(Elementwise):
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return given_infinity or not math.isfinite(self.exponent)
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        if not self.exponent.is_integer():
+            return x.clamped(NOT_NEGATIVE).through(self.run)
+        has_pole = self.exponent < 0 and x.low <= 0 <= x.high
+        return Bounds() if has_pole else x.through(self.run, 0.0)
 
 
 class _Aligned(AlongAxis, Unweighted):
@@ -107,6 +117,10 @@ class Scale(_Aligned):
     def fields(self, x: Shape) -> Fields:
         return {"scale_param": self._span(self.scale) | {"bias_term": self.shift is not None}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        shift = 0.0 if self.shift is None else self.shift.tensor
+        return x.affine(self.scale.tensor, shift)
+
 
 class Bias(_Aligned):
     """``x + shift``, for a constant tensor."""
@@ -126,6 +140,9 @@ class Bias(_Aligned):
 
     def fields(self, x: Shape) -> Fields:
         return {"bias_param": self._span(self.shift)}
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.plus(Bounds.of(self.shift.tensor))
 
 
 class _TwoBottoms(_Aligned):
@@ -147,6 +164,9 @@ class ScaleBy(_TwoBottoms):
     def fields(self, x: Shape, factors: Shape) -> Fields:
         return {"scale_param": {"axis": self.axis}}
 
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return a.times(b)
+
 
 class BiasBy(_TwoBottoms):
     """A Bias layer whose shifts are its second input."""
@@ -158,6 +178,9 @@ class BiasBy(_TwoBottoms):
 
     def fields(self, x: Shape, shifts: Shape) -> Fields:
         return {"bias_param": {"axis": self.axis}}
+
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return a.plus(b)
 
 
 class Eltwise(PerSample, Unweighted):
@@ -188,12 +211,19 @@ class EltwiseSum(Eltwise):
     def fields(self, *shapes: Shape) -> Fields:
         return {"eltwise_param": {"operation": self.operation, "coeff": self.coefficients}}
 
+    def bounds(self, *terms: Bounds, **_: Any) -> Bounds:
+        scaled = map(Bounds.scaled, terms, self.coefficients or [1.0] * len(terms))
+        return functools.reduce(Bounds.plus, scaled)
+
 
 class EltwiseProduct(Eltwise):
     operation = "PROD"
 
     def run(self, *factors: Tensor) -> Tensor:
         return functools.reduce(torch.mul, factors)
+
+    def bounds(self, *factors: Bounds, **_: Any) -> Bounds:
+        return functools.reduce(Bounds.times, factors)
 
 
 class EltwiseMax(Eltwise):
@@ -203,6 +233,9 @@ class EltwiseMax(Eltwise):
 
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.where(a > b, a, b)
+
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return Bounds(b.low, max(a.high, b.high))  # where a is NaN, it does not lift b
 
 
 class Broadcasting(PerSample, Unweighted):
@@ -226,12 +259,18 @@ class Add(Broadcasting):
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b if self.alpha == 1 else a + self.alpha * b
 
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return a.plus(b.scaled(self.alpha))
+
 
 class Multiply(Broadcasting):
     is_continuous = True
 
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
+
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return a.times(b)
 
 
 class Maximum(Broadcasting):
@@ -241,3 +280,6 @@ class Maximum(Broadcasting):
 
     def run(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.maximum(a, b)
+
+    def bounds(self, a: Bounds, b: Bounds, **_: Any) -> Bounds:
+        return Bounds(max(a.low, b.low), max(a.high, b.high))

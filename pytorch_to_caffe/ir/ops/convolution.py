@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..bounds import ZERO, Bounds
 from ..op import Fields, Finite, PerSample, Unweighted
 from ..shapes import Shape, convolved, deconvolved, on_each_axis, require, resized
 from ..weight import Weight, optional_tensor
@@ -103,6 +104,10 @@ class Convolution(Sliding):
     def macs(self, x: Shape) -> int:
         return x[0] * math.prod(self.infer(x)[2:]) * self.weight.size
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        seen = x.including(ZERO) if any(self.window.pad) else x
+        return seen.weighted(self.weight, self.bias)
+
 
 class Deconvolution(Sliding):
     layer, naming_rank = "Deconvolution", 5
@@ -121,6 +126,11 @@ class Deconvolution(Sliding):
 
     def macs(self, x: Shape) -> int:
         return x[0] * math.prod(x[2:]) * self.weight.size
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        by_group = self.weight.tensor.unflatten(0, (self.window.groups, -1))
+        rows = Weight(by_group.transpose(1, 2).flatten(0, 1))
+        return x.including(ZERO).weighted(rows, self.bias)  # an output meets only some weights
 
 
 class DynamicConvolution(Finite):
@@ -148,6 +158,9 @@ class DynamicConvolution(Finite):
         block = {"num_output": kernel[0], "bias_term": False, "kernel_size": [1]}
         return {"convolution_param": block | ({"group": self.groups} if self.groups > 1 else {})}
 
+    def bounds(self, x: Bounds, kernel: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return x.times(kernel).scaled(shapes[1][1])
+
 
 class Im2col(PerSample, Unweighted):
     """Gives the elements of each window as channels, in ``F.unfold``'s order."""
@@ -171,3 +184,6 @@ class Im2col(PerSample, Unweighted):
         if self.kernel == self.window.stride == (1, 1) and any(self.window.pad):
             del block["stride"]  # it only pads
         return {"convolution_param": block}
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.including(ZERO) if any(self.window.pad) else x

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torch import Tensor
 
+from ..bounds import Bounds
 from ..op import AlongAxis, Fields, PerSample, Unweighted
 from ..shapes import Shape, resized
 from ..weight import Weight
@@ -21,6 +24,9 @@ class Gather(AlongAxis, Unweighted):
     def run(self, x: Tensor) -> Tensor:
         return x.index_select(self.axis, self.indices)
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x
+
 
 class Lookup(Unweighted):
     """``table[ids]``, where both are inputs. No id is negative."""
@@ -30,6 +36,9 @@ class Lookup(Unweighted):
 
     def run(self, table: Tensor, ids: Tensor) -> Tensor:
         return table[ids.long()]
+
+    def bounds(self, table: Bounds, ids: Bounds, **_: Any) -> Bounds:
+        return table
 
 
 class BatchReindex(Lookup):
@@ -56,3 +65,6 @@ class Embed(PerSample, Unweighted):
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return not self.table.is_finite
+
+    def bounds(self, ids: Bounds, **_: Any) -> Bounds:
+        return Bounds.of(self.table.tensor)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..bounds import ZERO, Bounds
 from ..op import AlongAxis, Fields, PerSample, Unweighted
 from ..shapes import Shape, require, resized
 
@@ -20,6 +22,9 @@ Margins = tuple[tuple[int, int], ...]
 class _Layout(Unweighted):
     is_continuous = True
     naming_rank = 1
+
+    def bounds(self, *inputs: Any, **_: Any) -> Bounds:
+        return Bounds.including(*inputs)
 
 
 class Reshape(PerSample, _Layout):
@@ -165,9 +170,15 @@ class Pad(_Margined):
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return given_infinity or not math.isfinite(self.value)
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.including(Bounds.between(self.value))
+
 
 class ZeroPad(_Margined):
     """Widens the height and width of a feature map with zeros."""
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.including(ZERO)
 
 
 class Crop(_Margined):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from ..bounds import ZERO_TO_ONE, Bounds
 from ..op import Elementwise, Fields, Finite
 from ..shapes import Shape
 from .arithmetic import Broadcasting
@@ -12,6 +15,9 @@ from .arithmetic import Broadcasting
 
 class _Test(Finite, Elementwise):
     """An op type that gives 1 where an element passes a test, and 0 elsewhere."""
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return ZERO_TO_ONE
 
 
 class Threshold(_Test):
@@ -49,3 +55,6 @@ class Select(Broadcasting):
 
     def run(self, condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
         return torch.where(condition != 0, chosen, otherwise)
+
+    def bounds(self, condition: Bounds, chosen: Bounds, otherwise: Bounds, **_: Any) -> Bounds:
+        return chosen.including(otherwise)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +12,7 @@ from torch import Tensor
 
 from caffe_proto import Array
 
+from ..bounds import ZERO_TO_ONE, Bounds
 from ..op import AlongAxis, Elementwise, Fields, Finite, PerSample, Unweighted
 from ..shapes import Shape
 from ..weight import Weight
@@ -32,6 +36,10 @@ class BatchNorm(Finite, Elementwise):
 
     def stored_weights(self) -> list[Array]:
         return [*super().stored_weights(), np.ones(1, np.float32)]  # Caffe divides by the third
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        scale = (self.variance.tensor.double() + self.eps).rsqrt()
+        return x.affine(scale, -self.mean.tensor * scale)
 
 
 class _SameShape(Finite, Unweighted):
@@ -59,6 +67,9 @@ class BatchStatisticsNorm(_SameShape):
         """Give zeros. Caffe needs the three blobs even though it does not use them."""
         return [np.zeros(size, np.float32) for size in (self.channels, self.channels, 1)]
 
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return Bounds.around_zero(math.sqrt(math.prod(shapes[0]) / self.channels))
+
 
 class Normalize(AlongAxis, _SameShape):
     """Gives zero mean and unit variance over all axes from ``axis`` on."""
@@ -68,6 +79,9 @@ class Normalize(AlongAxis, _SameShape):
     def run(self, x: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[self.axis :], eps=self.eps)
 
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return Bounds.around_zero(math.sqrt(math.prod(shapes[0][self.axis :])))
+
 
 class RMSNormalize(AlongAxis, _SameShape):
     """Gives a unit mean square over all axes from ``axis`` on."""
@@ -76,6 +90,9 @@ class RMSNormalize(AlongAxis, _SameShape):
 
     def run(self, x: Tensor) -> Tensor:
         return x * ((x * x).mean(list(range(self.axis, x.ndim)), True) + self.eps).rsqrt()
+
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return Bounds.around_zero(math.sqrt(math.prod(shapes[0][self.axis :])))
 
 
 class Softmax(AlongAxis, _SameShape):
@@ -87,6 +104,9 @@ class Softmax(AlongAxis, _SameShape):
     def fields(self, x: Shape) -> Fields:
         return {"softmax_param": {"axis": self.axis}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return ZERO_TO_ONE
+
 
 class LogSoftmax(AlongAxis, _SameShape):
     def run(self, x: Tensor) -> Tensor:
@@ -94,6 +114,9 @@ class LogSoftmax(AlongAxis, _SameShape):
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return True
+
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return Bounds(x.low - x.high - math.log(shapes[0][self.axis]), 0.0)
 
 
 class LRN(PerSample, Unweighted):
@@ -114,3 +137,8 @@ class LRN(PerSample, Unweighted):
 
     def fields(self, x: Shape) -> Fields:
         return {"lrn_param": {"local_size": self.size, "alpha": self.alpha, "beta": self.beta}}
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        if self.k <= 0 or self.alpha < 0 or self.beta < 0:
+            return Bounds()
+        return x.times(Bounds(0.0, self.k**-self.beta))

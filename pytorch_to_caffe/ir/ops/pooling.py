@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..bounds import ZERO, Bounds
 from ..op import Fields, Finite, PerSample, Unweighted
 from ..shapes import Shape, convolved, on_each_axis, pooled
 from .convolution import window_field
@@ -66,6 +67,12 @@ class _Pooled(_Windows):
         lengths = [(n + 2 * p - s * torch.arange(count)).clamp(max=k) for n, k, s, p, count in axes]
         return torch.outer(*lengths)
 
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        axes = self._axes(shapes[0])
+        if any(p >= k or (count - 1) * s >= n + p for n, k, s, p, count in axes):
+            return Bounds()  # a window holds no element
+        return x.including(ZERO) if self.method == "AVE" and any(self.pad) else x
+
 
 class Pool(_Pooled):
     """Pools the first ``size`` windows, however the model rounded to get that many."""
@@ -115,3 +122,6 @@ class PoolingWithIndices(_Windows):
 
     def fields(self, x: Shape) -> Fields:
         return {"pooling_param": self._window_fields()}
+
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> list[Bounds]:
+        return [x, Bounds(0, math.prod(shapes[0][2:]) - 1)]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from torch import Tensor
 
+from ..bounds import Bounds
 from ..op import AlongAxis, Fields, Finite, Op
 from ..shapes import Shape, common_shape, require, resized
 from ..weight import Weight
@@ -36,6 +38,9 @@ class InnerProduct(Weighted):
         outputs = {"num_output": self.num_output, "bias_term": self.bias is not None}
         return {"inner_product_param": outputs | {"axis": self.axis}}
 
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.weighted(self.weight, self.bias)
+
 
 class MatMulOnAxis(AlongAxis, Finite):
     """Applies a constant matrix of shape (outputs, inputs) along one axis."""
@@ -52,6 +57,9 @@ class MatMulOnAxis(AlongAxis, Finite):
 
     def macs(self, x: Shape) -> int:
         return math.prod(x) * self.matrix.shape[0]
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        return x.weighted(self.matrix)
 
 
 class MatMul(Op):
@@ -72,3 +80,6 @@ class MatMul(Op):
 
     def keeps_samples_apart(self, a: Shape, b: Shape) -> bool:
         return len(a) == len(b) > 2 and a[0] == b[0]
+
+    def bounds(self, a: Bounds, b: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return a.times(b).scaled(shapes[0][-1])

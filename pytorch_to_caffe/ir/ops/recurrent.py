@@ -8,9 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..bounds import NOT_NEGATIVE, Bounds
 from ..op import Fields, Op
 from ..shapes import Shape, require
 from ..weight import Weight, optional_tensor
+
+_TANH = Bounds(-1.0, 1.0)
 
 
 class Recurrent(Op):
@@ -49,6 +52,19 @@ class Recurrent(Op):
 
     def macs(self, x: Shape, *states: Shape) -> int:
         return x[0] * x[1] * sum(weight.size for weight in self.weights if weight.ndim == 2)
+
+    def bounds(self, x: Bounds, *states: Bounds, shapes: list[Shape]) -> list[Bounds]:
+        hidden = NOT_NEGATIVE if self.cell == "rnn_relu" else _TANH
+        if self.cell == "gru":  # it blends with the old state
+            hidden = hidden.including(states[0])
+        if self.projection is not None:
+            hidden = hidden.weighted(self.projection)
+        return [hidden, hidden, *(_memory(cell, shapes[0][0]) for cell in states[1:])]
+
+
+def _memory(start: Bounds, steps: int) -> Bounds:
+    """Bound an LSTM's cell state, which grows by at most 1 in each step."""
+    return Bounds.around_zero(start.largest + steps)
 
 
 def _lstm_cell(x: Tensor, states: list[Tensor], *weights: Any) -> list[Tensor]:
@@ -91,3 +107,6 @@ class LSTM(Op):
     def fields(self, *shapes: Shape) -> Fields:
         size = self.hidden_weight.shape[1]
         return {"recurrent_param": {"num_output": size, "expose_hidden": True}}
+
+    def bounds(self, *inputs: Bounds, shapes: list[Shape]) -> list[Bounds]:
+        return [_TANH, _TANH, _memory(inputs[3], shapes[0][0])]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from torch import Tensor
 
+from ..bounds import Bounds
 from ..op import AlongAxis, Fields, Unweighted
 from ..shapes import Shape, resized
 
@@ -27,6 +29,10 @@ class Reduce(AlongAxis, Unweighted):
         reduce: Any = {"SUM": x.sum, "MEAN": x.mean, "MAX": x.amax}[self.method]
         return reduce(list(range(self.axis, self.last + 1)), True)
 
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        count = math.prod(shapes[0][self.axis : self.last + 1])
+        return x.scaled(count) if self.method == "SUM" else x
+
 
 class Reduction(AlongAxis, Unweighted):
     """Caffe's layer, which sums or averages all axes from ``axis`` on, and removes them."""
@@ -44,6 +50,9 @@ class Reduction(AlongAxis, Unweighted):
 
     def fields(self, x: Shape) -> Fields:
         return {"reduction_param": {"operation": self.method, "axis": self.axis}}
+
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return x.scaled(math.prod(shapes[0][self.axis :])) if self.method == "SUM" else x
 
 
 class TopK(AlongAxis, Unweighted):
@@ -68,3 +77,6 @@ class TopK(AlongAxis, Unweighted):
     def fields(self, x: Shape) -> Fields:
         block = {"axis": self.axis, "top_k": self.count, "out_max_val": self.values}
         return {"argmax_param": block}
+
+    def bounds(self, x: Bounds, *, shapes: list[Shape]) -> Bounds:
+        return x if self.values else Bounds(0, shapes[0][self.axis] - 1)

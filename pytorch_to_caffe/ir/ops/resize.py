@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ...diagnostics.limits import check_helper
+from ..bounds import Bounds
 from ..op import Unweighted
 from ..shapes import Shape, resized
 
@@ -23,6 +24,7 @@ _ATEN = {
     "cubic-antialias": "_upsample_bicubic2d_aa",
     "lanczos-antialias": "_upsample_lanczos2d_aa",
 }
+_MOST_OVERSHOOT = 1.0  # the sum of a kernel's negative weights, over both axes
 
 
 def aten_operator(mode: str, rank: int) -> str:
@@ -114,6 +116,12 @@ class Resize(Unweighted):
         corners = [] if self.mode.startswith("nearest") else [self.align_corners]
         operator = getattr(torch.ops.aten, aten_operator(self.mode, len(size)))
         return operator.default(x, size, *corners, *scales)
+
+    def bounds(self, x: Bounds, **_: Any) -> Bounds:
+        if not self.mode.startswith(("cubic", "lanczos")):
+            return x
+        overshoot = (x.high - x.low) * _MOST_OVERSHOOT
+        return x.plus(Bounds.around_zero(overshoot))
 
 
 def _is_trivial(inputs: int, outputs: int, scale: float | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ..bounds import Bounds
 from ..op import Fields, Unweighted
 from ..shapes import Shape
 from ..weight import Weight
@@ -30,6 +31,9 @@ class Constant(Unweighted):
 
     def may_give_infinity(self, given_infinity: bool) -> bool:
         return not self.value.is_finite
+
+    def bounds(self, **_: Any) -> Bounds:
+        return Bounds.of(self.value.tensor)
 
 
 class Opaque(Unweighted):
