@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..backend.emit.layers import Silence, file_layers
 from ..diagnostics import THE_INPUT, THE_OUTPUT, Blocker, Code, Origin
 from ..diagnostics.wording import counted
 from ..ir import Graph, Node, ops
@@ -15,9 +16,10 @@ _NO_SILENCE = "it has no Silence layer, for a blob that nothing reads"
 
 
 def check(graph: Graph, target: Target) -> Iterator[Blocker]:
-    """Give one blocker for each call that made a node which the target cannot take."""
-    read = {*graph.outputs, *(blob for node in graph.nodes for blob in node.inputs)}
-    can_ignore = "Silence" in target.layer_types
+    """Give one blocker for each call that made a layer which the target cannot take.
+
+    It checks the layers as they will be written, so also those that the graph leaves out.
+    """
 
     def limit(origin: Origin, why: str, remedy: str) -> Blocker:
         return Blocker(origin, f"{target.title} {why}", remedy, Code.TARGET_LIMIT)
@@ -30,19 +32,20 @@ def check(graph: Graph, target: Target) -> Iterator[Blocker]:
     if target.max_inputs and len(graph.inputs) > target.max_inputs:
         why = f"takes at most {counted(target.max_inputs, 'input')}, not {len(graph.inputs)}"
         yield limit(THE_INPUT, why, "join the inputs with torch.cat, and split them in forward")
-    elif not can_ignore and not read.issuperset(graph.inputs):
-        yield limit(THE_INPUT, f"cannot take it: {_NO_SILENCE}", "leave out the unused input")
     found: defaultdict[Node, list[str]] = defaultdict(list)
     for node, problem in target.graph_problems(graph):
         found[node].append(problem)
     by_call: defaultdict[Origin, list[str]] = defaultdict(list)
-    for node in graph.nodes:
-        problems = [*node_problems(node, target), *found[node]]
-        is_unread = not read.issuperset(node.outputs) and not isinstance(node.op, ops.Refused)
-        if problems or (is_unread and not can_ignore):
-            by_call[node.origin] += problems or [_NO_SILENCE]
+    refused = {b for n in graph.nodes if isinstance(n.op, ops.Refused) for b in n.outputs}
+    for node in (layer.node for layer in file_layers(graph, target.shares_weights, None)):
+        if isinstance(node.op, Silence):
+            if "Silence" not in target.layer_types and not refused.issuperset(node.inputs):
+                by_call.setdefault(node.origin, [_NO_SILENCE])
+        elif problems := [*node_problems(node, target), *found[node]]:
+            by_call[node.origin] += problems
     for origin, problems in by_call.items():
-        yield Blocker(origin, reason(origin, problems, target.title), code=Code.TARGET_LIMIT)
+        remedies = ["leave out the unused input"] if origin is THE_INPUT else []
+        yield Blocker(origin, reason(origin, problems, target.title), remedies, Code.TARGET_LIMIT)
     if target.max_outputs and len(graph.outputs) > target.max_outputs:
         why = f"allows {target.max_outputs} outputs, not {len(graph.outputs)}"
         yield limit(THE_OUTPUT, why, "return fewer tensors, or join some with torch.cat")
@@ -50,7 +53,7 @@ def check(graph: Graph, target: Target) -> Iterator[Blocker]:
 
 def node_problems(node: Node, target: Target) -> Iterator[str]:
     """Say why a target cannot take one node."""
-    if isinstance(node.op, ops.Opaque):  # listed already, or the user's own
+    if isinstance(node.op, (ops.Refused, ops.Custom)):  # listed already, or the user's own
         return
     if node.op.layer in target.layer_types:
         for form in target.lacking_forms(node):

@@ -38,6 +38,26 @@ FORMS: dict[str, Form] = {}
 """By name. The part before the dot is the layer type."""
 
 
+_PARTS = {
+    "Convolution.written_kernel": (
+        *("Parameter", "Eltwise", "Eltwise.coefficients", "Silence"),
+        *("Convolution.no_bias", "Convolution.groups", "Convolution.depthwise"),
+    ),
+    "Scale.gate": ("Scale.no_bias",),
+    "Scale.two_bottoms": ("Scale.no_bias",),
+}
+"""The layer types and forms that writing a form also takes."""
+
+
+def forms_lacking(without: Collection[str], layer_types: Collection[str]) -> list[str]:
+    """List the forms among these names, and each form that needs a part which is lacking."""
+
+    def lacks(name: str) -> bool:
+        return name in without if name in FORMS else name not in layer_types
+
+    return [name for name in FORMS if any(map(lacks, [name, *_PARTS.get(name, ())]))]
+
+
 def rules_around(without: Collection[str]) -> list[Rule]:
     """Give the rules that avoid these forms."""
     rules = RuleSet()
@@ -72,12 +92,22 @@ def is_grouped(op: ops.Sliding, x: Value) -> bool:
     return op.window.groups > 1 and not _is_depthwise(op, x)
 
 
+def _is_global(op: Op, x: Value) -> bool:
+    return "global_pooling" in op.fields(x.shape).get("pooling_param", ())
+
+
+def _has_unequal_sides(op: ops.Sliding | ops.Pooling, x: Value) -> bool:
+    window = op.window if isinstance(op, ops.Sliding) else op
+    differ = any(len(set(sizes)) > 1 for sizes in (op.kernel, window.stride, window.pad))
+    return differ and not _is_global(op, x)
+
+
 def _overhanging(method: str) -> Test:
     return lambda op, x: op.method == method and overhangs(op, x)
 
 
-def _is_padded_average(op: ops.Pooling, x: Value) -> bool:
-    return op.method == "AVE" and any(op.pad)
+def _padded(method: str) -> Test:
+    return lambda op, x: op.method == method and any(op.pad)
 
 
 def _is_not_per_channel(op: ops.Scale | ops.Bias, x: Value) -> bool:
@@ -94,6 +124,7 @@ def _reads_a_blob_twice(op: Op, *inputs: Value) -> bool:
     return len(set(blobs)) < len(blobs)
 
 
+_UNEQUAL_SIDES = "another kernel size, stride or padding on each axis"
 for _type in (ops.Convolution, ops.Deconvolution):
     _form(_type, "3d", lambda op, x: len(op.kernel) > 2, "three spatial axes")
     _form(_type, "no_bias", _has_no_bias, "no bias", rewrites.with_zero_bias)
@@ -113,12 +144,7 @@ for _type in (ops.Convolution, ops.Deconvolution):
         "another dilation on each axis",
         rewrites.without_dilation,
     )
-_form(
-    ops.Convolution,
-    "unequal_sides",
-    lambda op, x: any(len(set(s)) > 1 for s in (op.kernel, op.window.stride, op.window.pad)),
-    "another kernel size, stride or padding on each axis",
-)
+    _form(_type, "unequal_sides", _has_unequal_sides, _UNEQUAL_SIDES)
 _form(
     ops.DynamicConvolution,
     "written_kernel",
@@ -135,18 +161,14 @@ _form(
     rewrites.product_with_rows,
 )
 
-_POOLS = (ops.Pooling, ops.FloorPooling)
-_form(
-    _POOLS,
-    "global",
-    lambda op, x: "global_pooling" in op.fields(x.shape)["pooling_param"],
-    "global_pooling",
-    rewrites.with_written_kernel,
-)
+_POOLS = (ops.Pooling, ops.FloorPooling, ops.PoolingWithIndices)
+_form(_POOLS, "unequal_sides", _has_unequal_sides, _UNEQUAL_SIDES)
+_form(_POOLS, "global", _is_global, "global_pooling", rewrites.with_written_kernel)
 _border = functools.partial(_form, _POOLS, avoid=with_written_border)
 _border("max_overhang", _overhanging("MAX"), "a maximum whose last window overhangs")
 _border("average_overhang", _overhanging("AVE"), "an average whose last window overhangs")
-_border("average_padding", _is_padded_average, "an average that counts its padding")
+_border("max_padding", _padded("MAX"), "a maximum that leaves out its padding")
+_border("average_padding", _padded("AVE"), "an average that counts its padding")
 _border("dropped_window", drops_a_window, "a last window that Caffe drops")
 _border("padded_whole_map", pads_whole_map, "padding, and a kernel as large as its input")
 _form(ops.PoolingWithIndices, "indices", _always, "a second top for the indices")

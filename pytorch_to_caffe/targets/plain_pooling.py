@@ -29,8 +29,10 @@ def overhangs(op: ops.Pooling, x: Value) -> bool:
     return any(after > before for before, after in _margins(op, x))
 
 
-def with_written_border(op: ops.Pooling, x: Value) -> Value:
+def with_written_border(op: ops.Pooling | ops.PoolingWithIndices, x: Value) -> Value | None:
     """Widen the input until whole windows fit it, so that the Pooling has no border to handle."""
+    if isinstance(op, ops.PoolingWithIndices):  # they would count the border
+        return None
     plain, margins = ops.Pooling(op.method, op.kernel, op.stride, (0, 0)), _margins(op, x)
     if op.method == "MAX":  # a window that reaches past an edge holds that edge too
         for axis, (before, after) in enumerate(margins, 2):

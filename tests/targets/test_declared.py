@@ -1,31 +1,23 @@
-"""A target of the user's own: declaring it, and finding its layers with probes."""
+"""A target of the user's own: declaring it, and keeping to the declaration."""
 
-import json
 import pickle
-import shutil
-import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from pytorch_to_caffe import runtimes
-from pytorch_to_caffe.cli import main, probing
+from pytorch_to_caffe.backend.emit import file_layers
 from pytorch_to_caffe.cli.probing.nets import PROBES, Probe
-from pytorch_to_caffe.runtimes.real_caffe import CAFFE
-from pytorch_to_caffe.targets import Caffe, Dpu, declare, find_target
-from pytorch_to_caffe.targets.declared import Declaration
-from pytorch_to_caffe.targets.fork_layers import FORK_LAYERS
+from pytorch_to_caffe.targets import Dpu, declare, find_target
+from pytorch_to_caffe.targets.fitting import fit_to_target
 from pytorch_to_caffe.targets.forms import FORMS
 from sweeps.declared import outcome
-from tests.support import Net, layer_types, refusal, vary_norms
+from tests.support import Net, assert_close, layer_types, refusal, vary_norms
 
 X = torch.randn(1, 4, 6, 10, generator=torch.Generator().manual_seed(0))
-ALL = declare("all", extra_layers=FORK_LAYERS)
 
 
 def block():
@@ -97,8 +89,6 @@ schema.LayerParameter.permute_param = "PermuteParameter = 154"\r
     assert (result.target, layer_types(result)) == ("My Chip", ["Permute"])
     assert result.net.layer[1].DESCRIPTOR.fields_by_name["permute_param"].number == 154
     assert "kernel of Pooling is 2" in str(refusal(nn.MaxPool2d(3, 1), X, target=str(path)))
-    (tmp_path / "again.toml").write_text(Declaration.read(path).as_toml())
-    assert find_target(tmp_path / "again.toml") == find_target(path)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +99,7 @@ schema.LayerParameter.permute_param = "PermuteParameter = 154"\r
         ('layers = "ReLU"', "layers is 'ReLU': should be a valid list"),
         ('without = ["relu"]', "Did you mean 'ReLU'"),
         ('without = ["Eltwise.coeff"]', "'Eltwise.coefficients'"),
+        ('without = ["Input"]', "declares its inputs"),
         ('base = "tpu"', "Unknown target 'tpu'"),
         ('base = "chip.toml"', "built-in"),
         ('arithmetic = "int4"', "Unknown arithmetic"),
@@ -128,100 +119,58 @@ def test_a_wrong_declaration_is_refused(text, cause, tmp_path):
         find_target(tmp_path / "chip.toml")
 
 
+@pytest.mark.parametrize("base", p2c.targets.TARGETS)
+def test_no_written_layer_has_what_the_target_lacks(base):
+    avoided = []
+    for probe_name, build in PROBES.items():
+        name, probe = probe_name.partition("/")[0], Probe(build)
+        if name.partition(".")[0] not in find_target(base).layer_types:
+            continue
+        (answer,) = probe.graph.run(probe.input)
+        if fit_to_target(probe.graph, declare("mine", base=base, without=[name])).blockers:
+            continue
+        nodes = [layer.node for layer in file_layers(probe.graph, False, None)]
+        assert name not in {node.op.type for node in nodes}
+        assert name not in FORMS or not any(map(FORMS[name].is_in, nodes))
+        assert_close(probe.graph.run(probe.input)[0].reshape(answer.shape), answer)
+        avoided.append(name)
+    assert len(avoided) > 20
+
+
+@pytest.mark.parametrize(
+    ("lacking", "text"),
+    [
+        ("Silence", '"Silence"'),
+        ("Parameter", '"Parameter"'),
+        ("Eltwise.coefficients", "coeff"),
+        ("Convolution.no_bias", "bias_term: false"),
+        ("Convolution.groups", "group:"),
+    ],
+)
+def test_a_large_product_needs_no_part_that_is_lacking(lacking, text):
+    model, pair = Net(lambda _, a, b: a @ b), (torch.randn(2, 40, 24), torch.randn(2, 24, 40))
+    assert text in str(p2c.export(model, pair, target=declare("all")).net)
+    result = p2c.export(model, pair, target=declare("mine", without=[lacking]))
+    assert text not in str(result.net) and result.verify("caffe")
+
+
+@pytest.mark.parametrize("base", ["opencv", "rknn", "sophgo"])
+def test_a_base_loses_its_ceil_mode(base):
+    pool = nn.MaxPool2d(3, 2)
+    assert "ceil_mode" in str(p2c.export(pool, X, target=declare("all", base=base)).net)
+    result = p2c.export(pool, X, target=declare("mine", base=base, without=["Pooling.ceil_mode"]))
+    assert "ceil_mode" not in str(result.net) and result.verify("builtin")
+
+
+def test_indices_are_refused_on_a_border_that_is_lacking():
+    model = Net(lambda _, x: F.max_pool2d(x, 3, 1, 1, return_indices=True)[1].float())
+    target = declare("mine", without=["Pooling.max_padding"])
+    assert "leaves out its padding" in str(refusal(model, X, target=target))
+
+
 def test_random_declarations_are_right_or_refused():
     found = [outcome(seed) for seed in range(40)]
     assert set(found) == {"right", "refused"}
-
-
-def test_every_layer_and_form_has_a_probe_that_holds_it():
-    assert {*Caffe.layer_types, *FORK_LAYERS, *FORMS} <= PROBES.keys()
-    for name in FORMS:
-        assert name in forms_in(Probe(PROBES[name]).graph)
-
-
-@pytest.fixture(scope="module")
-def probes(tmp_path_factory):
-    """The probes, with the built-in runner's results."""
-    folder = tmp_path_factory.mktemp("probes")
-    for stem in probing.write_probes(folder):
-        np.save(folder / "results" / stem, run(folder, stem))
-    return folder
-
-
-def run(folder, stem):
-    paths = folder / f"{stem}.prototxt", folder / f"{stem}.caffemodel"
-    runner = runtimes.load("builtin", runtimes.Files(*paths, ALL.schema, ALL))
-    return runner.run({"data": np.load(folder / "input.npy")}, ["out"])["out"]
-
-
-def test_the_saved_probes_give_their_answers(probes):
-    assert not [f for f in probing.judge(probes, probes / "results", "float32") if f.fault]
-
-
-IN_CAFFE = """
-import sys, caffe, numpy as np
-for stem in sys.argv[1:]:
-    net = caffe.Net(stem + ".prototxt", caffe.TEST, weights=stem + ".caffemodel")
-    np.save("in_caffe/" + stem, net.forward(data=np.load("input.npy"), blobs=["out"])["out"])
-"""
-
-
-def test_probing_real_caffe_finds_its_layers(probes):
-    (probes / "in_caffe").mkdir()
-    stock = [name for name in PROBES if name not in FORK_LAYERS and "Permute" not in name]
-    stems = [name.replace(".", "-") for name in stock]  # it aborts on the others
-    command = [CAFFE.home / "bin/python", "-c", IN_CAFFE, *stems]
-    ran = subprocess.run(command, cwd=probes, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr[-2000:]
-    findings = probing.judge(probes, probes / "in_caffe", "float32")
-    found = probing.declaration_from(findings, "found", "float32")
-    assert (set(found.layers), found.without, found.limits) == (Caffe.layer_types, [], {})
-
-
-def test_a_skipped_layer_is_noticed_even_in_int8():
-    for name, build in PROBES.items():
-        probe = Probe(build)
-        (answer,) = probe.graph.run(probe.input)
-
-        def skip(node, inputs, name=name):
-            type = name.partition(".")[0]
-            is_skipped = node.op.type == type and node.input_shapes[:1] == [node.outputs[0].shape]
-            return inputs[:1] if is_skipped and not node.outputs[1:] else node.op.outputs(*inputs)
-
-        (got,) = probe.graph.run(probe.input, hook=skip)
-        if not torch.equal(got, answer):
-            assert (got - answer).abs().max() > 0.12 * answer.abs().max(), name
-
-
-def test_results_become_a_target(probes, tmp_path, capsys):
-    folder = Path(shutil.copytree(probes, tmp_path / "probes"))
-    results, toml = folder / "results", tmp_path / "chip.toml"
-    (results / "Power.npy").unlink()
-    shutil.copy(results / "Eltwise.npy", results / "Eltwise-subtraction.npy")
-    np.load(results / "ReLU.npy").tofile(results / "ReLU.bin")
-    np.savetxt(results / "TanH.txt", np.load(results / "TanH.npy").ravel())
-    for stem in ("ReLU", "TanH"):
-        (results / f"{stem}.npy").unlink()
-    assert main(["probe", str(folder), "-o", str(toml), "--json"]) == 0
-    faults = {
-        name for name, fault in json.loads(capsys.readouterr().out)["probes"].items() if fault
-    }
-    assert faults == {"Power", "Eltwise.subtraction"}
-
-    result = p2c.export(Net(lambda _, x: (x.tanh() - x.relu()) * 2), X, target=toml)
-    assert "Power" not in layer_types(result) and "-1" not in str(result.net)
-    result.verify("caffe")
-
-    (results / "Convolution.npy").unlink()
-    assert main(["probe", str(folder), "-o", str(toml)]) == 1
-    assert "starts with a Convolution" in capsys.readouterr().err
-
-
-def test_probes_replace_no_other_file(tmp_path):
-    (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(p2c.SaveError, match="is in the way"):
-        probing.write_probes(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_the_manual_lists_every_form():

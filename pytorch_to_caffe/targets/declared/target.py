@@ -16,7 +16,7 @@ from ...passes.legalize import Rule
 from ...passes.legalize.rule import Lower
 from ..caffe.target import Caffe, PlainCaffe
 from ..fork_layers import FORK_LAYERS
-from ..forms import FORMS
+from ..forms import FORMS, forms_lacking
 from ..target import Target
 from . import cuts
 from .declaration import ARITHMETICS, Declaration
@@ -45,7 +45,7 @@ class Declared(Target):
         listed = base.layer_types if declaration.layers is None else declaration.layers
         self.name, limits = declaration.name, declaration.limits
         self.layer_types = frozenset({*listed, *declaration.extra_layers} - {*declaration.without})
-        self.without = [name for name in FORMS if name in (*base.without, *declaration.without)]
+        self.without = forms_lacking([*base.without, *declaration.without], self.layer_types)
         self._added = self.layer_types.intersection(FORK_LAYERS) - base.layer_types
         self.schema = extended_schema(base.schema, self._added, declaration.schema)
         self.arithmetic = ARITHMETICS.get((declaration.arithmetic or "").lower(), base.arithmetic)
@@ -96,6 +96,11 @@ def _check_names(declaration: Declaration, base: Target) -> None:
     known = sorted({*base.layer_types, *Caffe.layer_types, *FORK_LAYERS, *_ALWAYS_WRITTEN})
     require_known([*(declaration.layers or ()), *declaration.extra_layers], known, "layer type")
     require_known(declaration.without, [*known, *FORMS], "layer type or form")
+    if "Input" in declaration.without:
+        raise ExportError(
+            "A target cannot be without Input, since each net declares its inputs by that layer. "
+            "Leave it out of the list, and put input_dim lines in its place in the prototxt."
+        )
     for limit in declaration.limits:
         layer, dot, measure = limit.rpartition(".")
         require_known([layer] if dot else [], known, "layer type")
