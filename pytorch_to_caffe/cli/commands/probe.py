@@ -25,10 +25,10 @@ def probe(flags: Namespace, step: Step) -> Outcome:
     with drafts_of(flags.writes, flags.reads) as drafts:
         findings = probing.judge(folder, folder / "results", flags.arithmetic)
         faults = {finding.probe: finding.fault for finding in findings if finding.fault}
-        declaration = probing.declaration_from(findings, flags.output.stem, flags.arithmetic)
-        drafts["target"].write_text(declaration.as_toml(faults), encoding="utf-8")
+        text = probing.updated_target(flags.output, findings, flags.arithmetic)
+        drafts["target"].write_text(text, encoding="utf-8")
     lines = [
-        *(plain(f"{name:<30}{fault}") for name, fault in faults.items()),
+        *(plain(f"{name:<34}{fault}") for name, fault in faults.items()),
         plain(f"{len(findings) - len(faults)} of {len(findings)} probes are right."),
         plain(f"Wrote {flags.output}. Give it to --target."),
     ]

@@ -1,9 +1,10 @@
-"""Writes the probes, judges a tool's results, and makes a declaration of them."""
+"""Writes the probes, and judges a tool's results."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +19,8 @@ from ...backend.folders import replace_recorded
 from ...diagnostics import ExportError, SaveError
 from ...ir import NetStep
 from ...targets import declare
-from ...targets.declared import Declaration
 from ...targets.fork_layers import FORK_LAYERS
-from ...targets.forms import FORMS
-from .nets import PROBES, RANK_5, Probe
+from .nets import PROBES, Probe
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "int8": 0.1}
 _README = """\
 # Probes
 
-Each net here tries one layer type, or one form of it.
+Each net here tries one layer type, or one form or mode of it.
 
 1. Give each `STEM.prototxt` and `STEM.caffemodel` to your tool. Use float if it can.
 2. Feed the blob `data` with `input.npy`. `input.bin` holds the same 1x4x6x10 values as raw float32.
@@ -52,7 +51,7 @@ class Finding(NamedTuple):
 
 
 def stem_of(probe: str) -> str:
-    return probe.replace(".", "-")  # some tools cut a file's name at its first dot
+    return re.sub("[./]", "-", probe)  # some tools cut a file's name at its first dot
 
 
 def write_probes(folder: Path) -> list[str]:
@@ -88,8 +87,11 @@ def _write(folder: Path) -> None:
 
 def judge(folder: Path, results: Path, arithmetic: str) -> list[Finding]:
     """Compare the tool's results with the answers. A missing result counts as a refusal."""
-    if not (folder / _MARK).exists():
-        raise ExportError(f"{folder} holds no probes. Write them with `probe {folder}` first.")
+    if not all((folder / "answers" / f"{stem_of(name)}.npy").exists() for name in PROBES):
+        raise ExportError(
+            f"{folder} holds no probes, or older ones. Write them with `probe {folder}` first, and "
+            "run them in your tool."
+        )
     findings = [Finding(name, _fault(folder, results, name, arithmetic)) for name in PROBES]
     if fault := findings[0].fault:
         raise ExportError(
@@ -97,14 +99,6 @@ def judge(folder: Path, results: Path, arithmetic: str) -> list[Finding]:
             f"the blob 'out' of each net as {results / 'STEM.npy'}, in float and in the order NCHW."
         )
     return findings
-
-
-def declaration_from(findings: Sequence[Finding], name: str, arithmetic: str) -> Declaration:
-    right = {finding.probe for finding in findings if not finding.fault}
-    layers = [probe for probe in PROBES if probe in right and probe not in (*FORMS, RANK_5)]
-    without = [form for form in FORMS if form not in right and form.partition(".")[0] in right]
-    limits = {} if RANK_5 in right else {"rank": 4}
-    return Declaration(name, arithmetic=arithmetic, layers=layers, without=without, limits=limits)
 
 
 def _fault(folder: Path, results: Path, probe: str, arithmetic: str) -> str:

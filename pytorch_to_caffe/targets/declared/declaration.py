@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -83,25 +82,3 @@ class Declaration:
     def of(cls, /, **keys: Any) -> Declaration:
         """Check the keys that a user gave, and their types."""
         return load_typed(cls, keys, "The declaration")
-
-    def as_toml(self, notes: Mapping[str, str] | None = None) -> str:
-        """Write it as ``read`` takes it. ``notes`` has comments for the names in ``without``."""
-        lines = []
-        for key, value in vars(self).items():
-            if isinstance(value, str):
-                lines.append(f"{key} = {_text(value)}")
-            elif isinstance(value, list) and (value or key == "layers"):
-                said = notes or {} if key == "without" else {}
-                items = [
-                    f"    {_text(n)}," + (f"  # {said[n]}" if n in said else "") for n in value
-                ]
-                lines += [f"{key} = [", *items, "]"]
-        if self.limits:
-            lines += ["", "[limits]", *(f"{k} = {v}" for k, v in self.limits.items())]
-        for message, fields in self.schema.items():
-            lines += ["", f"[schema.{message}]", *(f"{k} = {_text(v)}" for k, v in fields.items())]
-        return "\n".join(lines) + "\n"
-
-
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)  # TOML has the same escapes
