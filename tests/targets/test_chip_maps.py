@@ -248,3 +248,13 @@ def test_scales_along_the_height_go_before_they_can_cost_a_move(with_scales, wit
 def test_nnie_gets_no_two_reshapes_in_a_row():
     result = exported(lambda x: x.amax(1, True).flatten(1), MAP, target="nnie", optimize=False)
     assert layer_types(result) == ["Reshape", "Pooling", "Flatten"]
+
+
+@pytest.mark.parametrize("target", ["dpu", "nnie"])
+@pytest.mark.parametrize("pool", [torch.nn.MaxPool3d, torch.nn.AvgPool3d])
+@pytest.mark.parametrize("stride", [1, (2, 1, 2), (4, 1, 2)])
+def test_a_pool_that_is_one_channel_deep_stays_on_the_chip(stride, pool, target):
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 18, 3), pool((1, 3, 3), stride), torch.nn.ReLU())
+    result = p2c.export(model, torch.randn(2, 3, 12, 16), target=target)
+    assert all(segment.device == "accelerator" for segment in result.segments)
+    result.verify(samples=[torch.randn(2, 3, 12, 16)])

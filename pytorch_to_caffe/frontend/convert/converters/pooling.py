@@ -32,7 +32,10 @@ Sizes = Sequence[int]
 def _pool(x: Value, method: str, kernel: Shape, stride: Shape, pad: Shape) -> Value:
     """Pool the last axes. Caffe pools two, so one gets a second, and three take two turns."""
     rank, size = len(kernel), result_shape()[-len(kernel) :]
-    batch = x.shape[0] if x.ndim == rank + 2 else 1
+    if rank == 3 and kernel[0] == 1:  # it only picks planes, and a chip can do that
+        x = p.gather(x, x.ndim - 3, range(0, x.shape[-3], stride[0]))
+        return _pool(x, method, kernel[1:], stride[1:], pad[1:])
+    batch = x.shape[0] if x.ndim >= rank + 2 else 1
     if rank > 1:
         planes = p.reshape(x, (batch, -1, *x.shape[-2:]))
         y = p.pool(planes, method, kernel[-2:], stride[-2:], pad[-2:], size[-2:])
