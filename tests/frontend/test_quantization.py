@@ -45,7 +45,7 @@ def test_learned_scale():
 @pytest.mark.parametrize("version", [0, 1])
 def test_a_chip_gets_the_float_net_with_rounded_weights(version, target):
     model = prepared(version).apply(quantization.disable_observer).eval()
-    result = p2c.export(model, X, target=target)
+    result = p2c.export(model, X, target=target, calibration=X)
     assert layer_types(result) == ["Convolution", "ReLU", "Convolution"]
     assert {s.name for s in result.substitutions} == {"drop_fake_quantization"}
     last = model[4].activation_post_process

@@ -17,6 +17,7 @@ from ...ir import Change, Graph, Plan, Smoothing, Substitution, ops, snapshot_we
 from ...passes.substitute import (
     SMOOTH_AS_RELUS,
     drop_fake_quantization,
+    find_quantizers,
     smooth_as_relus,
 )
 from ...verify.scales import relative_change
@@ -47,11 +48,14 @@ class Substituter:
         So do the activations of the calls in ``spared``.
         """
         allowed, is_chip = self._frontend.allowed, self._frontend.target.is_chip
-        drops = is_chip and any(isinstance(node.op, ops.FakeQuantize) for node in graph.nodes)
-        if drops or allowed.relu_terms or allowed.rules:
+        quantizers = find_quantizers(graph) if is_chip else []
+        if quantizers or allowed.relu_terms or allowed.rules:
             self.before = graph.clone()
-        if drops:
-            self._made += drop_fake_quantization(graph)
+        if quantizers:
+            can_run = not any(isinstance(node.op, ops.Opaque) for node in graph.nodes)
+            given = self._calibration
+            batches = self._inputs(given, "Checking the learnt ranges") if can_run and given else ()
+            self._made += drop_fake_quantization(graph, quantizers, batches)
         if self.before and allowed.relu_terms:
             self._smooth(graph, self.before, inner_only, spared)
 

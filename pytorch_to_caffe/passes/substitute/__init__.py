@@ -5,4 +5,5 @@ The substitutions that are a single lowering rule are in ``legalize``, and in th
 
 from .allowed import Allowed, substitution_names
 from .fake_quantization import drop_fake_quantization
+from .quantizers import find_quantizers
 from .smooth import SMOOTH_AS_RELUS, smooth_as_relus

@@ -36,7 +36,7 @@ def smooth_activations(graph: Graph, inner_only: bool) -> Iterator[Activation]:
     A Sigmoid or a TanH counts only if weights follow it, and if it is not the gate of a product.
     With ``inner_only``, weights must follow any other activation too.
     """
-    writers, readers, inner = graph.writers(), graph.readers(), _before_weights(graph)
+    writers, readers, inner = graph.writers(), graph.readers(), before_weights(graph)
     for node in graph.nodes:
         is_inner = not inner.isdisjoint(node.outputs)
         if isinstance(node.op, _SQUASHING):
@@ -55,7 +55,8 @@ def smooth_activations(graph: Graph, inner_only: bool) -> Iterator[Activation]:
                 yield activation
 
 
-def _before_weights(graph: Graph) -> set[Blob]:
+def before_weights(graph: Graph) -> set[Blob]:
+    """Find the blobs that some layer with weights depends on."""
     found: set[Blob] = set()
     for node in reversed(graph.nodes):
         if node.macs or not found.isdisjoint(node.outputs):
