@@ -10,6 +10,7 @@ import tomlkit
 from tomlkit import TOMLDocument
 from tomlkit.items import Array, InlineTable
 
+from ...data.text import read_text
 from ...diagnostics import ExportError
 from ...targets.declared import Declaration
 from ...targets.forms import FORMS
@@ -25,7 +26,7 @@ def updated_target(path: Path, findings: Sequence[Finding], arithmetic: str) -> 
     document = tomlkit.document()
     if path.exists():
         Declaration.read(path)  # says what is wrong with it
-        document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+        document = tomlkit.parse(read_text(path))
     faults: dict[str, str] = {}  # of each layer type and form, the first in any of its modes
     for probe, fault in findings:
         name = probe.partition("/")[0]

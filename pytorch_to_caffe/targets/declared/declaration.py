@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
+import tomlkit
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from tomlkit.exceptions import TOMLKitError
 
 from ...data.text import read_text
 from ...diagnostics import ExportError, Message
 from ...diagnostics.typed import load_typed, require_known
 from ...diagnostics.wording import reason_of
 from ...passes.legalize import Arithmetic
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 ARITHMETICS = {arithmetic.value.lower(): arithmetic for arithmetic in Arithmetic}
 
@@ -68,8 +64,8 @@ class Declaration:
     def read(cls, path: str | os.PathLike[str]) -> Declaration:
         """Read a TOML file. Without a ``name``, the target is named after the file."""
         try:
-            table = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
+            table = tomlkit.parse(read_text(path)).unwrap()
+        except TOMLKitError as error:
             raise ExportError(f"The target {path} is not TOML: {error}.") from None
         except (OSError, ValueError) as error:
             raise ExportError(f"Cannot read the target {path}: {reason_of(error)}.") from None
