@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +42,8 @@ class DumpedBlob(NamedTuple):
 class DumpComparison:
     blobs: list[DumpedBlob]
     caveat: str | None
+    warnings: Sequence[str] = ()
+    """What the reader of the dumps had to assume, and the files that it left out."""
 
     @property
     def faults(self) -> list[str]:
@@ -60,7 +63,8 @@ class DumpComparison:
             }
             for row in self.blobs
         ]
-        return {"ok": self.ok, "is_estimate": self.caveat is not None, "blobs": blobs}
+        verdict = {"ok": self.ok, "is_estimate": self.caveat is not None}
+        return verdict | {"blobs": blobs, "warnings": list(self.warnings)}
 
     def __repr__(self) -> str:
         rows = [
@@ -76,13 +80,13 @@ class DumpComparison:
         if self.faults:
             verdict = f"Rounding does not explain {', '.join(self.faults)}."
         table = columns([("Layer", "Against float", "Against simulation", ""), *rows])
-        return "\n".join(filter(None, [verdict, *table, self.caveat]))
+        return "\n".join(filter(None, [verdict, *table, self.caveat, *self.warnings]))
 
 
 def read_dumps(
     folder: Path, step: NetStep, target: HasTooling, inputs: Inputs
-) -> dict[Blob, Tensor]:
-    """Read the dumps of one net, in any of the formats of the target's tools."""
+) -> tuple[dict[Blob, Tensor], list[str]]:
+    """Read the dumps of one net, in any format of the target's tools. Also give the warnings."""
     graph = step.graph
     final = {blob.name: blob for node in graph.nodes for blob in node.outputs}
     with tempfile.TemporaryDirectory() as scratch:
@@ -91,6 +95,8 @@ def read_dumps(
         write_net(step.net, *paths)
         reader = runtimes.load("builtin", runtimes.Files(*paths, target=target), folder)
         arrays = reader.run(by_name(graph, inputs), list(final))
+        assert isinstance(reader, runtimes.Dumps)
+        warnings = [*reader.notes, *reader.skipped()]
     found = {}
     for name, array in arrays.items():
         blob = final[name]
@@ -100,7 +106,7 @@ def read_dumps(
                 f"The dump of {name} has the shape {array.shape}, and the blob {blob.shape}."
             )
         found[blob] = torch.tensor(arranged).float().reshape(blob.shape)
-    return found
+    return found, warnings
 
 
 def compare(

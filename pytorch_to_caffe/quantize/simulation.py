@@ -131,8 +131,8 @@ class Simulation:
         first = next(inputs_for(self._fixed, samples))
         graph, rounded = self._net.plan.up_to(step), self._net
         reaching = graph.run(*first, hook=lambda node, xs: rounded.compute(node, xs, rounded.grids))
-        dumped = dumps.read_dumps(Path(folder), step, self._target, reaching)
-        return dumps.compare(self._net, step.graph, reaching, dumped)
+        dumped, warnings = dumps.read_dumps(Path(folder), step, self._target, reaching)
+        return replace(dumps.compare(self._net, step.graph, reaching, dumped), warnings=warnings)
 
     def to_dict(self) -> dict[str, Any]:
         """Give all figures in a form that JSON takes. An infinite signal to noise is None."""

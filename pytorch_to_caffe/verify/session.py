@@ -108,8 +108,8 @@ class Session:
         nets = self._saved.nets.values()
         yield from dict.fromkeys(text for n in nets for text in [*n.warnings, *n.runtime.notes])
         for runtime in (net.runtime for net in nets):
-            if isinstance(runtime, Dumps) and runtime.unmatched:
-                yield f"These dumps match no blob or layer: {', '.join(runtime.unmatched)}."
+            if isinstance(runtime, Dumps):
+                yield from runtime.skipped()
         unseen = (blob.name for blob in self._saved.outputs if blob not in self._direct.found)
         if names := ", ".join(unseen):
             yield f"These outputs were not dumped, and so not compared: {names}."

@@ -183,3 +183,20 @@ def test_a_board_keeps_the_order_of_a_permute(tmp_path):
     np.asarray(steps(model(x))).tofile(tmp_path / "0.rows.bin")
     result = p2c.export(model, x, target="dpu", output_names=["rows"])
     assert result.verify(samples=[x], dumps=tmp_path, tolerance=0.1).ok
+
+
+@pytest.mark.parametrize("write", [write_text, write_steps, write_as_board])
+def test_no_dump_is_skipped_silently(write, tmp_path):
+    assert "not compared" not in str(dumped(write, tmp_path))
+    write(tmp_path, "lost_fixed", torch.ones(2, 4, 2, 2))
+    assert "lost_fixed" in str(dumped(write, tmp_path))
+
+
+def test_steps_that_cannot_be_read_are_named(tmp_path):
+    model = Net(lambda m, x: (y := m.conv(x), y.softmax(1)), conv=nn.Conv2d(3, 2, 1))
+    x = torch.randn(1, 3, 3, 4)
+    for name, y in zip("ab", model(x), strict=True):
+        write_steps(tmp_path, name, y)
+    result = p2c.export(model, x, target="dpu", output_names=["a", "b"])
+    verification = result.verify(samples=[x], dumps=tmp_path, tolerance=0.1, check=False)
+    assert "not compared: b.bin" in str(verification)

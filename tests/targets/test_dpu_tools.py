@@ -182,7 +182,8 @@ def test_the_quantizers_own_dumps_are_read(level, tmp_path):
     dumps = runtimes.load("builtin", files, folder / "dump_gpu")
     got = dumps.run({"data": X}, wanted)
     assert list(got) == wanted[1:]  # the file conv.* holds the folded norm's result
-    assert not dumps.notes and all(name.startswith("data_") for name in dumps.unmatched)
+    skipped = set(dumps.present()) - dumps.used
+    assert not dumps.notes and all(path.name.startswith("data") for path in skipped)
     for blob, expected in runtimes.load("builtin", files).run({"data": X}, wanted[1:]).items():
         assert_close(got[blob], expected, 0.04)
 

@@ -70,3 +70,39 @@ def test_a_boards_files_go_to_the_outputs_by_size_and_order(tmp_path):
     (tmp_path / "seg0_layer2_output0_inst.linear.hex").unlink()
     with pytest.raises(p2c.VerificationError, match="has the 80 values of the output 'b'"):
         verify(model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes"), [((1, 8), "8"), ((1, 8), "8_1_1"), ((1, 2, 4), "2_4"), ((1, 8), "")]
+)
+def test_a_name_has_a_size_for_each_axis_but_the_batch(shape, sizes, tmp_path):
+    model = Net(lambda m, x: m.fc(x.flatten(1)).reshape(shape), fc=nn.Linear(60, 8))
+    result = p2c.export(model, X, target="nnie", output_names=["y"])
+    path = tmp_path / "_".join(filter(None, ["y_output0", sizes, "caffe.linear.float"]))
+    for sign in 1, -1:
+        write(path, sign * model(X))
+        verification = result.verify(samples=[X], dumps=tmp_path, check=False)
+        assert verification.outputs and verification.ok == (sign == 1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "head_output0_2_4_5_caffe.linear.float",
+        "mapper_quant/head_output0_2_4_5_quant.nonlinear.hex",
+        "mapper_quant/other_output0_7_quant.linear.hex",
+        "seg0_layer3_output0_inst.linear.hex",
+        "a-conv.float",
+    ],
+)
+def test_no_dump_is_skipped_silently(name, model, tmp_path):
+    write(tmp_path / "head_output0_2_4_5_quant.linear.hex", model(X))
+    write(tmp_path / name, -model(X))
+    assert f"not compared: {name}." in str(verify(model, tmp_path))
+
+
+def test_the_simulation_also_names_the_dumps_that_it_skips(model, tmp_path):
+    write(tmp_path / "head_output0_2_4_5_quant.linear.hex", model(X))
+    write(tmp_path / "other_output0_7_quant.linear.hex", X)
+    simulation = p2c.export(model, X, target="nnie").simulate_int8([X])
+    assert "not compared: other_output0_7" in str(simulation.compare_dumps(tmp_path, X))

@@ -15,6 +15,7 @@ from ...diagnostics.wording import reason_of
 from .caffe_log import is_caffe_log, read_caffe_log
 from .dpu_profiles import read_dpu_profile
 from .measurements import Timings
+from .rknn_profile import read_rknn_profile
 from .sheet import read_sheet
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a log that was saved from a terminal
@@ -55,6 +56,7 @@ def as_timings(source: str | os.PathLike[str] | Mapping[str, float]) -> Timings:
 def _parsed(text: str) -> Timings:
     if "\0" in text:
         raise ValueError("it is not text. Save it as CSV in UTF-8")
-    if (profile := read_dpu_profile(text)) is not None:
-        return Timings(profile)
+    for read_profile in read_dpu_profile, read_rknn_profile:
+        if (profile := read_profile(text)) is not None:
+            return Timings(profile)
     return read_caffe_log(text) if is_caffe_log(text) else read_sheet(text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,8 +16,6 @@ from ...runtimes import Blobs, Dumps, Files
 from ...runtimes.builtin import BuiltIn
 from .steps import likeliest_position, read_positions, read_steps, real_values
 
-# What the quantizer also dumps: weights, and the layers that it adds.
-_NO_BLOB = re.compile(r".*_(weights?|bias|fixed|\d+_split)")
 _BOARD_FILE = re.compile(r"\d+\.(\w+)\.bin")
 
 
@@ -44,13 +42,18 @@ class _XilinxDumps(Dumps):
         self._layers = _dumping_layers(files)
         self._layer_names = {layer.name for layer in files.structure.message.layer}
         super().__init__(files, folder)
-        # A blob that is written in place has a file for each of its writers.
-        known = {name for blob in self.paths for name in self.names_for(blob, "")}
-        self.unmatched = [
-            path.name
-            for name, path in self.files_in(folder).items()
-            if name not in known and not _NO_BLOB.fullmatch(name)
-        ]
+
+    def present(self) -> Iterable[Path]:
+        """Leave out what the quantizer also dumps: weights, and copies of a blob that was used."""
+        used = (blob for blob, path in self.paths.items() if path in self.used)
+        others = {name for blob in used for name in self.names_for(blob, "")}
+        stems = map(file_stem, self._layer_names)
+        others |= {f"{stem}_{part}" for stem in stems for part in ("weight", "weights", "bias")}
+        folders = {path.parent for path in self.used}
+        for path in super().present():
+            is_other = path.stem in others or re.fullmatch(r".*_\d+_split", path.stem)
+            if not (is_other and path.parent in folders):
+                yield path
 
     def names_for(self, blob: str, layer: str) -> list[str]:
         if blob not in self._layers:
@@ -109,6 +112,7 @@ class StepDumps(_XilinxDumps):
         return np.moveaxis(steps.reshape(shape[0], *shape[2:], shape[1]), 3, 1)
 
     def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
+        self.used.add(self.paths[blob])
         return read_steps(self.paths[blob], blob, shape)
 
     def _is_channels_last(self, blob: str) -> bool:
@@ -150,7 +154,8 @@ class BoardDumps(StepDumps):
 
     def _bytes(self, blob: str, shape: tuple[int, ...]) -> Array:
         first = self.paths[blob]
-        paths = (first.with_name(f"{n}{first.name[1:]}") for n in range(shape[0]))
+        paths = [first.with_name(f"{n}{first.name[1:]}") for n in range(shape[0])]
+        self.used.update(paths)
         return np.concatenate([read_steps(path, blob, shape[1:]) for path in paths])
 
     def _is_channels_last(self, blob: str) -> bool:

@@ -15,24 +15,23 @@ from caffe_proto import Array
 from ...diagnostics import VerificationError
 from ...runtimes import Blobs, Dumps, Files
 from ...runtimes.builtin import BuiltIn
+from ...runtimes.dumps import read_numbers
 
 STEP = 1 / 4096  # a word has 12 bits after the point
 
-_NAMED = re.compile(r"(.+_output\d+)_(\d+)_(\d+)_(\d+)(_\w+)?\.linear\.(hex|float)")
+# A name has a size for each axis but the batch.
+_NAMED = re.compile(r"(.+_output\d+)((?:_\d+)*)(_\w+)?\.linear\.(hex|float)")
 _NUMBERED = re.compile(r"seg(\d+)_layer(\d+)_output(\d+)(_\w+)?\.linear\.hex")
 
 
 def read_values(path: Path) -> Array:
     """Read a file with one number on each line, or with one signed 32-bit word in hex."""
-    try:
-        words = path.read_text(encoding="utf-8-sig").split()
-        if path.suffix == ".float":
-            return np.array(words, dtype=np.float32)
-        steps = np.frombuffer(b"".join(int(word, 16).to_bytes(4, "big") for word in words), ">i4")
-        return (steps * STEP).astype(np.float32)
-    except (OSError, ValueError, OverflowError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise VerificationError(f"{path} is not a whole dump: {reason}. Copy it again.") from None
+    return read_numbers(path, list if path.suffix == ".float" else _from_hex)
+
+
+def _from_hex(words: list[str]) -> Array:
+    steps = b"".join(int(word, 16).to_bytes(4, "big") for word in words)
+    return np.frombuffer(steps, ">i4") * STEP
 
 
 class NamedDumps(Dumps):
@@ -49,6 +48,7 @@ class NamedDumps(Dumps):
     @classmethod
     def files_in(cls, folder: Path) -> dict[str, Path]:
         paths = [*folder.glob("*.linear.*"), *folder.glob("mapper_quant/*.linear.*")]
+        paths = [path for path in paths if not _NUMBERED.fullmatch(path.name)]
         # Where a blob has both, the chip's words replace Caffe's floats.
         paths.sort(key=lambda path: (path.suffix == ".hex", path.name))
         return {name[1]: path for path in paths if (name := _NAMED.fullmatch(path.name))}
@@ -59,7 +59,7 @@ class NamedDumps(Dumps):
 
     def read(self, blob: str, path: Path) -> Array:
         values, name = read_values(path), _NAMED.fullmatch(path.name)
-        size = math.prod(map(int, name.group(2, 3, 4))) if name else 0
+        size = math.prod(map(int, name[2].split("_")[1:])) if name else 0
         if not size or not values.size or values.size % size:
             raise VerificationError(
                 f"{path} holds {values.size} values, and its name says {size}. Copy it again."
@@ -101,5 +101,5 @@ class NumberedDumps(Dumps):
                     f"Several files have the size of {blob!r}. By their order, it is {fitting[0]}."
                 )
             found[blob] = left.pop(fitting[0])
-        self.unmatched = list(left)
+            self.used.add(self.folder / fitting[0])
         return {blob: found[blob] for blob in wanted if blob in found}

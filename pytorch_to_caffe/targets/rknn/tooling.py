@@ -15,6 +15,7 @@ from ...runtimes.compiled import Compiled
 from ...runtimes.environment import Environment
 from ...runtimes.runtime import Blobs
 from ...runtimes.tooling import Tooling
+from .dumps import SnapshotDumps
 
 RKNN_TOOLKIT = Environment(
     name="rknn",
@@ -56,4 +57,4 @@ def resize(layer: Any, weights: Weights, x: Tensor) -> Tensor:
     return F.interpolate(x, (param.height, param.width), mode=mode)
 
 
-TOOLING = Tooling([RknnRuntime], layers={"Resize": resize}, schema="rknn")
+TOOLING = Tooling([RknnRuntime], [SnapshotDumps], layers={"Resize": resize}, schema="rknn")
