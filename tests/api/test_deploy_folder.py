@@ -86,7 +86,7 @@ class Bundling(Toy):
 
 def test_the_manifest_describes_every_step_and_file(deployment, folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest["format_version"] == 1 and manifest["target"]["settings"]["arch"] == "B4096"
+    assert manifest["format_version"] == 1 and manifest["target"]["settings"]["board"] is None
     assert sorted(manifest["files"]) == sorted(files(folder))
     assert [step["device"] for step in manifest["steps"]] == devices(deployment)
     known = {value["name"] for value in manifest["inputs"]}

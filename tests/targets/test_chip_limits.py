@@ -157,6 +157,30 @@ def test_a_linear_layer_is_split_to_fit_a_smaller_dpu():
     )
 
 
+@pytest.mark.parametrize(
+    ("layer", "limit"),
+    [
+        (nn.ConvTranspose2d(4200, 1, 1), "input channels 4200 is over 4096"),
+        (nn.ConvTranspose2d(1, 4200, 1), "output channels 4200 is over 4096"),
+        (nn.ConvTranspose2d(256, 1, 16, 8), "ceil(256 channels / 16) is over 2048"),
+        (nn.ConvTranspose2d(1, 1, 2, padding=3), "padding (3, 3) is over the kernel"),
+        (nn.ConvTranspose2d(128, 1, 16, 8), None),
+        (nn.ConvTranspose2d(256, 256, 16, 8, groups=256), None),
+    ],
+)
+def test_the_limits_of_a_deconvolution(layer, limit):
+    result = p2c.export(layer, torch.randn(1, layer.in_channels, 6, 6), target="dpu")
+    reasons = [reason for part in result.segments for reason in part.reasons.values()]
+    assert limit in reasons[0] if limit else not reasons
+
+
+@pytest.mark.parametrize(("groups", "types"), [(1, ""), (4, "Convolution")])
+def test_no_activation_runs_inside_a_depthwise_deconvolution(groups, types):
+    result = unoptimized(nn.ConvTranspose2d(4, 4, 2, 2, groups=groups), nn.ReLU())
+    assert layer_types(result) == f"Deconvolution {types} ReLU".split()
+    assert [part.device for part in result.segments] == ["accelerator"]
+
+
 def test_a_build_without_the_depthwise_engine():
     small = Dpu(arch="B1152_MIN")
     helpers = nn.MaxPool2d(3, 2, 1), nn.BatchNorm2d(4), nn.LeakyReLU(26 / 256)
@@ -193,8 +217,9 @@ def test_reads_an_arch_json(content, has_depthwise, encoding, tmp_path):
         (None, "No such file"),
         ("target: B4096", "as an arch.json"),
         ("[]", 'no "target"'),
-        ('{"target": "DPUCZDX8G_ISA1_B4096"}', "no DPUCZDX8G of Vitis AI 1.3 to 2.0"),
-        ('{"fingerprint": "0x101000016010407"}', "no DPUCZDX8G of Vitis AI 1.3 to 2.0"),
+        ('{"target": "DPUCVDX8G_ISA3_C32B1"}', "no known DPUCZDX8G"),
+        ('{"target": "DPUCZDX8G_ISA1_B4096"}', "Vitis AI 2.5 or later"),
+        ('{"fingerprint": "0x101000016010407"}', "Vitis AI 2.5 or later"),
     ],
 )
 def test_a_bad_arch_json_is_explained(text, problem, tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...ir import Blob, Graph, Node, Op, Shape, ops
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE
-from .architecture import BANK_DEPTH, LEAKY_SLOPE, MAX_POOL_KERNEL, Architecture
+from .architecture import BANK_DEPTH, LEAKY_SLOPE, Architecture
 from .layers import DeephiResize
 
 ACTIVATIONS = (ops.ReLU, ops.LeakyReLU, ops.ReLU6)
@@ -54,12 +54,10 @@ def limits(op: Op, shapes: Sequence[Shape], architecture: Architecture) -> Itera
         case ops.InnerProduct():
             yield from _convolution(shapes[0][2:] or (1, 1), shapes[0][1], op, architecture)
         case ops.Deconvolution():
-            ratios = [k / s for k, s in zip(op.kernel, op.window.stride, strict=True)]
-            if not all(1 <= ratio <= MAX_KERNEL for ratio in ratios):
-                yield f"kernel / stride is outside 1 to {MAX_KERNEL}"
+            yield from _deconvolution(op, shapes[0][1], architecture)
         case ops.Pooling(kernel=kernel):
-            yield from _at_most("kernel", kernel, MAX_POOL_KERNEL)
-            yield from _at_most("stride", op.stride, MAX_STRIDE)
+            yield from _at_most("kernel", kernel, architecture.isa.max_pool_kernel)
+            yield from _at_most("stride", op.stride, architecture.isa.max_depthwise_stride)
             if op.method == "AVE" and not architecture.average_pool:
                 yield "this build has no average pool"
             elif op.method == "AVE" and (kernel[0] != kernel[1] or kernel[0] < 2):
@@ -73,6 +71,22 @@ def _convolution(
 ) -> Iterator[str]:
     yield from _at_most("kernel", kernel, MAX_KERNEL)
     yield from _at_most("output channels", [op.num_output], architecture.max_channels)
+    yield from _weight_bank(kernel, inputs, architecture)
+
+
+def _deconvolution(op: ops.Deconvolution, inputs: int, architecture: Architecture) -> Iterator[str]:
+    ratios = [k / s for k, s in zip(op.kernel, op.window.stride, strict=True)]
+    if not all(1 <= ratio <= MAX_KERNEL for ratio in ratios):
+        yield f"kernel / stride is outside 1 to {MAX_KERNEL}"
+    if any(pad > k for pad, k in zip(op.window.pad, op.kernel, strict=True)):
+        yield f"padding {op.window.pad} is over the kernel"
+    yield from _at_most("input channels", [inputs], architecture.max_channels)
+    yield from _at_most("output channels", [op.num_output], architecture.max_channels)
+    if not is_depthwise(op):
+        yield from _weight_bank(op.kernel, inputs, architecture)
+
+
+def _weight_bank(kernel: Sequence[int], inputs: int, architecture: Architecture) -> Iterator[str]:
     if not architecture.fits_weight_bank(kernel, inputs):
         parallel = architecture.channel_parallel
         yield f"kernel area * ceil({inputs} channels / {parallel}) is over {BANK_DEPTH}"
@@ -108,6 +122,8 @@ def carrier_of(
 
 def fuses(activation: Op, carrier: Op, architecture: Architecture) -> bool:
     """Tell whether the engine that runs ``carrier`` can apply an activation."""
+    if isinstance(carrier, ops.Deconvolution) and is_depthwise(carrier):
+        return False
     weighted = isinstance(carrier, (ops.Weighted, ops.Scale))
     if isinstance(activation, ops.LeakyReLU):
         exact = activation.slope == LEAKY_SLOPE and architecture.leaky_relu

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ...backend.emit import NameRules
+from ...diagnostics import ExportError
 from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
 from ...ir.passes import bound
 from ...passes.legalize import Rule
@@ -15,7 +16,8 @@ from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
 from ..lacks import lack_of
 from . import layout, passes
-from .architecture import DEFAULT_ARCH, Architecture, find_architecture
+from .architecture import DEFAULT_ARCH, ISA0, Architecture, find_architecture
+from .boards import stock_build
 from .convolutions import bundle_groups
 from .placement import cpu_nodes
 from .rules import SUBSTITUTIONS, rules_for
@@ -30,8 +32,14 @@ if TYPE_CHECKING:
 class Dpu(Chip):
     """The Xilinx DPUCZDX8G: what both the quantizer and the compiler of Vitis AI 2.0 take."""
 
-    arch: str | os.PathLike[str] = DEFAULT_ARCH
-    """Its build: "B512" to "B4096", with "_MIN" if it has no depthwise engine, or an arch.json."""
+    arch: str | os.PathLike[str] | None = None
+    """Its build: an arch.json, a fingerprint, a full name, or only a size such as "B2304"."""
+    board: str | None = None
+    """Instead of ``arch``: "kv260", "zcu102", "zcu104" or "ultra96", with its stock image."""
+    vitis_ai: str | None = None
+    """The release of Vitis AI on the board, such as "2.0"."""
+    mhz: float | None = None
+    """The DPU's clock. The default is that of the board's image."""
     _build: Architecture = field(init=False, repr=False)
 
     name = vendor = "dpu"
@@ -54,9 +62,26 @@ class Dpu(Chip):
     substitutions = SUBSTITUTIONS
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_build", find_architecture(self.arch))
-        if isinstance(self.arch, os.PathLike) or self.arch.lower().endswith(".json"):
-            object.__setattr__(self, "arch", self._build.value)  # the file may change, or go
+        release = None if self.vitis_ai is None else str(self.vitis_ai)
+        arch, mhz = self.arch, self.mhz
+        if self.board is None:
+            build = find_architecture(DEFAULT_ARCH if arch is None else arch, release)
+        elif arch is None:
+            build, stock_mhz = stock_build(str(self.board).lower(), release)
+            mhz = stock_mhz if mhz is None else mhz
+        else:
+            raise ExportError("Give either board, for its stock image, or arch, but not both.")
+        if mhz is not None and not (isinstance(mhz, (int, float)) and 1 <= mhz <= 1000):
+            raise ExportError(f"mhz is the DPU's clock, a number from 1 to 1000, not {mhz!r}.")
+        if build.isa is not ISA0:
+            raise ExportError(
+                f"{build.value} is a DPU of Vitis AI 2.5 or later, whose compiler reads no Caffe "
+                "files. Put an image of Vitis AI 2.0 or earlier on the board, and name that."
+            )
+        for name, value in ("vitis_ai", release), ("mhz", mhz), ("_build", build):
+            object.__setattr__(self, name, value)
+        if isinstance(arch, os.PathLike) or str(arch).lower().endswith(".json"):
+            object.__setattr__(self, "arch", build.value)  # the file may change, or go
 
     def bundler(self) -> Bundler:
         from .bundle import DpuBundler
