@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from caffe_proto import Array, Net
 from ..backend.buffers import BufferFormat
 from ..data.preprocess import Normalization
 from ..data.samples import Samples
+from ..diagnostics import ExportError
 from ..ir import Graph, Shape
 
 
@@ -59,8 +61,9 @@ class Bundler:
     """The chip applies the normalization itself, so a program on the board feeds it pixels."""
     most_tensors: int = 50
     """How many calibration samples the vendor's tool is given at most, as images or tensors."""
-    layout: str = "NCHW"
-    """The order of a map's axes in the chip's own buffers."""
+    input_layout: str = "NCHW"
+    output_layout: str = "NCHW"
+    """The order of a feature map's axes in the chip's own buffers."""
     buffers: Sequence[BufferFormat] = ()
     """The formats of those buffers. The host's code gets functions that convert each."""
     products: Sequence[str] = ()
@@ -73,6 +76,21 @@ class Bundler:
         mean costs a layer if that convolution pads. With None, the net does it all.
         """
         return None
+
+    def packages(self, takes_image: bool, has_files: bool) -> dict[str, str]:
+        """Name the modules that it needs to write a net's calibration data, each with its extra.
+
+        ``takes_image``: the net has a ``normalization``. ``has_files``: it also has ``images``.
+        """
+        return {}
+
+    def require_packages(self, takes_image: bool, has_files: bool) -> None:
+        for module, extra in self.packages(takes_image, has_files).items():
+            if not importlib.util.find_spec(module):
+                raise ExportError(
+                    f"Writing the calibration data for this target needs {module}. "
+                    f"Run: pip install 'pytorch_to_caffe[{extra}]'"
+                )
 
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         """Add files to the folder. It will be renamed, so every path in them must be relative."""

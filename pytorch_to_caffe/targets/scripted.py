@@ -38,7 +38,8 @@ class ScriptBundler(Bundler):
             return Notes()
         shutil.copyfile(self.script, folder / self.script.name)
         device = {"chip": self.chip, "nets": {net.stem: self.settings(net) for net in nets}}
-        (folder / "device.json").write_text(json.dumps(device, indent=2) + "\n", "utf-8")
+        text = json.dumps(device | self.device(), indent=2)
+        (folder / "device.json").write_text(text + "\n", "utf-8")
         for net in nets:
             if net.tensors:
                 arrays = self.calibration(net, net.tensors())
@@ -46,9 +47,13 @@ class ScriptBundler(Bundler):
                 samples = (dict(zip(arrays, row, strict=True)) for row in rows)
                 write_samples(samples, folder / "calibration" / net.stem)
         if all(net.tensors for net in nets):
-            return Notes(self._readme())
+            return Notes(self.readme())
         start = "There is no calibration data, so the script cannot quantise. Deploy again with "
-        return Notes(self._readme(), [Message(start, Setting("calibration", ...), " for INT8.")])
+        return Notes(self.readme(), [Message(start, Setting("calibration", ...), " for INT8.")])
+
+    def device(self) -> dict[str, Any]:
+        """Give what else the script needs to know, for all nets."""
+        return {}
 
     def settings(self, net: BundledNet) -> dict[str, Any]:
         """Give what the script needs to know of one net."""
@@ -58,7 +63,7 @@ class ScriptBundler(Bundler):
         """Give the calibration data of each input, as the toolchain takes it."""
         return dict(zip(net.inputs, tensors, strict=True))
 
-    def _readme(self) -> list[str]:
+    def readme(self) -> list[str]:
         tool = self.environment
         return [
             f"This makes {self.device_file} of each net, for the {self.chip}:",
@@ -66,8 +71,8 @@ class ScriptBundler(Bundler):
             f"    pytorch-to-caffe install {tool.name}",
             f"    ~/.cache/pytorch_to_caffe/{tool.folder}/bin/python {self.script.name}",
             "",
-            f"Any Python that has {tool.title} will do. `--chip` names another chip, and `--float`",
-            "leaves out the quantisation.",
+            f"Any Python on x86-64 that has {tool.title} will do. `--chip` names another chip,",
+            "and `--float` leaves out the quantisation.",
         ]
 
 

@@ -23,7 +23,8 @@ from sweeps.host_c import STRICT, WARNINGS
 from tests.backend.host_support import LANGUAGES, Host, graph_of, plan_of
 from tests.support import Net, assert_close
 
-FORMATS = [*find_target("dpu").bundler().buffers, *find_target("nnie").bundler().buffers]
+CHIPS = "dpu", "nnie", "rknn", "rknn:chip=rv1106"
+FORMATS = [one for chip in CHIPS for one in find_target(chip).bundler().buffers]
 
 
 def gated_reader(m, x):
@@ -231,16 +232,28 @@ BUFFERS = {
     "nnie_u8": (
         "uint8", {"width": 6, "stride": 8}, [0, 0, 0, 32, 255, 0, 0, 0, 255, 0, 1, 2, 3, 0, 0, 0]
     ),
+    "rknn_input": ("float32", {}, [VALUES[n // 2 + n % 2 * 6] for n in range(12)]),
+    "rknn_u8": ("uint8", {}, [0, 255, 0, 0, 0, 1, 32, 2, 255, 3, 0, 0]),
+    "rknn_native": (
+        "int8",
+        {"stride": 4, "scale": 0.5, "zero_point": -3},
+        [-3, 127, -3, 0, -2, -1, 0, 0, 61, 1, 127, 3, -128, -11, 0, 0],
+    ),
+    "rknn_native_u8": ("uint8", {"stride": 0}, [0, 255, 0, 0, 0, 1, 32, 2, 255, 3, 0, 0]),
 }  # fmt: skip
 READ_BACK = {
+    "rknn_input": VALUES,
+    "rknn_u8": [0, 0, 0, 32, 255, 0, 255, 0, 1, 2, 3, 0],
+    "rknn_native": [0, 0, 0.5, 32, 65, -62.5, 65, 1.5, 1, 2, 3, -4],
+    "rknn_native_u8": [0, 0, 0, 32, 255, 0, 255, 0, 1, 2, 3, 0],
     "dpu": [0.25, -0.25, 0.25, 31.75, 31.75, -32, 31.75, 0, 1, 2, 3, -4],
     "nnie": [0.125, -0.125, 1229 / 4096, 130253 / 4096, 300, -(2**19), 2**19, 0, 1, 2, 3, -4],
     "nnie_u8": [0, 0, 0, 32, 255, 0, 255, 0, 1, 2, 3, 0],
 }
 ROUND_TRIP = """{{
-    {dtype}_t buffer[{count}] = {{0}};
-    host_write_{name}(buffer, values, host_inputs, {settings});
-    host_read_{name}(back, buffer, host_inputs, {settings});
+    {c_type} buffer[{count}] = {{0}};
+    host_write_{name}(buffer, values, host_inputs{settings});
+    host_read_{name}(back, buffer, host_inputs{settings});
     fwrite(buffer, sizeof buffer, 1, stdout);
     fwrite(back, sizeof back, 1, stdout);
 }}"""
@@ -266,9 +279,10 @@ def test_the_buffers_of_the_chips(tmp_path):
         assert host[f"write_{name}"](values, **settings).tobytes() == buffer
         read = host[f"read_{name}"](buffer, values.shape, **settings)
         assert (read.shape, read.tobytes()) == (values.shape, back)
-        listed = ", ".join(map(str, settings.values()))
+        listed = "".join(f", {value}" for value in settings.values())
+        c_type = "float" if dtype == "float32" else f"{dtype}_t"
         blocks.append(
-            ROUND_TRIP.format(dtype=dtype, count=len(numbers), name=name, settings=listed)
+            ROUND_TRIP.format(c_type=c_type, count=len(numbers), name=name, settings=listed)
         )
         expected += buffer + back
     (tmp_path / "main.c").write_text(MAIN.format("".join(blocks)))

@@ -1,6 +1,5 @@
 """The files that a deployment's folder holds for Xilinx's and HiSilicon's tools."""
 
-import importlib.util
 import os
 import subprocess
 from dataclasses import replace
@@ -20,7 +19,7 @@ from tests.support import Net
 
 RGB = np.random.default_rng(0).integers(0, 256, (3, 3, 8, 10), dtype=np.uint8)
 IMAGENET = Normalization((123.675, 116.28, 103.53), (1 / 58.395, 1 / 57.12, 1 / 57.375), "RGB")
-TARGETS = {"dpu": p2c.targets.Dpu("B2304"), "nnie": p2c.targets.Nnie()}
+TARGETS = {"dpu": p2c.targets.Dpu("B2304_MAX_BG2"), "nnie": p2c.targets.Nnie()}
 
 
 def bundled(stem, model, example, target):
@@ -61,10 +60,10 @@ def as_bgr(folder, paths):
     return np.stack([Image.open(folder / path) for path in paths])[..., ::-1].transpose(0, 3, 1, 2)
 
 
-def commands(folder, programs, *arguments):
+def commands(folder, programs, *arguments, does="test -f compile.sh"):
     """Run the script from another folder, with programs that print how they were called."""
     for name in programs:
-        (folder.parent / name).write_text(f'#!/bin/sh\necho "{name} $*"; test -f compile.sh\n')
+        (folder.parent / name).write_text(f'#!/bin/sh\necho "{name} $*"; {does}\n')
         (folder.parent / name).chmod(0o755)
     environment = os.environ | {"PATH": f"{folder.parent}:{os.defpath}"}
     script = [folder / "compile.sh", *arguments]
@@ -103,14 +102,8 @@ def test_the_dpus_script_quantizes_and_compiles_each_net(tmp_path):
     assert "-calib_iter 3 " in lines[0] and "-calib_iter 2 " in lines[2]
     assert f"--arch {folder}/arch.json " in lines[1]
     assert "B2304" in (folder / "arch.json").read_text()
+    (tmp_path / "board.json").touch()
     assert f"--arch {tmp_path}/board.json " in commands(folder, programs, "board.json")
-
-
-def test_tensors_need_h5py(tmp_path, monkeypatch):
-    net = later_net("dpu")
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    _, notes = write("dpu", [net], tmp_path)
-    assert "pip install h5py" in notes.warnings[0]
 
 
 def entries(path):
@@ -140,7 +133,29 @@ def test_nnie_gets_a_list_of_tensors_for_each_input(tmp_path):
     for listing, expected in zip(listings, TENSORS, strict=True):
         np.testing.assert_allclose(np.loadtxt(folder / listing), expected.reshape(2, -1), atol=1e-6)
     assert cfg.count(("image_type", "0")) == cfg.count(("norm_type", "0")) == 2
-    assert commands(folder, ["mapper"], "./mapper") == "mapper second.cfg\n"
+
+
+@pytest.mark.parametrize(("flags", "level"), [([], "1"), (["--dumps"], "3")])
+def test_the_mapper_runs_each_net_in_its_own_directory(flags, level, tmp_path):
+    nets = [image_net("nnie", tmp_path / "photos"), later_net("nnie")]
+    folder, _ = write("nnie", nets, tmp_path)
+    commands(folder, ["mapper"], *flags, "./mapper", does='mkdir mapper_quant; cp "$1" seen.cfg')
+    for stem in "first", "second":
+        place = folder / "mapper" / stem
+        cfg = dict(entries(place / "seen.cfg"))
+        assert cfg["log_level"] == level and (place / cfg["image_list"]).is_file()
+        assert (place / cfg["instruction_name"]).resolve() == folder / stem
+    images = (folder / "calibration/first/list.txt").read_text().split()
+    assert all((folder / "mapper/first" / path).is_file() for path in images)
+
+
+def test_the_batch_and_the_scale_stay_in_the_mappers_range(tmp_path):
+    net = bundled("first", nn.Conv2d(1, 1, 1), torch.zeros(300, 1, 2, 2), "nnie")
+    folder, notes = write("nnie", [net], tmp_path)
+    assert dict(entries(folder / "first.cfg"))["batch_num"] == "256"
+    assert "in parts of at most 256" in notes.readme[-1]
+    stated = TARGETS["nnie"].bundler().normalization(Normalization((0,), (1 / 4095,), "BGR"))
+    assert stated.scale[0] > 1 / 4096
 
 
 def test_a_16_bit_layer_sets_the_mappers_mode(tmp_path):

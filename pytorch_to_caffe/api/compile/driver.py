@@ -23,6 +23,7 @@ from ...quantize.tuning import tune
 from ...targets import Target
 from ...targets.fitting import fit_to_target
 from ...targets.substitutions import all_substitutions
+from ..folder.vendor import check_calibration
 from .advice import with_other_steps
 from .changes import Substituter
 from .emitting import emitted
@@ -50,6 +51,8 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     if options.calibration is not None:
         example = frontend.program.example.tensors
         samples = load_samples(options.calibration, example, options.preprocess)
+        if split and not samples.paths:  # what image files need is known only after the split
+            target.bundler().require_packages(takes_image=False, has_files=False)
     # A split graph starts at the model's own input, and its preprocessing is shared out later.
     inside = None if split else options.preprocess
     substituter = Substituter(frontend, samples, inside)
@@ -73,6 +76,8 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
             kept_branches=converted.trace.kept_branches,
             warnings=[*_warnings(converted.trace), *plan.warnings],
         )
+        if split:
+            check_calibration(plan, target.bundler())
         plan = substituter.record(plan, converted.substitutions)
         plan = _in_int8(plan, target, options.tune_int8, emit)
     target.naming.require_marked_layers([net.graph for net in plan.nets])

@@ -181,10 +181,10 @@ def _step(plan: Plan, target: Target, step: Step) -> Document:
             "outputs": [_value(name, shapes[name]) for name in step.writes],
             "done_by_chip": step.done_by_chip,
         }
-    normalization, layout = step.normalization, target.bundler().layout
+    normalization, bundler = step.normalization, target.bundler()
     return {
-        "inputs": [_port(port, layout) for port in step.inputs],
-        "outputs": [_port(port, layout) for port in step.outputs],
+        "inputs": [_port(port, bundler.input_layout) for port in step.inputs],
+        "outputs": [_port(port, bundler.output_layout) for port in step.outputs],
         "prototxt": f"{step.name}.prototxt",
         "caffemodel": f"{step.name}.caffemodel",
         "normalization": normalization and dataclasses.asdict(normalization),

@@ -12,10 +12,28 @@ import numpy as np
 from caffe_proto import Array
 
 from ...data.samples import Samples
-from ...ir import Blob, Plan
+from ...diagnostics import ExportError, Message, Setting
+from ...ir import Blob, Graph, Plan, ops
 from ...ir.plan import NetStep
 from ...quantize.feeding import calibrating, inputs_for, net_feeds
 from ...targets.bundle import BundledNet, Bundler, Notes
+
+
+def check_calibration(plan: Plan, bundler: Bundler) -> None:
+    """Refuse a plan whose calibration data could not be written."""
+    if not plan.calibration:
+        return
+    has_files = _images(plan, plan.calibration) is not None
+    for takes_image in {net.normalization is not None for net in plan.nets}:
+        bundler.require_packages(takes_image, takes_image and has_files)
+    for node in () if plan.can_run else _reaching_nets(plan).nodes:
+        if isinstance(node.op, ops.Custom):
+            reason = (
+                f"The net after the custom layer {node.op.type} at {node.origin} cannot be "
+                "calibrated, because only the layer's name is known. Deploy without "
+            )
+            way_out = ", or deploy the parts before and after that layer."
+            raise ExportError(Message(reason, Setting("calibration"), way_out))
 
 
 def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
@@ -55,6 +73,12 @@ def _images(plan: Plan, samples: Samples | None) -> Samples | None:
         ):
             return None
     return samples
+
+
+def _reaching_nets(plan: Plan) -> Graph:
+    """Make the graph that gives every net its inputs."""
+    whole = plan.joined()
+    return whole.extract(whole.inputs, [blob for net in plan.nets for blob in net.graph.inputs])
 
 
 def _spool(plan: Plan, samples: Samples | None, folder: Path) -> dict[Blob, Path]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import math
 import shlex
 from collections.abc import Sequence
@@ -25,7 +24,14 @@ _SCRIPT = """\
 #
 #     ./compile.sh [ARCH_JSON]
 set -eu
-arch=$(realpath "${1:-$(dirname "$0")/arch.json}")
+arch=${1:-$(dirname "$0")/arch.json}
+if [ ! -f "$arch" ]; then
+    echo "There is no $arch. A board runs only what was compiled for its own DPU." >&2
+    echo "Give the board's arch.json: $0 ARCH_JSON" >&2
+    echo "Or deploy again for a board, as with: -t dpu:board=kv260,vitis_ai=2.0" >&2
+    exit 2
+fi
+arch=$(realpath "$arch")
 cd "$(dirname "$0")"
 mkdir -p quantized compiled
 """
@@ -38,21 +44,12 @@ vai_c_caffe --prototxt quantized/{stem}/deploy.prototxt \\
     --arch "$arch" --output_dir compiled --net_name {stem}
 """
 
-_README = [
-    "In the Caffe environment of Vitis AI 2.0 or earlier, this quantizes and compiles each net:",
-    "",
-    "    ./compile.sh /opt/vitis_ai/compiler/arch/DPUCZDX8G/YOUR_BOARD/arch.json",
-    "",
-    "The results are `compiled/*.xmodel`. Without an argument it takes this folder's `arch.json`,",
-    "and the board runs only what was compiled for its own DPU.",
-]
-
 
 @dataclass(frozen=True)
 class DpuBundler(Bundler):
     build: Architecture
 
-    layout = "NHWC"
+    input_layout = output_layout = "NHWC"
     buffers = (
         BufferFormat(
             "dpu",
@@ -74,6 +71,10 @@ class DpuBundler(Bundler):
         step = 2.0 ** round(math.log2(reach * max(map(abs, wanted.scale))))
         return Normalization(means, (float(f"{step / reach:.6g}"),) * len(means), "BGR")
 
+    def packages(self, takes_image: bool, has_files: bool) -> dict[str, str]:
+        """The quantizer reads all but image files from HDF5."""
+        return {} if has_files else {"h5py": "hdf5"}
+
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         if not nets:
             return Notes()
@@ -84,10 +85,27 @@ class DpuBundler(Bundler):
             blob = shlex.quote(main_input(net.inputs))
             script += _COMMANDS.format(stem=net.stem, blob=blob, batches=batches or 100)
             lacking += [] if batches else [net]
-        (folder / "arch.json").write_text(self.build.arch_json, "utf-8")
+        if self.build.is_exact:
+            (folder / "arch.json").write_text(self.build.arch_json, "utf-8")
         (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
         (folder / "compile.sh").chmod(0o755)
-        return Notes(_README, _warnings(lacking))
+        return Notes(_readme(self.build), _warnings(lacking))
+
+
+def _readme(build: Architecture) -> list[str]:
+    if build.is_exact:
+        argument, which = "", f"This folder's `arch.json` names `{build.value}`."
+    else:
+        argument = " /opt/vitis_ai/compiler/arch/DPUCZDX8G/YOUR_BOARD/arch.json"
+        which = "No board and release were named, so the script needs the `arch.json` of yours."
+    return [
+        "This quantizes and compiles each net, in the Caffe environment of Vitis AI up to 2.0:",
+        "",
+        f"    ./compile.sh{argument}",
+        "",
+        "The results are `compiled/*.xmodel`. A board runs only what was compiled for its own DPU.",
+        which,
+    ]
 
 
 def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
@@ -112,8 +130,7 @@ def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
         ]
 
     fed = Net(with_data_layers(net.net.message, net.inputs, source), net.net.weights)
-    can_write = net.tensors and importlib.util.find_spec("h5py")
-    return fed, _write_tensors(net.tensors(), folder, data) if net.tensors and can_write else 0
+    return fed, _write_tensors(net.tensors(), folder, data) if net.tensors else 0
 
 
 def _write_images(images: Samples, folder: Path, data: Path) -> int:
@@ -140,6 +157,4 @@ def _warnings(lacking: Sequence[BundledNet]) -> list[str]:
     if not lacking:
         return []
     start = f"The quantizer has no calibration data for {', '.join(net.stem for net in lacking)}. "
-    if lacking[0].tensors:
-        return [start + "It reads tensors from HDF5 files: pip install h5py, and save again."]
     return [Message(start, "Deploy again with ", Setting("calibration", ...), ".")]

@@ -14,7 +14,8 @@ from ..images import write_as_images, write_images
 
 Entries = list[tuple[str, object]]
 
-_SMALLEST_SCALE = 1 / 4096
+_SMALLEST_SCALE = 2 / 4096  # the mapper wants more than 1/4096
+_LARGEST_BATCH = 256
 _IMAGE_SIDES = range(8, 4097)
 _TENSOR, _IMAGE = 0, 1  # image_type
 _UNCHANGED, _MEANS_THEN_SCALE = 0, 5  # norm_type
@@ -23,10 +24,25 @@ _SCRIPT = """\
 #!/bin/sh
 # Compiles each net to a .wk file. The mapper is nnie_mapper_11 for a Hi3559A.
 #
-#     ./compile.sh [MAPPER]
+#     ./compile.sh [--dumps] [MAPPER]
 set -eu
+log_level=""
+if [ "${1:-}" = --dumps ]; then
+    log_level='s/^.log_level. .*/[log_level] 3/'
+    shift
+fi
 mapper=$(realpath "$(command -v "${1:-nnie_mapper_12}")")
 cd "$(dirname "$0")"
+
+# The mapper writes its logs and dumps under fixed names, so each net gets its own directory.
+compile() (
+    rm -rf "mapper/$1"
+    mkdir -p "mapper/$1"
+    cd "mapper/$1"
+    ln -s ../../calibration calibration
+    sed -e 's|] \\./|] ../../|' -e "$log_level" "../../$1.cfg" > "$1.cfg"
+    "$mapper" "$1.cfg"
+)
 
 """
 
@@ -36,6 +52,7 @@ _README = [
     "    ./compile.sh nnie_mapper_12",
     "",
     "That mapper is for a Hi3516 or a Hi3519. For a Hi3559A, give `nnie_mapper_11`.",
+    "Each net's logs go to `mapper/STEM/`. With `--dumps` first, so do the dumps of its layers.",
 ]
 
 
@@ -67,6 +84,10 @@ class NnieBundler(Bundler):
         # A multiple of 1/4096 stays exact if the mapper keeps it in fixed point, as it does blobs.
         return Normalization(means, (round(scale * 4096) / 4096,) * len(means), "BGR")
 
+    def packages(self, takes_image: bool, has_files: bool) -> dict[str, str]:
+        """The mapper reads an image input only from image files."""
+        return {"PIL": "images"} if takes_image else {}
+
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         if not nets:
             return Notes()
@@ -74,7 +95,7 @@ class NnieBundler(Bundler):
         for net in nets:
             entries = [*_settings(net), *self._inputs(net, folder)]
             _write_lines(folder / f"{net.stem}.cfg", [f"[{key}] {value}" for key, value in entries])
-            script += f'"$mapper" {net.stem}.cfg\n'
+            script += f"compile {net.stem}\n"
             sides = next(iter(net.inputs.values()))[2:]
             if net.normalization and not all(side in _IMAGE_SIDES for side in sides):
                 warnings.append(f"The mapper takes images of 8 to 4096 pixels a side, not {sides}.")
@@ -83,7 +104,11 @@ class NnieBundler(Bundler):
         if lacking := [net.stem for net in nets if not (net.images or net.tensors)]:
             start = f"The mapper has no calibration data for {', '.join(lacking)}. "
             warnings.append(Message(start, "Deploy again with ", Setting("calibration", ...), "."))
-        return Notes(_README, warnings)
+        readme = list(_README)
+        if large := [net.stem for net in nets if _batch(net) > _LARGEST_BATCH]:
+            names = ", ".join(large)
+            readme += ["", f"Feed the batch of {names} in parts of at most {_LARGEST_BATCH}."]
+        return Notes(readme, warnings)
 
     def _inputs(self, net: BundledNet, folder: Path) -> Entries:
         """Write each input's list, and return its entries in the prototxt's order."""
@@ -123,6 +148,10 @@ class NnieBundler(Bundler):
         ]
 
 
+def _batch(net: BundledNet) -> int:
+    return next(iter(net.inputs.values()))[0]
+
+
 def _settings(net: BundledNet) -> Entries:
     has_16_bits = any(layer.name.endswith("_hp") for layer in net.net.message.layer)
     return [
@@ -130,7 +159,7 @@ def _settings(net: BundledNet) -> Entries:
         ("caffemodel_file", f"./{net.stem}.caffemodel"),
         ("instruction_name", f"./{net.stem}"),
         ("net_type", 0),
-        ("batch_num", next(iter(net.inputs.values()))[0]),
+        ("batch_num", min(_batch(net), _LARGEST_BATCH)),
         ("compile_mode", 2 if has_16_bits else 0),
         ("is_simulation", 0),
         ("log_level", 1),

@@ -2,7 +2,7 @@
 
 device.json names the chip, and gives each net's arguments for RKNN.config. A net is quantised to
 INT8 if calibration/STEM holds samples for it, as .npz files with one array for each input.
-Otherwise it stays in float16.
+Otherwise it stays in float16. Some chips have only one of the two.
 """
 
 # mypy: disable-error-code="import-not-found"
@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import json
 import os
+import platform
 import re
 import sys
 import tempfile
@@ -20,15 +21,29 @@ import numpy as np
 from rknn.api import RKNN
 
 
-def build(prototxt: Any, caffemodel: Any, chip: str, calibration: Any, **config: Any) -> Any:
-    """Load and build one net, and return the toolkit's object for it."""
-    rknn = RKNN()
+def build(
+    prototxt: Any,
+    caffemodel: Any,
+    chip: str,
+    calibration: Any,
+    cpu_operators: Any = None,
+    **config: Any,
+) -> Any:
+    """Load and build one net, and return the toolkit's object for it.
+
+    ``cpu_operators`` are all that the chip's runtime has. None means that it has every one.
+    """
+    prototxt, caffemodel = Path(prototxt).resolve(), Path(caffemodel).resolve()
+    rknn = RKNN(verbose=cpu_operators is not None)  # only then does it log where an operator runs
     checked(rknn.config, target_platform=chip, **config)
-    log = checked(rknn.load_caffe, str(prototxt), str(caffemodel))
-    check_nothing_skipped(log, Path(prototxt).read_text(encoding="utf-8"))
     with tempfile.TemporaryDirectory() as folder:
         dataset = write_dataset(Path(calibration), Path(folder)) if calibration else None
-        checked(rknn.build, do_quantization=bool(dataset), dataset=dataset)
+        with working_in(folder):  # a verbose toolkit leaves files there
+            log = checked(rknn.load_caffe, str(prototxt), str(caffemodel))
+            check_nothing_skipped(log, prototxt.read_text(encoding="utf-8"))
+            log = checked(rknn.build, do_quantization=bool(dataset), dataset=dataset)
+    if cpu_operators is not None:
+        check_cpu_operators(log, chip, cpu_operators)
     return rknn
 
 
@@ -53,6 +68,24 @@ def check_nothing_skipped(log: str, prototxt: str) -> None:
             raise RuntimeError(f"the toolkit does not support the layer {layer!r}, and skips it")
 
 
+def check_cpu_operators(log: str, chip: str, known: Any) -> None:
+    """The toolkit builds a net that needs operators which the board lacks. It would not load."""
+    rows = re.findall(r"\] \d+ +(\w+) +\w+ +(CPU|NPU) .* (\S+) *$", log, re.MULTILINE)
+    if not rows:
+        raise RuntimeError("the toolkit's log does not say where the operators run")
+    lacking = [
+        name
+        for operator, unit, name in rows
+        if unit == "CPU"
+        and re.sub(r"^ex|13$", "", operator) not in [*known, "InputOperator", "OutputOperator"]
+    ]
+    if lacking:
+        raise RuntimeError(
+            f"the {chip} cannot run {', '.join(lacking)}. Deploy with -t rknn:chip={chip}. If you "
+            "did, end the model before that layer"
+        )
+
+
 def checked(step: Any, *args: Any, **options: Any) -> str:
     """Run one step of the toolkit, and return its log."""
     with collected_output() as lines:
@@ -61,6 +94,16 @@ def checked(step: Any, *args: Any, **options: Any) -> str:
         errors = [line for line in lines if line.startswith("E ")]
         raise RuntimeError(" ".join(errors) or f"{step.__name__} failed")
     return "\n".join(lines)
+
+
+@contextlib.contextmanager
+def working_in(folder: str) -> Any:
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
 
 
 @contextlib.contextmanager
@@ -82,23 +125,36 @@ def collected_output() -> Any:
             file.seek(0)
             text = re.sub(r"\x1b\[[\d;]*m", "", file.read().decode(errors="replace"))
             lines += text.splitlines()
-            print(text, end="", file=sys.stderr, flush=True)
+            print(re.sub(r"(?m)^D .*\n", "", text), end="", file=sys.stderr, flush=True)
 
 
 def main() -> None:
     here = Path(__file__).resolve().parent
     device = json.loads((here / "device.json").read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chip", default=device["chip"], help="default: %(default)s")
+    parser.add_argument(
+        "--chip", default=device["chip"], choices=device["chips"], help="default: %(default)s"
+    )
     parser.add_argument("--float", action="store_true", help="keep float16, and do not quantise")
     options = parser.parse_args()
+    chip, has = options.chip, device["chips"][options.chip]
+    if platform.machine() == "aarch64":
+        parser.error("the toolkit for ARM64 cannot load Caffe files. Run this on x86-64")
+    if options.float and not has["float16"]:
+        parser.error(f"the {chip} runs only INT8. Leave out --float")
     for stem, config in device["nets"].items():
         samples = here / "calibration" / stem
-        quantise = not options.float and any(samples.glob("*.npz"))
+        quantise = has["int8"] and not options.float and any(samples.glob("*.npz"))
+        if not (quantise or has["float16"]):
+            parser.error(f"the {chip} runs only INT8. Deploy again with calibration data")
         files = here / f"{stem}.prototxt", here / f"{stem}.caffemodel"
-        rknn = build(*files, options.chip, samples if quantise else None, **config)
-        checked(rknn.export_rknn, str(here / f"{stem}.rknn"))
-        print(f"Wrote {stem}.rknn for {options.chip}, in {'INT8' if quantise else 'float16'}.")
+        calibration = samples if quantise else None
+        try:
+            rknn = build(*files, chip, calibration, has["cpu_operators"], **config)
+            checked(rknn.export_rknn, str(here / f"{stem}.rknn"))
+        except RuntimeError as error:
+            sys.exit(f"Cannot make {stem}.rknn: {error}.")
+        print(f"Wrote {stem}.rknn for {chip}, in {'INT8' if quantise else 'float16'}.")
 
 
 if __name__ == "__main__":

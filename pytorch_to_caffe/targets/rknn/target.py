@@ -16,6 +16,7 @@ from ..fork_layers import CEIL_MODE
 from ..target import Target
 from ..twin_outputs import tell_twin_outputs_apart
 from .barriers import add_input_barriers
+from .chips import CHIPS
 from .passes import avoid_root_of_square, pad_first
 from .rules import RULES
 
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
-CHIPS = (
-    *("rk2118", "rk3562", "rk3566", "rk3568", "rk3576", "rk3588"),
-    *("rv1103", "rv1103b", "rv1106", "rv1106b", "rv1126b"),
-)
 _LARGEST = float(np.finfo(np.float16).max)
 
 
@@ -57,19 +54,25 @@ class Rknn(Target):
         if self.chip not in CHIPS:
             raise ExportError(f"Unknown chip {self.chip!r}. Choose one of: {', '.join(CHIPS)}.")
 
+    @property
+    def title(self) -> str:
+        return f"the {self.chip}" if CHIPS[self.chip].is_small else self.name
+
     def tooling(self) -> Tooling:
-        return replace(super().tooling(), settings={"chip": self.chip})
+        """A net is verified in float16, so a chip without that borrows the default chip's."""
+        settings = {"chip": self.chip} if CHIPS[self.chip].float16 else {}
+        return replace(super().tooling(), settings=settings)
 
     def bundler(self) -> Bundler:
         from .bundle import RknnBundler
 
         return RknnBundler(self.chip)
 
-    def int8(self) -> Simulator:
+    def int8(self) -> Simulator | None:
         from ..simulated import ToolchainSimulator
         from .tooling import RknnRuntime
 
-        return ToolchainSimulator(RknnRuntime, self.chip)
+        return ToolchainSimulator(RknnRuntime, self.chip) if CHIPS[self.chip].int8 else None
 
     def rules(self, optimize: bool) -> Sequence[Rule]:
         return [*RULES, *plain_forms.RULES]
@@ -80,6 +83,7 @@ class Rknn(Target):
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from plain_forms.rank_problems(node, max_rank=4)
+        yield from CHIPS[self.chip].lacks(node)
         if (largest := _largest_constant(node)) > _LARGEST:
             yield f"it needs the number {largest:g}, and float16 ends at {_LARGEST:g}"
 

@@ -196,34 +196,47 @@ def run_net(forward, stem, inputs, outputs):
     return results
 
 
-def to_steps(values, position, dtype):
+def to_steps(values, dtype, step, zero_point):
     """Round half away from zero, and keep the result in range. NaN gives 0."""
-    steps, limits = np.ldexp(np.asarray(values, np.float64), position), np.iinfo(dtype)
-    steps = np.clip(np.nan_to_num(steps), limits.min, limits.max)
-    return np.trunc(steps + np.copysign(0.5, steps)).astype(dtype)
+    steps = np.asarray(values, np.float64) / step
+    if dtype is np.float32:
+        return steps.astype(dtype)
+    steps, limits = np.trunc(steps + np.copysign(0.5, steps)) + zero_point, np.iinfo(dtype)
+    return np.clip(np.nan_to_num(steps), limits.min, limits.max).astype(dtype)
 
 
-def from_steps(numbers, position):
-    return np.ldexp(np.ascontiguousarray(numbers, np.float32), -position)
+def from_steps(numbers, step, zero_point):
+    return ((np.ascontiguousarray(numbers, np.float64) - zero_point) * step).astype(np.float32)
 
 
-def read_channels_last(buffer, shape, dtype, position):
-    numbers = np.frombuffer(buffer, dtype, int(np.prod(shape)))
-    if len(shape) == 4:
-        numbers = numbers.reshape(shape[0], -1, shape[1]).swapaxes(1, 2)
-    return from_steps(numbers, position).reshape(shape)
+def read_channels_last(buffer, shape, dtype):
+    return read_padded_channels_last(buffer, shape, dtype, 0)
 
 
-def write_channels_last(values, dtype, position):
-    numbers = to_steps(values, position, dtype)
-    return np.ascontiguousarray(np.moveaxis(numbers, 1, 3) if numbers.ndim == 4 else numbers)
+def write_channels_last(numbers):
+    return write_padded_channels_last(numbers, 0)
 
 
-def read_padded_rows(buffer, shape, dtype, position, width, stride):
+def read_padded_channels_last(buffer, shape, dtype, stride):
+    if len(shape) != 4:
+        return np.ndarray(shape, dtype, buffer)
+    batch, channels, height, width = shape
+    numbers = np.ndarray((batch, height, stride or width, channels), dtype, buffer)
+    return np.moveaxis(numbers[:, :, :width], 3, 1)
+
+
+def write_padded_channels_last(numbers, stride):
+    if numbers.ndim == 4:
+        margins = [(0, 0), (0, 0), (0, stride and stride - numbers.shape[3]), (0, 0)]
+        numbers = np.pad(np.moveaxis(numbers, 1, 3), margins, "constant")
+    return np.ascontiguousarray(numbers)
+
+
+def read_padded_rows(buffer, shape, dtype, width, stride):
     rows, steps = int(np.prod(shape)) // width, (stride, np.dtype(dtype).itemsize)
-    return from_steps(np.ndarray((rows, width), dtype, buffer, 0, steps), position).reshape(shape)
+    return np.ndarray((rows, width), dtype, buffer, 0, steps).reshape(shape)
 
 
-def write_padded_rows(values, dtype, position, width, stride):
-    numbers = to_steps(values, position, dtype).reshape(-1, width)
-    return np.pad(numbers, [(0, 0), (0, stride // numbers.itemsize - width)], "constant")
+def write_padded_rows(numbers, width, stride):
+    margin = stride // numbers.itemsize - width
+    return np.pad(numbers.reshape(-1, width), [(0, 0), (0, margin)], "constant")

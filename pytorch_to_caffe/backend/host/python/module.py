@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from ....ir.plan import HostStep, NetStep, Plan
-from ...buffers import BufferFormat, Layout
+from ...buffers import BufferFormat, GivenStep, Layout
 from ..constants import Constants
 from ..formulas import FUNCTIONS
 from ..library import called_in, needed, read_source
@@ -96,14 +96,23 @@ def _step(
     return "\n".join(lines + indented(indented(body if body[0] else body[1:])))
 
 
+_STRIDES = {Layout.PADDED_ROWS: ", width, stride", Layout.PADDED_CHANNELS_LAST: ", stride"}
+
+
 def _converters(one: BufferFormat) -> Iterator[str]:
-    rows = ", width, stride" * (one.layout is Layout.PADDED_ROWS)
-    parameters = rows + ", position" * (one.position is None)
-    settings = f"np.{one.dtype}, {'position' if one.position is None else one.position}{rows}"
+    if one.position is GivenStep.SCALE:
+        parameters, step = ", scale, zero_point", "np.float32(scale), zero_point"
+    elif one.position is GivenStep.POSITION:
+        parameters, step = ", position", "2.0**-position, 0"
+    else:
+        parameters, step = "", f"{2.0**-one.position}, 0"
+    strides, layout = _STRIDES.get(one.layout, ""), one.layout.name.lower()
     about = "\n    ".join(textwrap.wrap(f"{one.description} {one.layout.value}", 90))
-    for verb, given in ("read", "buffer, shape"), ("write", "values"):
-        head = f'def {verb}_{one.name}({given}{parameters}):\n    """{about}"""'
-        yield f"{head}\n    return {verb}_{one.layout.name.lower()}({given}, {settings})"
+    read = f"from_steps(read_{layout}(buffer, shape, np.{one.dtype}{strides}), {step})"
+    write = f"write_{layout}(to_steps(values, np.{one.dtype}, {step}){strides})"
+    for verb, given, result in ("read", "buffer, shape", read), ("write", "values", write):
+        head = f'def {verb}_{one.name}({given}{strides}{parameters}):\n    """{about}"""'
+        yield f"{head}\n    return {result}"
 
 
 def _library() -> list[str]:
