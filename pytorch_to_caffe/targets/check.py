@@ -44,8 +44,11 @@ def check(graph: Graph, target: Target) -> Iterator[Blocker]:
         elif problems := [*node_problems(node, target), *found[node]]:
             by_call[node.origin] += problems
     for origin, problems in by_call.items():
-        remedies = ["leave out the unused input"] if origin is THE_INPUT else []
-        yield Blocker(origin, reason(origin, problems, target.title), remedies, Code.TARGET_LIMIT)
+        why = reason(origin, problems, target.title)
+        if origin is THE_INPUT:
+            yield Blocker(origin, why, "leave out the unused input", Code.TARGET_LIMIT)
+        else:
+            yield Blocker(origin, why, code=Code.TARGET_LIMIT)
     if target.max_outputs and len(graph.outputs) > target.max_outputs:
         why = f"allows {target.max_outputs} outputs, not {len(graph.outputs)}"
         yield limit(THE_OUTPUT, why, "return fewer tensors, or join some with torch.cat")

@@ -77,4 +77,4 @@ def _update_rank(path: Path, document: TOMLDocument, fault: str) -> None:
             "Lower that limit to 4, or write another file."
         )
     elif not fault and stated == 4 and stated.trivia.comment.startswith(f"# {_MARK}"):
-        del document["limits"]["rank"]  # type: ignore[union-attr]
+        del document["limits"]["rank"]
