@@ -73,10 +73,29 @@ def test_a_function_mode_that_compares_by_identity_is_refused():
     assert "compare functions with ==" in str(refusal(forward, X))
 
 
-def test_asking_about_the_export_is_refused_where_it_matters():
-    error = refusal(lambda x: x.relu() if torch.compiler.is_compiling() else x * 1, X.abs())
-    assert [blocker.origin.call for blocker in error.blockers] == ["torch.compiler.is_compiling"]
-    assert_right(lambda x: x + x if torch.compiler.is_compiling() else x * 2, X)
+@pytest.mark.parametrize(
+    "asks",
+    [
+        lambda: torch.compiler.is_compiling(),
+        lambda: torch.compiler.is_exporting(),
+        lambda: torch.jit.is_tracing() or torch.jit.is_scripting(),
+        lambda: not torch.backends.mha.get_fastpath_enabled(),
+    ],
+)
+def test_a_model_that_asks_about_the_export_runs_as_usual(asks):
+    assert_right(lambda x: x * 2 if asks() else x.clamp(max=50) * 2, X, X * 1000)
+    assert refusal(lambda x: x if asks() or x.max() < 50 else x / 2, X).blockers
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 if F.conv2d is torch.conv2d else -x,
+        lambda x: x * 2 if getattr(F, "ulER"[::-1].lower()) is RELU else -x,
+    ],
+)
+def test_an_identity_test_on_an_unnamed_function_is_refused(function):
+    assert "compare functions with ==" in str(refusal(function, X))
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
@@ -265,6 +284,53 @@ def test_a_pattern_must_match_a_module_that_runs():
 def test_another_batch_size_is_tried(function, batch, call):
     origin = traced(function, torch.randn(batch, 6))[0].batch_fixed_by()
     assert (origin and origin.call) == call
+
+
+@pytest.mark.parametrize(
+    "is_large",
+    [
+        lambda x: len(x) > 64,
+        lambda x: x.shape[0] == 5000,
+        lambda x: 100 <= x.relu().size(0),  # noqa: SIM300
+        lambda x: x.size()[0] // 64,
+        lambda x: x.numel() * 4 > 1e6,
+        lambda x: min(len(x), 64) == 64,
+        lambda x: int(x.shape[0]) > 64,
+        lambda x: len(x) in {16, 32},
+        lambda x: len(x) % 100 == 0,
+        lambda x: x.shape == (100, 6),
+        lambda x: len(x) != 1 and len(x) > 64,
+    ],
+)
+def test_a_branch_on_the_batch_size_fixes_it(is_large):
+    origin = traced(lambda x: x * 2 if is_large(x) else x * 1, X)[0].batch_fixed_by()
+    assert origin.call == "a test of the batch size" and "lambda x" in origin.source
+    assert type(len) is type(abs) and "shape" not in vars(torch.Tensor)
+
+
+@pytest.mark.parametrize(
+    "holds",
+    [
+        lambda x: len(x) > 0 and x.numel(),
+        lambda x: x.shape == x.relu().shape,
+        lambda x: x.view(-1, 3).shape[0] == 2 * len(x),
+        lambda x: x.numel() // len(x) == x.shape[1] == 6,
+    ],
+)
+def test_a_test_that_holds_for_every_batch_size_does_not(holds):
+    assert traced(lambda x: x * 2 if holds(x) else -x, X)[0].batch_fixed_by() is None
+
+
+@pytest.mark.parametrize("cached", [None, (1, 6), (40, 6)])
+def test_a_cached_shape_does_not_fix_the_batch(cached):
+    def forward(m, x):
+        if m.shape != x.shape:
+            m.grid, m.shape = torch.arange(6.0), x.shape
+        return x + m.grid
+
+    model = Net(forward)
+    model.grid, model.shape = torch.arange(6.0), cached
+    assert traced(model, X)[0].batch_fixed_by() is None
 
 
 def test_the_batch_size_is_tried_only_when_asked(tmp_path):

@@ -3,7 +3,6 @@
 import collections
 import itertools
 import queue
-import random
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +86,16 @@ def tensor_counter(m, x):
     return x * (m.kept > 1000)
 
 
+def at_one_tensor_count(m, x):
+    m.kept += 1
+    return x * 2 if m.kept.max() == 77 else x + 1
+
+
+def at_one_length(m, x):
+    m.kept.append(1)
+    return x * 2 if len(m.kept) == 500 else x + 1
+
+
 def half_refilled(m, x):
     m.kept[0] = x[0]
     total = m.kept.sum(0)
@@ -115,7 +124,12 @@ class Slotted:
         (running_maximum, lambda: torch.full((1, 6), 100.0)),
         (recent_mean, lambda: collections.deque(maxlen=3)),
         (delay_line, lambda: [torch.zeros(1, 6)] * 8),
+        (delay_line, lambda: [torch.zeros(1, 6)] * 50),
         (late_window, list),
+        (at_one_length, list),
+        (at_one_tensor_count, lambda: torch.zeros(())),
+        (at_one_tensor_count, lambda: torch.zeros(3)),
+        (lambda m, x: x * 2 if count(m) % 1009 == 5 else x + 1, lambda: None),
         (in_an_object, lambda: types.SimpleNamespace(value=0)),
         (in_an_object, Slotted),
         (in_an_array, lambda: np.ones(6, np.float32)),
@@ -157,9 +171,8 @@ def test_state_outside_the_model():
         CALLS += 1
         return x * min(CALLS, 5)
 
-    previous, numbers, generator = 0, itertools.count(1), random.Random(0)
-    hidden = [lambda x: x * next(numbers), lambda x: x * generator.random()]
-    for model in (Counted(), in_a_closure, in_a_global, *hidden):
+    previous, numbers = 0, itertools.count(1)
+    for model in (Counted(), in_a_closure, in_a_global, lambda x: x * next(numbers)):
         assert codes(refusal(model, X)) == [Code.STATE]
     assert (Counted.calls, previous, CALLS) == (0, 0, 0)
 
@@ -266,10 +279,11 @@ def test_a_buffer_that_another_thread_fills_is_refused_and_restored():
     assert not model.buffer.any()
 
 
-def test_work_in_a_thread_that_was_already_waiting_is_refused():
+@pytest.mark.parametrize("work", [lambda x: x.flip(-1), lambda x: x.max().item()])
+def test_work_in_a_thread_that_was_already_waiting_is_refused(work):
     def serve():
         while (x := jobs.get()) is not None:
-            results.put(x.flip(-1))
+            results.put(work(x))
 
     jobs, results = queue.SimpleQueue(), queue.SimpleQueue()
     threading.Thread(target=serve).start()

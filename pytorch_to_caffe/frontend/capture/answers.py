@@ -16,9 +16,10 @@ from ...torch_private import compiler_switches
 from . import refusals
 from .encoder import with_fast_path_values
 from .running import own_recorder, recorders
+from .scope import is_users, package_of
 from .wrappers import Patch, Raw, patched
 
-# These compute the same compiled or not, and ask in every pass. Checking would slow each export.
+# These compute the same compiled or not. All other code is told the truth, and runs as usual.
 _SAME_WHEN_COMPILED = {"torch", "transformers", __name__.partition(".")[0]}
 
 _eager_threads: set[int] = set()
@@ -51,10 +52,9 @@ def _run_eagerly(raw: Raw, /, *args: Any) -> Any:
 
 
 def _is_fast_path_enabled(raw: Raw) -> bool:
-    recorder = own_recorder()
-    if recorder is None or not raw():
+    recorder, asker = own_recorder(), sys._getframe(2)
+    if recorder is None or not raw() or is_users(asker):
         return bool(raw())
-    asker = sys._getframe(2)
     # Attention without a mask is the same either way.
     if asker.f_code is not torch.nn.MultiheadAttention.forward.__code__ or any(
         asker.f_locals[mask] is not None for mask in ("attn_mask", "key_padding_mask")
@@ -75,9 +75,7 @@ def _is_recording(question: str, raw: Raw) -> bool:
     # TorchScript asks too, from C++, and on a yes it would call the unscripted method wrongly.
     if recorder is None or question not in asker.f_code.co_names:
         return bool(raw())
-    if not _keeps_its_values(asker):
-        recorder.note_untrue_answer(f"torch.compiler.{question}", refusals.ASKS_IF_EXPORTED)
-    return True
+    return _keeps_its_values(asker) or bool(raw())
 
 
 def _keeps_its_values(asker: types.FrameType) -> bool:
@@ -85,5 +83,4 @@ def _keeps_its_values(asker: types.FrameType) -> bool:
     caller = asker
     while caller.f_back and caller.f_globals is asker.f_globals:
         caller = caller.f_back
-    packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in (asker, caller)}
-    return packages <= _SAME_WHEN_COMPILED
+    return {package_of(asker), package_of(caller)} <= _SAME_WHEN_COMPILED

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,11 @@ import torch
 from torch import Tensor
 
 from ...diagnostics import THE_INPUT, THE_MODEL, Origin
+from .batch_size import watch_batch_size
 from .comparison import Comparison, relative_error
 from .probes import noise_like
 from .reachable import ATOMS
+from .sizes import watching_sizes
 from .trace import Layout, Node, Trace, find
 from .tracer import Pass, Tracer
 
@@ -34,14 +37,20 @@ def outline(nodes: Sequence[Node]) -> list[Any]:
 def what_fixes_batch(tracer: Tracer, exported: list[Any] | None) -> Origin | None:
     """Trace at the example's size, at a larger one and at 1. Return the first call that differs.
 
+    If none does, return the first test in Python that any other size would change.
     ``exported`` is the outline of the trace that was exported. Nothing can be shown about that
     trace if the model has changed since.
     """
     inputs, batch = tracer.forward.example.tensors, tracer.forward.example.batch_size
     if batch is None:
         return THE_INPUT
+
+    def record(tensors: Sequence[Tensor]) -> Pass:
+        with watching_sizes(functools.partial(watch_batch_size, (1, batch))):
+            return tracer.record(tensors)
+
     try:
-        first = tracer.record(inputs)
+        first = record(inputs)
     except Exception:
         return THE_MODEL
     if exported is not None and outline(first.trace.live_nodes()) != exported:
@@ -50,14 +59,15 @@ def what_fixes_batch(tracer: Tracer, exported: list[Any] | None) -> Origin | Non
     larger = batch + (7 if elements < _FEW_ELEMENTS else 1)  # further shows more, but takes longer
     for size in sorted({1, larger} - {batch}):
         try:
-            second = tracer.record([_resized(tensor, size) for tensor in inputs])
+            second = record([_resized(tensor, size) for tensor in inputs])
         except Exception:  # as x.view(1, -1) does
             return tracer.recorder.latest_origin or THE_MODEL
         if origin := _AcrossSizes(first.trace, second.trace, batch, size).first_difference():
             return origin
         if _last_sample_differs(first, second):
             return next(iter(first.trace.along_batch), THE_MODEL)
-    return None
+    # By the last pass, a shape that the model caches follows the batch too.
+    return next(iter(second.trace.batch_branches), None)
 
 
 def _resized(tensor: Tensor, size: int) -> Tensor:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ...diagnostics import Blocker, ExportError, Message, Origin, Setting
 from ...torch_private import registered_weights, uncompiled
 from . import batch, refusals
+from .chance import watching_chance
 from .example import Example
 from .model_state import ModelState, borrowed, needs_float32
 from .recorder import Observer, Recorder
@@ -116,7 +117,8 @@ class Program:
 
     def _checked(self, tracer: Tracer, state: ModelState, inputs: Sequence[Tensor]) -> Trace:
         suspicions = Suspicions(tracer, state, inputs)
-        first = tracer.record(inputs)
+        with watching_chance(tracer.recorder, suspicions.found):
+            first = tracer.record(inputs)
         self._written.update(state.saved_storages)
         found = [*first.trace.blockers, *self._scripted_escapes(), *self.example.blockers]
         found += suspicions.blockers(first)

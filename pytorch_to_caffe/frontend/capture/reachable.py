@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import opcode
 import random
 import sys
 import types
+from _thread import LockType
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +56,13 @@ class Reachable:
         self.modules: list[nn.Module] = []
         self.functions: list[Any] = []
         self.names: set[str] = set(_CALLED_UNNAMED)
+        self.packages: set[str] = set()
+        """The packages of the classes and Python modules that were met."""
+        self.generators: list[Any] = []
         self.has_hidden_state = False
-        """Whether there is an iterator or a random generator, whose changes cannot be seen."""
+        """Whether there is an iterator, a random generator or a bare link to another thread."""
+        self.may_test_functions = False
+        """Whether a function has both an ``is`` test and ``torch.nn.functional``."""
         self._through_code = through_code
         self._queue = deque(roots)
         self._unnamed: defaultdict[str, list[Any]] = defaultdict(list)
@@ -103,7 +111,10 @@ class Reachable:
             items = dict.values(item) if issubclass(cls, dict) else item
             self._queue.extend(list(islice(items, _MAX_ITEMS)))
         iterates = hasattr(cls, "__next__") and not hasattr(cls, "fileno")
-        self.has_hidden_state |= iterates or issubclass(cls, _GENERATORS)
+        self.has_hidden_state |= iterates or issubclass(cls, (*_GENERATORS, SimpleQueue))
+        self.has_hidden_state |= cls is LockType and item.locked()  # some thread may wait for it
+        if issubclass(cls, _GENERATORS):
+            self.generators.append(item)
         if _is_open(cls.__module__) or cls.__module__ in _OPEN_PACKAGES:
             self._queue.append(cls)
             if cls.__dictoffset__:
@@ -117,11 +128,13 @@ class Reachable:
 
     def _visit_code(self, item: Any) -> None:
         if isinstance(item, type):
+            self.packages.add(str(item.__module__).partition(".")[0])
             if _is_open(item.__module__):
                 self.holders.append(Names(item, self.names))
                 self._follow(vars(item))
             self._queue.extend(item.__bases__)
         elif isinstance(item, types.ModuleType):
+            self.packages.update(str(vars(item).get("__name__")).split("."))
             if _is_open(vars(item).get("__name__")):
                 self.holders.append(Names(vars(item), self.names))
                 self._follow(vars(item))
@@ -144,7 +157,11 @@ class Reachable:
             if id(scope) not in self._globals:
                 self.holders.append(Names(scope, self._globals.setdefault(id(scope), set())))
             self._globals[id(scope)] |= names
-            self._queue.extend(scope[name] for name in names if name in scope)
+            named = [scope[name] for name in names if name in scope]
+            self._queue.extend(named)
+            if _has_identity_test(function.__code__):
+                has_functional = any(value is nn.functional for value in named)
+                self.may_test_functions |= has_functional or "functional" in names
             for name in names - self.names:
                 self.names.add(name)
                 self._queue.extend(self._unnamed.pop(name, ()))
@@ -186,3 +203,13 @@ def _mentions(code: types.CodeType) -> Iterator[str]:
             yield from _mentions(constant)
         elif isinstance(constant, str) and constant.isidentifier():  # for getattr
             yield constant
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_identity_test(code: types.CodeType) -> bool:
+    """Whether code has an ``is`` with something other than a constant, such as None."""
+    test, constant = opcode.opmap["IS_OP"], opcode.opmap["LOAD_CONST"]
+    steps = code.co_code[::2]
+    if test in steps and any(a != constant and b == test for a, b in pairwise(steps)):
+        return True
+    return any(isinstance(c, types.CodeType) and _has_identity_test(c) for c in code.co_consts)

@@ -19,7 +19,7 @@ from .memory import Memory
 from .model_state import ModelState
 from .scope import Scope
 from .shape_prediction import foreseen_shape
-from .trace import Constant, Layout, Node, Symbol, Trace, find, substitute
+from .trace import Constant, Grid, Layout, Node, Symbol, Trace, find, substitute
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -51,6 +51,7 @@ class Recorder(DispatchMode):
         self.untrue_answer: Blocker | None = None
         """What to report if an answer that the model gets only in an export changes its values."""
         self.met_subclass = False
+        self.met_chance = False
         self.in_kernel = False
         """An observer or a custom operator's own Python is running, which may do as it likes."""
         self._keep_branches = keep_branches
@@ -121,13 +122,13 @@ class Recorder(DispatchMode):
         if self.used_threads and any(map(self.memory.written_by_thread, tensors)):
             self.trace.blockers.append(refusals.OTHER_THREAD.at(self.used_threads))
 
-    def branch(self) -> None:
-        """Note that Python sees one number of an activation, and may decide anything by it."""
-        if self._keep_branches:
-            with self.calling("item") as origin:
-                self.trace.kept_branches.append(origin)
-        else:
-            self.block(refusals.BRANCH)
+    def branch(self, cause: Cause = refusals.BRANCH, origin: Origin | None = None) -> None:
+        """Note that Python sees a number that varies by call, and may decide anything by it."""
+        with self.calling("item") as here:
+            if self._keep_branches:
+                self.trace.kept_branches.append(origin or here)
+            else:
+                self.trace.blockers.append(cause.at(origin or here))
 
     def new_activation(self, tensor: Tensor) -> Symbol:
         if tensor.is_nested or tensor.layout != torch.strided:
@@ -136,7 +137,8 @@ class Recorder(DispatchMode):
         largest = 0
         if tensor.dtype in (torch.int32, torch.int64) and tensor.numel():
             largest = max(abs(int(tensor.max())), abs(int(tensor.min())))
-        symbol = Symbol(next(self._indices), tuple(tensor.shape), tensor.dtype, largest)
+        shape, grid = tuple(tensor.shape), Grid.of(tensor)
+        symbol = Symbol(next(self._indices), shape, tensor.dtype, largest, grid)
         self.memory.define(tensor, symbol)
         if self._observer:
             with self.suspended(), self._unwatched():

@@ -79,10 +79,13 @@ COMPARES_FUNCTIONS = Cause(
     "it runs differently in an export, where `is` tells PyTorch's functions from their wrappers",
     "compare functions with == instead",
 )
-ASKS_IF_EXPORTED = Cause(
-    Code.UNTRACEABLE,
-    "the model asks whether it is being compiled or exported, and gives other values if it is",
-    "make both ways compute the same, or choose between them with an attribute",
+CHANCE = Cause(
+    Code.RANDOM,
+    "it draws a random number or reads a clock, and the net would hold what this call gave",
+    [
+        "make the call depend on self.training, or pass the number as an input",
+        SetOption("keep_branches", True, "export it if the outputs do not depend on the number"),
+    ],
 )
 FAST_PATH = Cause(
     Code.UNTRACEABLE,

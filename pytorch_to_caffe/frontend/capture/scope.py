@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import queue
 import sys
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import thread as thread_pool
 from pathlib import Path
 from types import FrameType
 
@@ -20,7 +17,7 @@ from ...diagnostics import Origin
 from ...torch_private import registered_children
 
 _LIBRARIES = tuple(Path(file).resolve().parent for file in (torch.__file__, torch_private.__file__))
-_PLUMBING = {module.__file__ for module in (contextlib, threading, queue, thread_pool)}
+_PYTHON = Path(contextlib.__file__).resolve().parent
 _STARTS_THE_PASS = str(Path(__file__).with_name("tracer.py"))
 
 
@@ -111,8 +108,8 @@ def _users_frame() -> FrameType | None:
     """Find the innermost frame of the model's own code, or else of one of PyTorch's modules."""
     frame: FrameType | None = sys._getframe()
     fallback = None
-    while frame and frame.f_code.co_filename != _STARTS_THE_PASS:
-        if not _is_library(frame.f_code.co_filename):
+    while frame and not starts_the_pass(frame):
+        if is_users(frame):
             return frame
         if frame.f_code.co_name == "forward":
             fallback = fallback or frame
@@ -120,9 +117,23 @@ def _users_frame() -> FrameType | None:
     return fallback
 
 
+def starts_the_pass(frame: FrameType) -> bool:
+    return frame.f_code.co_filename == _STARTS_THE_PASS
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame runs the model's code, and not Python's, PyTorch's or this package's."""
+    return not _is_library(frame.f_code.co_filename)
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 @functools.cache
 def _is_library(file: str) -> bool:
-    if file in _PLUMBING:
-        return True
     parents = Path(file).resolve().parents
+    is_installed = any(folder.name in ("site-packages", "dist-packages") for folder in parents)
+    if file.startswith("<frozen") or (_PYTHON in parents and not is_installed):
+        return True
     return any(library in parents for library in _LIBRARIES)

@@ -21,6 +21,7 @@ from .comparison import Comparison, relative_error
 from .interception import wrapped_names
 from .model_state import ModelState
 from .probes import other_inputs, telling_inputs
+from .sizes import watching_sizes
 from .snapshot import Snapshot
 from .trace import Trace
 from .tracer import Pass, Tracer
@@ -36,6 +37,7 @@ class Suspicions:
         self._tracer, self._state, self._inputs = tracer, state, inputs
         self._memory = tracer.recorder.memory
         self._before = self._snapshot()
+        self.found = self._before.found
         self._random_state = _random_state()
         self._writes = state.writes
 
@@ -70,20 +72,23 @@ class Suspicions:
             or self._memory.met_others_than(known)
             or self._state.writes > self._writes
             or self._tracer.recorder.used_threads is not None
-            or self._before.found.has_hidden_state
+            or self.found.has_hidden_state
             or next(self._before.changes(), None) is not None
             or _random_state() != self._random_state
         )
 
     def _may_compare_functions(self) -> bool:
         """Whether the model has both a wrapper and its function, which ``is`` tells apart."""
-        found = self._before.found
+        found = self.found
         own = (f.__name__ for f in found.functions if type(f) is types.FunctionType)
         is_handed_functions = self._tracer.recorder.met_subclass or "__torch_function__" in own
-        return is_handed_functions or not found.names.isdisjoint(wrapped_names(found.functions))
+        holds_function = not found.names.isdisjoint(wrapped_names(found.functions))
+        return is_handed_functions or holds_function or found.may_test_functions
 
     def _later_calls(self, first: Pass) -> Blocker | None:
         """Trace on with other inputs. Each trace must be the same as the one before."""
+        if _is_reported(refusals.CHANCE.reason, first.trace):
+            return None
         recorder, previous, outsiders = self._tracer.recorder, first.trace, self._memory.outsiders
         for trace, is_next_call in self._later_traces(first.trace):
             if trace is None:
@@ -102,7 +107,7 @@ class Suspicions:
         return None
 
     def _later_traces(self, first: Trace) -> Iterator[tuple[Trace | None, bool]]:
-        """Yield the next calls' traces, then some from far ahead. None is a call that failed."""
+        """Yield the next calls' traces, then some from far ahead. None means no evidence."""
         # Values that Python has seen would make other inputs differ, for a reason that is known.
         choices = [self._inputs]
         if not first.blockers and not first.kept_branches:
@@ -118,9 +123,18 @@ class Suspicions:
             if now.size > earlier.size or self._activations_in(now) <= held:
                 break  # no queue of a fixed length is filling up
             earlier = now
-        for _ in counters.skips(now, counts, counters.counts(now, self._memory.is_activation)):
+        else:
+            yield None, True  # an input may still be on its way to the output
+        moving = counters.Counters(now, counts, counters.counts(now, self._memory.is_activation))
+        if moving.tensors:  # as activations, they show wherever they could matter at any count
+            for tensor in moving.tensors:
+                self._tracer.recorder.new_activation(tensor)
+            yield self._trace(choices[0]), True
+        for _ in moving.skips():
             for _ in range(2):  # a count may be read before or after it goes up
-                if trace := self._trace(choices[0]):  # the made-up counts may be impossible ones
+                with watching_sizes(moving.watch_length):
+                    trace = self._trace(choices[0])
+                if trace:  # the made-up counts may be impossible ones
                     yield trace, False
 
     def _activations_in(self, snapshot: Snapshot) -> int:

@@ -21,6 +21,20 @@ READ_VIEW = "p2c::read_view"
 WRITE_VIEW = "p2c::write_view"
 
 
+class Grid(NamedTuple):
+    """The values that a quantised tensor can hold: ``(level - zero) * scale``."""
+
+    scale: float
+    zero: int
+    dtype: torch.dtype
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> Grid | None:
+        if tensor.is_quantized and tensor.qscheme() == torch.per_tensor_affine:
+            return cls(tensor.q_scale(), tensor.q_zero_point(), tensor.dtype)
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class Symbol:
     """An activation: a tensor that depends on the inputs. Its values are not kept."""
@@ -29,6 +43,7 @@ class Symbol:
     shape: tuple[int, ...]
     dtype: torch.dtype
     largest_integer: int = 0
+    grid: Grid | None = None
 
 
 @dataclass(eq=False)
@@ -65,6 +80,16 @@ class Node:
     origin: Origin
     operator: OperatorInfo | None = None
 
+    @property
+    def name(self) -> str:
+        """The operator without its library and overload: ``max`` for ``aten::max.dim``."""
+        return str(self.key).partition("::")[2].partition(".")[0]
+
+    @property
+    def is_aten(self) -> bool:
+        """False for any other call, whose converter answers for its types."""
+        return str(self.key).startswith("aten::")
+
     @functools.cached_property
     def operands(self) -> list[Symbol]:
         return list(find(Symbol, (self.args, self.kwargs)))
@@ -82,6 +107,8 @@ class Trace:
     kept_branches: list[Origin] = field(default_factory=list)
     along_batch: list[Origin] = field(default_factory=list)
     """The calls that name axis 0."""
+    batch_branches: list[Origin] = field(default_factory=list)
+    """Where Python would decide otherwise at another batch size. Few passes watch for that."""
     warnings: list[str] = field(default_factory=list)
 
     def live_nodes(self) -> list[Node]:

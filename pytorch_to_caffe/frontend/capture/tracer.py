@@ -68,7 +68,8 @@ class Tracer:
         """Trace one pass. Without ``wrap_functions``, functions without converters stay as is."""
         recorder, copies = self.recorder, self.forward.copies(inputs)
         trace = recorder.start(copies)
-        findings: list[list[Any]] = [trace.blockers, trace.kept_branches, trace.along_batch]
+        findings: list[list[Any]] = [trace.blockers, trace.kept_branches]
+        findings += trace.along_batch, trace.batch_branches
         arguments = self.forward.example.nest(copies)
         try:
             with (

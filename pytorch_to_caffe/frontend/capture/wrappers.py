@@ -21,7 +21,7 @@ _installed: dict[tuple[Any, str], tuple[Any, set[object]]] = {}  # each original
 
 
 class Rp:
-    """Stands in for the function ``raw``, and calls ``replace(raw, *args, **kwargs)`` instead.
+    """Stands in for a function or property ``raw``, and calls ``replace(raw, ...)`` instead.
 
     It is equal to ``raw``, and has its hash, class and attributes. Only ``is`` tells them apart.
     """
@@ -35,7 +35,9 @@ class Rp:
         return self.replace(self.raw, *args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        if instance is None:
+            return self
+        return types.MethodType(self, instance) if callable(self.raw) else self(instance)
 
     def __eq__(self, other: object) -> bool:
         return bool(self.raw == (other.raw if type(other) is Rp else other))
