@@ -11,11 +11,13 @@ from caffe_proto import MAX_FILE_BYTES
 
 from ...ambient import collection_paused, float32_defaults
 from ...data.loading import load_samples
+from ...data.preprocess import Preprocess, net_inputs
 from ...data.samples import Samples
 from ...diagnostics import Blocker, Code, ExportError, Message, Setting, as_list
 from ...frontend.capture import Trace
-from ...ir import Graph, NetStep, Plan, snapshot_weights, what_fixes_batch
-from ...passes.legalize import Rule
+from ...ir import Graph, NetStep, Node, Plan, snapshot_weights, what_fixes_batch
+from ...passes.legalize import Arithmetic, Rule
+from ...passes.partition import MIXED, mixing_nodes
 from ...quantize.calibration import prepared, quantized
 from ...quantize.feeding import needs_samples
 from ...quantize.scheme import Scheme, scheme_for
@@ -35,6 +37,8 @@ from .steps import plan_of
 from .task import resolved_task
 
 logger = logging.getLogger(__name__)
+
+_MEASURED_SAMPLES = 8
 
 Emit = Callable[[Plan], Plan]
 """Gives the nets of a plan their names and their saved form."""
@@ -62,10 +66,11 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     with frontend.converted(inside) as converted, float32_defaults():
         if task and not (converted.blockers or converted.trace.blockers):
             task = resolved_task(task, converted.graph, outputs)
+        mixing = _mixing_nodes(converted.graph, target, samples, inside)
         if split:
-            plan, emit = _in_steps(frontend, converted, substituter, samples)
+            plan, emit = _in_steps(frontend, converted, substituter, samples, mixing)
         else:
-            plan, emit = _in_one_net(frontend, converted, substituter, classic)
+            plan, emit = _in_one_net(frontend, converted, substituter, classic, mixing)
         plan = replace(
             plan,
             name=frontend.name,
@@ -89,14 +94,18 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
 
 
 def _in_one_net(
-    frontend: Frontend, converted: Converted, substituter: Substituter, classic: bool
+    frontend: Frontend,
+    converted: Converted,
+    substituter: Substituter,
+    classic: bool,
+    mixing: list[Node],
 ) -> tuple[Plan, Emit]:
     graph, target, options = converted.graph, frontend.target, frontend.options
     shapes = [blob.shape for blob in (*graph.inputs, *graph.outputs)]
     substituter.apply(graph)
     unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
     blockers, made = fit_to_target(graph, target, options.optimize, frontend.allowed.rules)
-    _refuse_if_blocked(frontend, unfitted, blockers)
+    _refuse_if_blocked(frontend, unfitted, [*blockers, *(MIXED.at(n.origin) for n in mixing)])
 
     def emit(plan: Plan) -> Plan:
         keys = _keys(frontend, converted.trace)
@@ -108,12 +117,16 @@ def _in_one_net(
 
 
 def _in_steps(
-    frontend: Frontend, converted: Converted, substituter: Substituter, samples: Samples | None
+    frontend: Frontend,
+    converted: Converted,
+    substituter: Substituter,
+    samples: Samples | None,
+    mixing: list[Node],
 ) -> tuple[Plan, Emit]:
     converted.refuse_if_blocked()
     exact, target, options = converted.graph, frontend.target, frontend.options
     snapshot_weights(exact)
-    splitting = Splitting(target, options.optimize, frontend.allowed.rules)
+    splitting = Splitting(target, options.optimize, frontend.allowed.rules, [n.op for n in mixing])
     graph, terms = exact.clone(), frontend.allowed.relu_terms
     spared = splitting.beside_host(exact, terms) if terms else ()
     substituter.apply(graph, inner_only=True, spared=spared)
@@ -134,6 +147,20 @@ def _in_steps(
         advice=functools.cache(functools.partial(splitting.advice, feed.graph, len(split.nets))),
     )
     return plan, lambda plan: plan.with_nets(emit_net)
+
+
+def _mixing_nodes(
+    graph: Graph, target: Target, samples: Samples | None, preprocess: Preprocess | None
+) -> list[Node]:
+    """Find the nodes whose values the target could not hold in one INT8 tensor."""
+    if not target.is_chip:
+        return []
+    batches = None
+    if samples is not None:
+        few = samples.spread(_MEASURED_SAMPLES)
+        batches = (net_inputs(batch.inputs, preprocess) for batch in few.batches(None))
+    found = mixing_nodes(graph, batches)
+    return found if found and (target.arithmetic is Arithmetic.INT8 or target.int8()) else []
 
 
 def _keys(frontend: Frontend, trace: Trace) -> list[str | None]:

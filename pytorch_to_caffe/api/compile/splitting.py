@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ...data.preprocess import Preprocess
 from ...data.samples import Samples
 from ...diagnostics import Message, Origin, Setting
-from ...ir import Graph
+from ...ir import Graph, Op
 from ...passes.legalize import Rule
 from ...passes.partition import Prober, Split, split
 from ...passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
@@ -24,12 +24,13 @@ class Splitting:
     optimize: bool
     rules: Sequence[Rule]
     """The lowering rules that may change values."""
+    mixing: Sequence[Op] = ()
+    """The ops that put values of very different ranges into one tensor."""
 
     def split(self, graph: Graph) -> Split:
         target, optimize, rules = self.target, self.optimize, self.rules
-        return split(
-            graph, Prober(target, lambda g: fitting.fit_to_target(g, target, optimize, rules))
-        )
+        probe = Prober(target, lambda g: fitting.fit_to_target(g, target, optimize, rules))
+        return split(graph, probe, self.mixing)
 
     def with_preprocessing(
         self, graph: Graph, stated: Preprocess | None, samples: Samples | None

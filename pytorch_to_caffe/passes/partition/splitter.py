@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ...diagnostics import THE_OUTPUT, ExportError
-from ...ir import Graph, Node, ops
+from ...ir import Graph, Node, Op, ops
 from . import costs
 from .groups import Group, connected_groups, host_groups, packed
 from .probe import Attempt, Prober
+from .ranges import MIXED, holding_mixed_values
 from .wiring import Wiring
 
 COPY = "the model returns an input, a constant, or one tensor twice"
@@ -59,12 +60,13 @@ class Splitter:
         self._confirmed: dict[tuple[Node, ...], Part] = {}
         self._dropped_macs = 0
 
-    def split(self) -> Split:
+    def split(self, mixing: Collection[Op]) -> Split:
         graph = self._wiring.graph
         self._move((node, COPY) for node in self._wiring.nodes if node.origin is THE_OUTPUT)
+        has_mixed = self._move((n, MIXED.reason) for n in holding_mixed_values(graph, mixing))
         if nodes := [node for node in self._wiring.nodes if node not in self._on_host]:
             attempt = self._probe.attempt(whole := self._wiring.part(nodes))
-            if attempt.ok and whole.inputs:
+            if attempt.ok and whole.inputs and not has_mixed:
                 self._confirmed[tuple(nodes)] = Part(whole, attempt)
                 return Split(graph, self._parts([Group(0, nodes, set(), 0)]), self._on_host)
             self._move(attempt.refused.items())

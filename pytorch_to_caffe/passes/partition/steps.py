@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ...diagnostics import THE_OUTPUT
-from ...ir import Graph, ops
+from ...ir import Graph, Op, ops
 from .costs import SMALL, is_heavy
 from .probe import Prober
 from .products import PRODUCTS, with_convolutions
 from .splitter import Split, Splitter
 
 
-def split(graph: Graph, probe: Prober) -> Split:
+def split(graph: Graph, probe: Prober, mixing: Collection[Op] = ()) -> Split:
     """Split a graph as it is, or with refused products as convolutions if the chip then does more.
 
-    The given graph stays unchanged.
+    ``mixing`` are the ops whose results no INT8 tensor can hold. The given graph stays unchanged.
     """
     graph = _with_own_outputs(graph)
-    plain = Splitter(graph, probe).split()
+    plain = Splitter(graph, probe).split(mixing)
     refused = (node for node, reason in plain.on_host.items() if reason != SMALL)
     if products := {node for node in refused if isinstance(node.op, PRODUCTS) and is_heavy(node)}:
-        other = Splitter(_with_own_outputs(with_convolutions(graph, products)), probe).split()
+        other = Splitter(_with_own_outputs(with_convolutions(graph, products)), probe).split(mixing)
         if other.host_macs < plain.host_macs:
             return other
     return plain
