@@ -4,11 +4,20 @@ import pytest
 import torch
 from torch import nn
 from torch.ao import quantization
+from torch.ao.nn import intrinsic
 from torch.ao.quantization import quantize_fx
 from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
-from tests.support import assert_close, assert_right, layer_types, refusal, run_saved, vary_norms
+from tests.support import (
+    as_module,
+    assert_close,
+    assert_right,
+    layer_types,
+    refusal,
+    run_saved,
+    vary_norms,
+)
 
 X = torch.randn(2, 3, 6, 6)
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -117,3 +126,80 @@ def test_a_converted_model_exports_as_its_float_equivalent(variant):
     # What remains is the rounding to 8 bits.
     assert_close(run_saved(result, other)[0], tree_leaves(original(other))[0], tolerance=0.05)
     assert result.verify("caffe", samples=[other], max_change=0.1)
+
+
+def dynamic(module, dtype, **options):
+    """Quantise a module whose biases are large, so that a lost one shows."""
+    for name, parameter in module.named_parameters():
+        if "bias" in name:
+            nn.init.uniform_(parameter, -1, 1)
+    spec = {torch.float16: quantization.float16_dynamic_qconfig}.get(
+        dtype, quantization.default_dynamic_qconfig
+    )
+    return quantization.quantize_dynamic(nn.Sequential(module), {"0": spec}, **options)
+
+
+def assert_like_the_converted_model(model, x, other, **options):
+    result = p2c.export(model, x, substitute="dequantize", **options)
+    for got, wanted in zip(run_saved(result, other), tree_leaves(model(other)), strict=True):
+        assert_close(got, wanted, tolerance=0.05)
+    return result
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.qint8])
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.LSTM(6, 4, 2, bidirectional=True), (3, 2, 6)),
+        (lambda: nn.GRU(6, 4, batch_first=True), (3, 2, 6)),
+        (lambda: nn.LSTMCell(6, 4), (2, 6)),
+        (lambda: nn.GRUCell(6, 4), (2, 6)),
+        (lambda: nn.RNNCell(6, 4), (2, 6)),
+        (lambda: nn.RNNCell(6, 4, nonlinearity="relu"), (2, 6)),
+        (lambda: nn.Linear(6, 4), (2, 6)),
+        (lambda: intrinsic.LinearReLU(nn.Linear(6, 4), nn.ReLU()), (2, 6)),
+    ],
+)
+def test_dynamic_modules_keep_their_biases(make, shape, dtype):
+    torch.manual_seed(0)
+    model = dynamic(make(), dtype)
+    assert "Dynamic" in repr(model)
+    assert_like_the_converted_model(model, torch.randn(shape), torch.randn(shape))
+
+
+@pytest.mark.usefixtures("qnnpack")
+@pytest.mark.parametrize("name", ["Conv1d", "Conv2d", "ConvTranspose2d"])
+def test_dynamic_convolutions(name):
+    torch.manual_seed(0)
+    mapping = {getattr(nn, name): getattr(torch.ao.nn.quantized.dynamic, name)}
+    model = dynamic(getattr(nn, name)(3, 4, 3, 2), torch.qint8, mapping=mapping)
+    x = X[:, :, 0] if name == "Conv1d" else X
+    assert "Dynamic" in repr(model)
+    assert_like_the_converted_model(model, x, x.flip(-1))
+
+
+def test_a_quantised_embedding():
+    spec = quantization.float_qparams_weight_only_qconfig
+    model = quantization.quantize_dynamic(nn.Sequential(nn.Embedding(9, 8)), {nn.Embedding: spec})
+    assert_like_the_converted_model(model, torch.tensor([[1, 2]]), torch.tensor([[8, 0]]))
+
+
+@pytest.mark.usefixtures("qnnpack")
+@pytest.mark.parametrize("variant", ["eager", "fx"])
+def test_activations_are_clipped_to_their_ranges(variant):
+    torch.manual_seed(0)
+    model, _, x = CONVERTED[variant]()
+    assert_like_the_converted_model(model, x, x * 30)
+
+
+@pytest.mark.usefixtures("qnnpack")
+def test_only_what_can_leave_its_range_is_clipped():
+    def body(x):
+        return torch.max_pool2d(x.relu(), 2).flatten(1).sigmoid()
+
+    def forward(x):
+        return body(torch.quantize_per_tensor(x, 0.01, 100, torch.quint8)).dequantize()
+
+    result = assert_like_the_converted_model(as_module(forward), X, X * 30)
+    plain = p2c.export(as_module(lambda x: body(x.clamp(-1, 1.55))), X)
+    assert layer_types(result) == layer_types(plain)

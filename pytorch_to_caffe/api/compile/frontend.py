@@ -13,7 +13,8 @@ from ...diagnostics import Blocker, Code, ExportError, as_list
 from ...frontend.capture import Program, Trace
 from ...frontend.convert.driver import convert
 from ...frontend.convert.extend import conversions_with
-from ...frontend.dequantize import DEQUANTIZING, dequantize
+from ...frontend.convert.registry import Conversions
+from ...frontend.dequantize import dequantize, dequantizing, keep_only_clipping
 from ...ir import Graph, Substitution
 from ...passes.substitute import Allowed
 from ...targets import find_target
@@ -69,8 +70,11 @@ class Frontend:
         """Capture one pass and convert it. Copy the graph's weights before the block ends."""
         with self.program.captured(zero_weights=zero_weights) as trace:
             example = self.program.example.tensors
-            conversions = self._conversions
+            conversions: Conversions = self._conversions
             made: list[Substitution] = []
             if self.allowed.dequantize:
-                (trace, made), conversions = dequantize(trace), conversions | DEQUANTIZING
-            yield Converted(trace, *convert(trace, conversions, example, preprocess), made)
+                (trace, made), conversions = dequantize(trace), dequantizing(conversions)
+            graph, blockers = convert(trace, conversions, example, preprocess)
+            if made:
+                keep_only_clipping(graph, self.target.is_chip)
+            yield Converted(trace, graph, blockers, made)
