@@ -121,6 +121,7 @@ class Program(nn.Module):
         self.state: dict[Any, Any] = {}
         self._random = random.Random(seed)
         self._generator = torch.Generator().manual_seed(seed)
+        self._input_noise = torch.Generator().manual_seed(0)
         self._parts: dict[tuple[Any, ...], Any] = {}
         self.layers = nn.ModuleList()
         self.steps: list[str] = []
@@ -161,6 +162,8 @@ class Program(nn.Module):
 
     def _run(self, inputs: tuple[Tensor, ...], noise: float = 0.0) -> list[Tensor]:
         tensors = [x.clone() for x in inputs]
+        for x in tensors if noise else ():  # a first step may magnify its own rounding too
+            x *= 1 + noise * torch.randn(x.shape, generator=self._input_noise)
         names = {"torch": torch, "F": F, "nn": nn, "w": self._constant, "layer": self._layer}
         names |= {"state": self.state, "remember": _remember, "tick": _tick, "whole": _whole}
         names["squashed"] = functools.partial(self._squashed, noise)

@@ -72,6 +72,12 @@ def test_a_random_program_that_once_failed(seed):
     ] == []
 
 
+@pytest.mark.parametrize("seed", [300_143, 300_855, 301_269, 303_089, 303_158, 303_402, 304_721])
+def test_a_harsh_program_that_once_failed(seed):
+    trials = fuzz.trials(seed, optimizing=[seed % 3 > 0])
+    assert [details for _, outcome, details in trials if outcome == "WRONG"] == []
+
+
 @pytest.mark.parametrize("part", range(8))
 def test_opinfo_samples(part):
     trials = [

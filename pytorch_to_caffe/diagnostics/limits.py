@@ -12,6 +12,7 @@ from .remedies import StopAt
 MAX_AXES = 32
 MAX_BLOB_ELEMENTS = 2**31 - 1
 MAX_EXACT_INTEGER = 2**24  # float32 holds every integer up to here
+MAX_INTEGER_INPUT = 16_000_000  # which leaves room to add an offset
 MAX_HELPER_ELEMENTS = 2**27  # 512 MiB for one table or blob that PyTorch itself does not need
 MAX_UNROLLED_STEPS = 20_000  # each takes up to 25 layers
 

@@ -19,6 +19,7 @@ from ..passes.optimize import affine, cleanup, layout
 from .check import check
 from .chips.channels import route_channels
 from .chips.chip import lower_composites
+from .chips.clamps import clamp_without_shifting
 from .chips.feature_maps import to_feature_maps
 from .target import Target
 
@@ -41,6 +42,7 @@ def passes_for(target: Target, optimize: bool) -> list[Pass]:
     on_feature_maps = [
         # Norms, cells and folds need the model's own axes, so they come before the layout.
         lower_composites,
+        clamp_without_shifting,  # while no fold has hidden a small factor in weights
         *optional(affine.merge_affines, affine.fold_affines),
         bound(to_feature_maps, target),
         # Lowering would turn each pick of channels into a convolution, so routing comes first.

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.support import as_module, assert_right
+from tests.support import as_module, assert_right, refusal
 
 MASK = torch.tensor([True, False, False, True, False, False])
 LARGE, TINY = 1e4, 1e-4
@@ -92,3 +92,44 @@ def test_in_opencv(name):
 def test_approximations_keep_their_documented_error(function, reach, error):
     x = torch.linspace(-reach, reach, 20_001)
     assert_right(function, x / 2, x, tolerance=error / float(function(x).abs().max()))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.sigmoid() > 0,
+        lambda x: (x.softmax(1).flip(1) * 2 != 0).float(),
+        lambda x: (F.mish(x).tanh() * 3).floor(),
+        lambda x: torch.where(x.exp() > 0, x, 1),
+    ],
+)
+def test_telling_zero_from_an_underflow_is_refused(function):
+    (blocker,) = refusal(function, torch.randn(2, 6)).blockers
+    assert "1e-6" in blocker.remedy
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.sigmoid() > 1e-6,
+        lambda x: F.silu(x) > 0,
+        lambda x: (x.sigmoid() * 0.9).floor(),
+        lambda x: torch.where((p := x.softmax(1)) > 0, p * x, 0),
+        lambda x: torch.xlogy(x.softmax(1), x.abs() + 1),
+    ],
+)
+def test_what_an_underflow_cannot_change_is_right(function):
+    assert_right(function, torch.randn(2, 6), torch.linspace(-120, 9, 12).reshape(2, 6))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.relu6(x / 1e9),
+        lambda x: (x / 1e9).clamp(-1, 0.85),
+        lambda x: (x.sigmoid() / 1e5 + 1e-9).clamp(max=1),
+    ],
+)
+def test_a_clamp_on_a_chip_keeps_tiny_values(function):
+    assert_right(function, torch.randn(1, 2, 3, 3), target="nnie")
+    assert_right(function, torch.randn(1, 2, 3, 3), torch.randn(1, 2, 3, 3) * 1e10, target="nnie")

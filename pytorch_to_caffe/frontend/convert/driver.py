@@ -17,8 +17,10 @@ from ...ir.builder import Builder
 from ...ir.value import COMPLEX, Value, as_value
 from ..capture.trace import Constant, Node, Symbol, Trace, find, substitute
 from .dtypes import QUANTIZED, check_input, check_types
+from .integers import integer_blockers
 from .preprocess import apply_preprocess
 from .registry import RANDOM, Conversion, Conversions
+from .underflow import underflow_blockers
 
 logger = logging.getLogger(__name__)
 
@@ -37,18 +39,22 @@ def convert(
         if preprocess is not None:
             inputs[0], graph.inputs[0].symbol = apply_preprocess(preprocess, inputs[0]), None
         blockers = [cause.at(THE_INPUT) for cause in filter(None, map(check_input, trace.inputs))]
-        blockers += _convert_calls(trace, inputs, conversions, builder)
+        blockers += _convert_calls(trace, inputs, conversions, builder, example)
     run_passes(graph, [drop_dead_nodes])
     return graph, blockers
 
 
 def _convert_calls(
-    trace: Trace, inputs: Sequence[Value], conversions: Conversions, builder: Builder
+    trace: Trace,
+    inputs: Sequence[Value],
+    conversions: Conversions,
+    builder: Builder,
+    example: Sequence[Tensor],
 ) -> list[Blocker]:
     values = dict(zip(trace.inputs, inputs, strict=True))
     calls = trace.live_nodes()
     used = {*find(Symbol, trace.outputs), *(symbol for call in calls for symbol in call.operands)}
-    blockers = []
+    blockers, converted = [], {}
 
     def value_of(item: Symbol | Constant) -> Value:
         return values[item] if isinstance(item, Symbol) else _constant(item.tensor)
@@ -60,6 +66,7 @@ def _convert_calls(
             args, kwargs = substitute((Symbol, Constant), value_of, (call.args, call.kwargs))
             returned = _convert(call, _conversion(call, conversions), args, kwargs)
             values.update(_bind(call, returned, used))
+            converted[call] = builder.graph.nodes[node_count:]
         except Exception as error:
             logger.debug("%s was refused", call.origin, exc_info=True)
             is_users = call.key in conversions and conversions[call.key].is_users
@@ -73,7 +80,8 @@ def _convert_calls(
             builder.graph.outputs.append(builder.blob(value_of(item)))
         except Unsupported as error:
             blockers.append(error.at(THE_OUTPUT))
-    return blockers
+    blockers += underflow_blockers(list(converted), trace.outputs)
+    return blockers + integer_blockers(trace, converted, values, example)
 
 
 def _convert(call: Node, conversion: Conversion, args: Any, kwargs: Any) -> Any:

@@ -34,12 +34,11 @@ _FLOAT64 = Cause(
 QUANTIZED_TYPES = (torch.quint8, torch.qint8, torch.qint32)
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# These give only values that they were given, so their type does not matter.
-_MOVES = _names(
+_MOVES = names(
     """read_view write_view _to_copy copy clone alias detach lift_fresh_copy view _unsafe_view
     _reshape_alias unsqueeze squeeze flatten permute transpose t expand repeat fill zero slice
     select split split_with_sizes unsafe_split unsafe_split_with_sizes unbind cat stack flip roll
@@ -52,12 +51,12 @@ _MOVE_FAMILIES = (
     *("reflection_pad", "replication_pad", "max_pool", "max_unpool", "adaptive_max_pool"),
     *("upsample_nearest", "_upsample_nearest"),
 )
-_WRITES = _names("index_put _index_put_impl _unsafe_index_put scatter")
-_STAYS_IN_RANGE = _names(
+WRITES = names("index_put _index_put_impl _unsafe_index_put scatter")
+_STAYS_IN_RANGE = names(
     """bitwise_not bitwise_and bitwise_or bitwise_xor __rshift__ bitwise_right_shift div
     floor_divide remainder fmod sign sgn floor ceil round trunc any all"""
 )
-_ADDS = _names("add sub rsub")
+ADDS = names("add sub rsub")
 
 
 def check_input(symbol: Symbol) -> Cause | None:
@@ -71,7 +70,7 @@ def check_input(symbol: Symbol) -> Cause | None:
 
 def check_types(call: Node) -> None:
     """Raise ``Unsupported`` unless float32 gives what the call's own types give."""
-    name = str(call.key).partition("::")[2].partition(".")[0]
+    name = call.name
     given = {symbol.dtype for symbol in call.operands}
     if name != "dequantize" and not given.isdisjoint(QUANTIZED_TYPES):
         raise QUANTIZED.error()
@@ -86,8 +85,7 @@ def check_types(call: Node) -> None:
                 Code.DATA_TYPE,
             )
     types = given | {symbol.dtype for symbol in call.results}
-    # A call that is no ATen operator has a converter that answers for its types.
-    if types == {torch.float32} or not call.results or not str(call.key).startswith("aten::"):
+    if types == {torch.float32} or not call.results or not call.is_aten:
         return
     if torch.float64 in types and not _is_safe_in_float32(name, call):
         raise _FLOAT64.error()
@@ -95,8 +93,10 @@ def check_types(call: Node) -> None:
         raise Unsupported(f"{problem}, and float32 does not", "use .float() first", Code.DATA_TYPE)
 
 
-def _only_moves(name: str, call: Node) -> bool:
-    if name in _WRITES and call.operator is not None:
+def only_moves(call: Node) -> bool:
+    """Whether a call gives only values that it was given, so that their type does not matter."""
+    name = call.name
+    if name in WRITES and call.operator is not None:
         arguments = call.operator.arguments(call.args, call.kwargs)
         return not arguments.get("accumulate") and not arguments.get("reduce")
     return name in _MOVES or name.startswith(_MOVE_FAMILIES)
@@ -106,9 +106,9 @@ def _is_safe_in_float32(name: str, call: Node) -> bool:
     """Allow float64 to move data, and to apply ordinary constants, as NumPy's bring it about."""
     if name in ("_to_copy", "copy"):
         return call.results[0].dtype.is_floating_point or call.args[0].dtype != torch.float64
-    if _only_moves(name, call):
+    if only_moves(call):
         smallest, largest = torch.finfo(torch.float32).tiny, math.inf
-    elif name in _ADDS | {"mul", "div"} and not call.kwargs.get("rounding_mode"):
+    elif name in ADDS | {"mul", "div"} and not call.kwargs.get("rounding_mode"):
         smallest, largest = 1e-6, 2.0**8
         if len(call.operands) > 1:
             return False
@@ -125,14 +125,14 @@ def _integer_problem(name: str, call: Node, given: set[torch.dtype]) -> str | No
     if result.is_floating_point or result in QUANTIZED_TYPES:
         return None
     if result == torch.bool:
-        if name.startswith("scatter") or name in _WRITES:
-            return None if _only_moves(name, call) else "a sum of booleans stops at 1"
+        if name.startswith("scatter") or name in WRITES:
+            return None if only_moves(call) else "a sum of booleans stops at 1"
     else:
         if "avg_pool" in name or any(isinstance(n, float) and n % 1 for n in _numbers(call)):
             return f"{result} cuts off fractions"
-        if result.itemsize < 4 and not (_only_moves(name, call) or name in _STAYS_IN_RANGE):
+        if result.itemsize < 4 and not (only_moves(call) or name in _STAYS_IN_RANGE):
             return f"{result} wraps around"
-        if _only_moves(name, call) and isinstance(table := call.args[0], Constant):
+        if only_moves(call) and isinstance(table := call.args[0], Constant):
             check_integer(float(table.tensor.abs().max()) if table.tensor.numel() else 0)
     if call.operator is not None and torch.Tag.pointwise in call.operator.tags and len(given) == 1:
         return _wrapped_number(call, *given)
