@@ -107,7 +107,7 @@ class Deployment(SplitResult):
             raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
         plan, (sample, outputs) = self._plan, self._check
         inputs = plan.feed(sample)
-        outputs = list(map(as_array, self.run(*inputs))) if plan.changes else outputs
+        outputs = list(map(as_array, plan.joined().run(*inputs))) if plan.changes else outputs
         document = manifest(plan, self._target, self._options)
         reference = list(map(as_array, inputs)), outputs
         report = self.report(simulation=simulation)

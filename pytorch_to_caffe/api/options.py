@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..data.limits import gathered
 from ..diagnostics import Flag
 
 if TYPE_CHECKING:
     from ..data.loading import Data
-    from ..data.preprocess import Preprocess
+    from ..data.preprocess import Preprocessing
     from ..targets import Target
     from ..tasks import Task
 
@@ -64,8 +64,8 @@ class Options:
     converters: Mapping[Any, Callable[..., Any]] | None = option(
         None, "converters for this export alone"
     )
-    preprocess: Preprocess | None = option(
-        None, "scaling and channel order, put in front of the first input"
+    preprocess: Preprocessing | None = option(
+        None, "scaling and channel order, put in front of the images; or a list, by input"
     )
     substitute: Sequence[str] = option(
         (),
@@ -93,10 +93,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if isinstance(self.calibration, Iterator):  # such as a glob; several stages read it
-            items = list(self.calibration)
-            if all(isinstance(item, (str, os.PathLike)) for item in items):
-                items.sort(key=str)
-            object.__setattr__(self, "calibration", items)
+            object.__setattr__(self, "calibration", gathered(self.calibration))
 
 
 OPTIONS = {field.name: field for field in dataclasses.fields(Options)}

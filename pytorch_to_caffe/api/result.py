@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ..ambient import float32_defaults
 from ..backend.files import StrPath
+from ..data.ranges import check_inputs
 from ..diagnostics import ExportError, Origin
 from ..ir import Plan, Shape, Smoothing, Substitution, Tuning
 from ..targets import Target
@@ -107,7 +108,7 @@ class Result:
         return self._plan.advice()
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
-        """Run all steps in PyTorch, in float32. With ``preprocess``, the first input is pixels.
+        """Run all steps in PyTorch, in float32. With ``preprocess``, an image is given as pixels.
 
         If the model treats each sample on its own, another batch size goes through in parts.
         """
@@ -122,6 +123,7 @@ class Result:
                 f"The inputs have the shapes {given}, and {self.name} takes {wanted}. "
                 "Give one tensor for each, in the example's shape."
             )
+        check_inputs(tensors, self._plan.preprocess)
         with float32_defaults():
             return GraphSide(self._plan.joined()).run(tensors)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from caffe_proto import Array
 
 from ..backend.files import StrPath
 from ..data.loading import Data
+from ..data.ranges import check_inputs
 from ..diagnostics import VerificationError
 from ..ir import Blob
 from ..report.build import Inventory
@@ -62,6 +64,7 @@ class SavedDeployment(SplitResult):
 
     def run(self, *inputs: Array, runtime: str = "builtin") -> list[Array]:  # type: ignore[override]
         """Run all steps, with each net from its files."""
+        check_inputs([torch.tensor(np.array(x, np.float32)) for x in inputs], self._plan.preprocess)
         host = host_of("python" if self._trust else "plan", self._plan, self.folder)
         return host(self.forward(runtime), inputs)
 
@@ -85,7 +88,7 @@ class SavedDeployment(SplitResult):
         warnings = list(plan.warnings)
         if changes := ", ".join(self.manifest["changes"]):
             warnings.append(f"The files were compared with the model as it is after {changes}.")
-        plan = replace(plan, changes=(), preprocess=None, warnings=warnings)
+        plan = replace(plan, changes=(), preprocess={}, warnings=warnings)
         same = copy.copy(self)
         same._trust = more["trust"]
         model = Model(_Recorded(same, GraphSide(plan.joined()), inputs, outputs), lambda: inputs)

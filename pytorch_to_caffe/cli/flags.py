@@ -71,6 +71,12 @@ def _preprocessing(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("preprocessing", about)
     declared.add_flags(group, Preprocess)
     group.add_argument(
+        "--pixel-inputs",
+        type=lambda text: [values.positive(part) for part in text.split(",")],
+        metavar="N,...",
+        help="the inputs that these flags are for, counted from 1",
+    )
+    group.add_argument(
         "--preprocess-outside",
         action="store_true",
         help="the net takes what the model takes; these flags only say how images are read",

@@ -12,9 +12,10 @@ from .. import runtimes
 from ..api.export import Export, export
 from ..api.options import Options
 from ..api.result import Result
+from ..data.arrays import read_samples
 from ..data.paths import names_images
 from ..data.photographs import Photographs
-from ..data.preprocess import Preprocess
+from ..data.preprocess import Preprocess, Preprocessing
 from ..diagnostics import ExportError, Message, VerificationError
 from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
@@ -25,7 +26,7 @@ from ..verify.chain import modest_limits
 from . import declared
 from .forward import forward_explained
 from .imports import long_lived
-from .loading import load_inputs, load_model, load_samples, load_weights
+from .loading import load_inputs, load_model, load_weights
 from .parser import UsageError
 from .terminal import Step
 
@@ -68,7 +69,7 @@ class Job:
         options = {
             "kwargs": self.inputs.kwargs,
             "input_names": self.inputs.blob_names,
-            "preprocess": None if flags.preprocess_outside else self.preprocess,
+            "preprocess": None if flags.preprocess_outside else self._preprocessing(),
             **declared.given(flags, Options),
             "target": self.target,
         }
@@ -108,12 +109,23 @@ class Job:
     def data(self, texts: Sequence[str]) -> Any:
         """Make the library's ``data`` of the files and folders that a flag names."""
         items: list[Any] = []
+        names, example = [x.name for x in self.inputs], [x.tensor for x in self.inputs]
         for path in map(Path, texts):
-            items += [path] if names_images(path) else load_samples(path, self.inputs)
-        if self.preprocess and self.flags.preprocess_outside:
-            return Photographs(items, self.preprocess)
+            items += [path] if names_images(path) else read_samples(path, example, names)
+        if self.flags.preprocess_outside and (preprocess := self._preprocessing()):
+            return Photographs(items, preprocess)
         is_one_path = len(items) == 1 and isinstance(items[0], Path)
         return items[0] if is_one_path else items  # a manifest can record a path
+
+    def _preprocessing(self) -> Preprocessing | None:
+        chosen, count = self.flags.pixel_inputs, len(list(self.inputs))
+        if not chosen:
+            return self.preprocess
+        if not self.preprocess or max(chosen) > count:
+            raise UsageError(
+                f"--pixel-inputs needs the preprocessing flags, and numbers to {count}."
+            )
+        return [self.preprocess if number in chosen else None for number in range(1, count + 1)]
 
     def _samples(self) -> Any:
         if not (given := self.flags.samples):

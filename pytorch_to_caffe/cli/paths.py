@@ -8,7 +8,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..data.paths import IMAGE_ENDINGS, find_images, names_images
+from ..data.paths import ARRAY_ENDINGS, IMAGE_ENDINGS, files_of, names_images
 from ..diagnostics import ExportError
 from . import values
 
@@ -40,7 +40,7 @@ def inputs(flags: Namespace, written: Iterable[Path]) -> list[Path]:
     for path in filter(names_images, named) if endings else ():
         held += path.glob("*")
         with contextlib.suppress(ExportError):  # its reader will say what is wrong
-            held += find_images(path) if endings & IMAGE_ENDINGS else []
+            held += files_of(path) if endings & (IMAGE_ENDINGS | ARRAY_ENDINGS) else []
     return named + [path for path in held if path.suffix.lower() in endings]
 
 

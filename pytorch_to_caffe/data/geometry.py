@@ -1,18 +1,38 @@
-"""Brings an image to the size of the model's input."""
+"""Where an image lies in the model's input, and the way back."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+
+from torch import Tensor
 
 from .preprocess import Preprocess, Size
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
+
+class Placement(NamedTuple):
+    """An image of the size ``original`` is resized to ``scaled``, and its corner is put at
+    ``top`` and ``left`` of the input. Those are negative where it is cropped.
+    """
+
+    original: Size
+    scaled: Size
+    top: int
+    left: int
+
+    @classmethod
+    def of(cls, original: Size, wanted: Size, preprocess: Preprocess) -> Placement:
+        scaled = _scaled_size(original, wanted, preprocess)
+        return cls(original, scaled, *map(_margin, scaled, wanted))
+
+    def to_frame(self, boxes: Tensor) -> Tensor:
+        """Map boxes ``(..., 4)``, as x1, y1, x2, y2 in the input's pixels, into the original."""
+        corner = boxes.new_tensor([self.left, self.top] * 2)
+        original, scaled = (boxes.new_tensor(x[::-1] * 2) for x in (self.original, self.scaled))
+        return ((boxes - corner) * original / scaled).clamp(min=0).minimum(original)
 
 
-def scaled_size(original: Size, wanted: Size, preprocess: Preprocess) -> Size:
-    """The size of an image after it is resized, and before it is cropped or padded."""
+def _scaled_size(original: Size, wanted: Size, preprocess: Preprocess) -> Size:
     resize = preprocess.resize
     if isinstance(resize, Sequence):
         return resize[0], resize[1]
@@ -23,17 +43,6 @@ def scaled_size(original: Size, wanted: Size, preprocess: Preprocess) -> Size:
         return original
     factor = (min if preprocess.letterbox else max)(wanted[0] / height, wanted[1] / width)
     return max(round(height * factor), 1), max(round(width * factor), 1)
-
-
-def framed(image: Image, scaled: Size, wanted: Size, preprocess: Preprocess) -> Image:
-    """Resizes the image, and centres it in a frame that crops or pads it."""
-    import PIL.Image
-
-    image = image.resize(scaled[::-1], PIL.Image.Resampling[preprocess.interpolation.upper()])
-    level = int(preprocess.fill) if preprocess.letterbox else 0
-    frame = PIL.Image.new(image.mode, wanted[::-1], (level,) * len(image.getbands()))
-    frame.paste(image, (_margin(scaled[1], wanted[1]), _margin(scaled[0], wanted[0])))
-    return frame
 
 
 def _margin(side: int, frame: int) -> int:

@@ -1,4 +1,4 @@
-"""Finds the images in a folder or a list file, always in the same order."""
+"""Finds the images or arrays in a folder or a list file, always in the same order."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from os.path import expanduser, isdir, isfile  # unlike Path's methods, these take any text
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import DataError
 from .text import read_text
@@ -18,6 +18,7 @@ IMAGE_ENDINGS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".jp2"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif"}
 )
+ARRAY_ENDINGS = frozenset({".npy", ".npz"})
 LIST_ENDINGS = frozenset({".txt", ".lst", ".list"})
 
 MANIFEST, RECORD = "manifest.json", ".checksums.json"
@@ -25,7 +26,21 @@ MANIFEST, RECORD = "manifest.json", ".checksums.json"
 MANIFEST_FORMAT = "pytorch_to_caffe deployment"
 
 _THUMBNAILS_AND_BINS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
-_LABELLED = re.compile(rf"(.*?\.(?:{'|'.join(e[1:] for e in IMAGE_ENDINGS)}))['\"]?[\s,;]", re.I)
+_ENDINGS = IMAGE_ENDINGS | ARRAY_ENDINGS
+_PATH_END = re.compile(rf"(?:{'|'.join(map(re.escape, _ENDINGS))})['\"]?(?=[\s,;]|$)", re.I)
+_SEPARATORS = " \t,;"
+_MOST_INPUTS = 64
+
+Label = int | str | None
+
+
+class Entry(NamedTuple):
+    """The files of one sample."""
+
+    paths: tuple[Path, ...]
+    label: Label = None
+    class_count: int | None = None
+    """How many classes there are, if the label is only a folder's place among the others."""
 
 
 def names_images(path: str | os.PathLike[str]) -> bool:
@@ -34,20 +49,26 @@ def names_images(path: str | os.PathLike[str]) -> bool:
     return is_folder or Path(path).suffix.lower() in IMAGE_ENDINGS | LIST_ENDINGS
 
 
-def find_images(source: str | os.PathLike[str]) -> list[Path]:
-    """The images in or below a folder, those that a text file lists, or the one that is named."""
+def holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in ARRAY_ENDINGS
+
+
+def find_files(source: str | os.PathLike[str], inputs: int = 1) -> list[Entry]:
+    """Find the samples in or below a folder, those that a text file lists, or the one named.
+
+    A line of a list may have a path for each of the model's ``inputs``.
+    """
     if not os.fspath(source):
         raise DataError("The path of the images is empty. Give a folder or a file.")
     path = Path(expanduser(source))  # noqa: PTH111
     try:
         if path.is_dir():
-            found = list(_below(path, set()))
-            found = list(_without_our_copies(path, found)) or found
+            found = _in_folder(path)
         elif path.suffix.lower() in LIST_ENDINGS:
-            found = list(_listed_in(path))
+            found = _numbered(list(_listed_in(path, inputs)))
         else:
             path.stat()
-            found = [path]
+            found = [Entry((path,))]
     except OSError as error:
         raise DataError(
             f"Cannot read {error.filename or path}: {error.strerror}. Check the path."
@@ -55,9 +76,14 @@ def find_images(source: str | os.PathLike[str]) -> list[Path]:
     if not found:
         raise DataError(
             f"{path} holds no images. Give a folder of images, such as .jpg or .png files, "
-            "or a text file with the path of one on each line."
+            "or of .npy files, or a text file with the path of one on each line."
         )
     return found
+
+
+def files_of(source: str | os.PathLike[str]) -> list[Path]:
+    """List every file that samples may be read from, whatever the model's inputs are."""
+    return [path for entry in find_files(source, _MOST_INPUTS) for path in entry.paths]
 
 
 def recorded_files(folder: Path) -> dict[str, str]:
@@ -72,6 +98,22 @@ def is_inside(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
+def _in_folder(folder: Path) -> list[Entry]:
+    """Arrays count only where there is no image. A folder for each class gives the labels."""
+    files = list(_below(folder, set()))
+    files = list(_without_our_copies(folder, files)) or files
+    files = [path for path in files if not holds_arrays(path)] or files
+    places = [path.relative_to(folder).parts for path in files]
+    names = sorted({place[0] for place in places})
+    if len(names) < 2 or any(len(place) == 1 for place in places):
+        return [Entry((path,)) for path in files]
+    if all(map(str.isdecimal, names)):
+        classes, count = {name: int(name) for name in names}, None
+    else:  # as torchvision's ImageFolder counts them
+        classes, count = {name: number for number, name in enumerate(names)}, len(names)
+    return [Entry((path,), classes[at[0]], count) for path, at in zip(files, places, strict=True)]
+
+
 def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if folder.resolve() in visited:  # links can form a loop
         return
@@ -81,7 +123,7 @@ def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _without_our_copies(entry, _below(entry, visited))
-        elif entry.suffix.lower() in IMAGE_ENDINGS:
+        elif entry.suffix.lower() in _ENDINGS:
             yield entry
 
 
@@ -101,24 +143,41 @@ def _json_object(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _listed_in(listing: Path) -> Iterator[Path]:
+def _listed_in(listing: Path, inputs: int) -> Iterator[Entry]:
     try:
         lines = read_text(listing).splitlines()
     except ValueError as error:
         raise DataError(f"Cannot read {listing}: {error}.") from None
     for number, line in enumerate(map(str.strip, lines), 1):
-        if line and not line.startswith("#"):
-            if (path := next(filter(isfile, _meanings(line, listing.parent)), None)) is None:
+        if not line.strip(_SEPARATORS) or line.startswith("#"):
+            continue
+        paths, rest = list[Path](), line
+        while rest and len(paths) < inputs:
+            if found := _leading_file(rest, listing.parent):
+                paths.append(found[0])
+                rest = found[1]
+            elif paths and not _PATH_END.search(rest):
+                break
+            else:
                 raise DataError(
-                    f"Line {number} of {listing} names {line[:200]!r}, which is no file. Give one "
-                    "path on each line: absolute, or from the list's folder or the current one."
+                    f"Line {number} of {listing} names {rest[:200]!r}, which is no file. Give one "
+                    "path for each input on each line: absolute, or from the list's folder or the "
+                    "current one."
                 )
-            yield path
+        yield Entry(tuple(paths), rest.strip(_SEPARATORS).strip("\"'") or None)
 
 
-def _meanings(line: str, folder: Path) -> Iterator[Path]:
-    """The files that a line may stand for. In Caffe's own lists, a label follows the path."""
-    labelled = _LABELLED.match(line)
-    for text in (line, labelled[1]) if labelled else (line,):
-        name = expanduser(text.strip("\"'").replace("\\", "/"))  # noqa: PTH111
-        yield from (folder / name, Path(name))
+def _leading_file(text: str, folder: Path) -> tuple[Path, str] | None:
+    """Give the file that a text starts with, and what follows it. A path may hold spaces."""
+    for end in (len(text), *(match.end() for match in _PATH_END.finditer(text))):
+        name = expanduser(text[:end].strip("\"'").replace("\\", "/"))  # noqa: PTH111
+        if path := next(filter(isfile, (folder / name, Path(name))), None):
+            return path, text[end:].strip().lstrip(_SEPARATORS)
+    return None
+
+
+def _numbered(entries: list[Entry]) -> list[Entry]:
+    """Take the labels as class indices if all are. One such as 007 is text."""
+    if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", str(entry.label)) for entry in entries):
+        return entries
+    return [Entry(entry.paths, int(str(entry.label))) for entry in entries]

@@ -16,6 +16,7 @@ _CHOICES = {
     "interpolation": ("nearest", "bilinear", "bicubic", "lanczos"),
     "model_order": ("RGB", "BGR"),
 }
+_GEOMETRY = ("resize", "crop", "letterbox", "fill", "interpolation")
 
 Size = tuple[int, int]  # height and width
 
@@ -30,8 +31,8 @@ class Preprocess:
 
     ``mean`` and ``std`` are in the model's channel order. With ``bgr`` the net is fed the reverse.
 
-    The other fields say how an image becomes pixels, from 0 to 255. They add nothing to the
-    net. A size is one number, or a height and a width. Without any, an image is scaled until
+    The other fields say how an image becomes pixels. They add nothing to the net.
+    A size is one number, or a height and a width. Without any, an image is scaled until
     it covers the input, and its centre is cut out. ``letterbox=True`` takes the input's size.
     """
 
@@ -56,6 +57,9 @@ class Preprocess:
     model_order: str = _field(
         "RGB", "--model-order", "ORDER", "RGB or BGR: the colours as the model was trained on them"
     )
+    bits: int | None = _field(
+        None, "--bits", "N", "the depth of the pixels, from 8 to 16; by default as the scale says"
+    )
 
     def __post_init__(self) -> None:
         resize, crop = _size("resize", self.resize), _size("crop", self.crop)
@@ -68,6 +72,8 @@ class Preprocess:
             raise _bad("crop", "is larger than ", Setting("resize"), ". Resize to more.")
         if not isinstance(self.fill, Integral) or not 0 <= self.fill <= 255:
             raise _bad("fill", f"must be a grey level from 0 to 255, not {self.fill!r}.")
+        if self.bits is not None and not (isinstance(self.bits, Integral) and 8 <= self.bits <= 16):
+            raise _bad("bits", f"must be from 8 to 16, not {self.bits!r}.")
         for name, known in _CHOICES.items():
             if (given := getattr(self, name)) not in known:
                 raise _bad(name, f"must be one of {', '.join(known)}, not {given!r}.")
@@ -84,10 +90,23 @@ class Preprocess:
         """The order of colours that the net is fed: RGB or BGR."""
         return self.model_order[::-1] if self.bgr else self.model_order
 
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """The fields that bring an image to the input's size, unless they are the defaults."""
+        return {
+            k: getattr(self, k) for k in _GEOMETRY if getattr(self, k) != getattr(Preprocess, k)
+        }
+
+    def channel_axis(self, shape: Sequence[int]) -> int:
+        """Give 3 for an input of shape (N, H, W, C), and otherwise 1."""
+        stated = {len(_numbers(self.mean)), len(_numbers(self.std))} - {1}
+        channels = stated or {1, 3}
+        return 3 if len(shape) == 4 and shape[3] in channels and shape[1] not in channels else 1
+
     def seen(self, pixels: Tensor) -> Tensor:
         """Give what the model sees, when the net is fed these pixels."""
         gain, offset = self.gain_and_offset(pixels.shape)
-        return ((pixels.flip(1) if self.bgr else pixels) * gain + offset).float()
+        return (self._reversed(pixels) * gain + offset).float()
 
     def pixels_for(self, model_input: Tensor) -> Tensor:
         """Give what to feed the net, so that the model inside it sees this."""
@@ -96,19 +115,16 @@ class Preprocess:
         # Undoing the normalisation leaves 127.99999 of 128, which a chip would truncate.
         if pixels.allclose(levels := pixels.round(), rtol=0, atol=1e-3) and levels.any():
             pixels = levels
-        return pixels.flip(1) if self.bgr else pixels
+        return self._reversed(pixels)
 
     def gain_and_offset(self, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The model sees ``pixels * gain + offset``, for an input of this shape.
 
-        Both are float64, in the model's channel order, and shaped ``(channels, 1, ...)``.
+        Both are float64, in the model's channel order, and broadcast to that shape.
         """
-        import torch
-
-        channels = shape[1] if len(shape) > 1 else 0
-        mean, std = (
-            torch.as_tensor(v, dtype=torch.float64).flatten() for v in (self.mean, self.std)
-        )
+        axis = self.channel_axis(shape)
+        channels = shape[axis] if len(shape) > 1 else 0
+        mean, std = _numbers(self.mean), _numbers(self.std)
         if not channels or not {len(mean), len(std)} <= {1, channels}:
             raise ExportError(
                 f"Preprocess has {len(mean)} means and {len(std)} stds, for an input of shape "
@@ -119,8 +135,15 @@ class Preprocess:
             raise ExportError(
                 "Preprocess needs finite numbers, and a scale and std other than zero."
             )
-        layout = (channels, *[1] * (len(shape) - 2))
+        layout = (channels, *[1] * (len(shape) - 1 - axis))
         return gain.expand(channels).reshape(layout), offset.expand(channels).reshape(layout)
+
+    def _reversed(self, pixels: Tensor) -> Tensor:
+        return pixels.flip(self.channel_axis(pixels.shape)) if self.bgr else pixels
+
+
+Preprocessing = Preprocess | Sequence[Preprocess | None]
+"""One for the model's images, or one for each input, with None for an input that has none."""
 
 
 @dataclass(frozen=True)
@@ -139,10 +162,10 @@ class Normalization:
         return Normalization(self.mean[::step], self.scale[::step], order)
 
 
-def net_inputs(sample: Sequence[Tensor], preprocess: Preprocess | None) -> list[Tensor]:
-    """Give what a net with this preprocessing is fed, so that the model in it sees the sample."""
-    first, *others = (x.cpu() for x in sample)
-    return [preprocess.pixels_for(first) if preprocess else first, *others]
+def _numbers(given: float | Sequence[float]) -> Tensor:
+    import torch
+
+    return torch.as_tensor(given, dtype=torch.float64).flatten()
 
 
 def _size(name: str, given: Any) -> Size | None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -14,11 +13,23 @@ from torch import Tensor
 
 from ..diagnostics.progress import tracked
 from .errors import DataError
-from .photographs import ImageInput
-from .preprocess import Preprocess
+from .images import as_png
+from .limits import evenly
+from .meaning import Meanings
+from .paths import Label
+from .photographs import Frame
+from .preprocess import Preprocess, Size
 
 Sample = tuple[Tensor, ...]  # one tensor per input, as the model sees it
-Source = tuple[Tensor | Path, ...]  # a sample whose images are not read yet
+Part = Tensor | Path | Frame  # a path is an image that is not read yet
+
+
+class Source(NamedTuple):
+    """What one sample is made from."""
+
+    parts: tuple[Part, ...]
+    label: Label = None
+    class_count: int | None = None
 
 
 class Batch(NamedTuple):
@@ -32,14 +43,16 @@ class Batch(NamedTuple):
 class Samples(Sequence[Sample]):
     """Samples of any leading size, in the example's types. An image is a sample of one row.
 
-    Each access reads the image again and returns new tensors, so memory does not grow with
-    the number of images, and a model that writes into its input harms nothing.
+    Each access returns new tensors, so a model that writes into its input harms nothing. Unless
+    this is a snapshot, it also reads the image again, so memory does not grow with their number.
     """
 
     _sources: Sequence[Source]
     _example: Sequence[Tensor]
-    _images: Mapping[int, ImageInput]  # by the position of the input
+    meanings: Meanings
+    """How the images of each input are read."""
     warnings: list[str] = field(default_factory=list)
+    is_snapshot: bool = False
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -54,12 +67,12 @@ class Samples(Sequence[Sample]):
     def __getitem__(self, index: int | slice) -> Sample | Samples:
         if isinstance(index, slice):
             return replace(self, _sources=self._sources[index])
-        return tuple(itertools.starmap(self._tensor, enumerate(self._sources[index])))
+        return tuple(itertools.starmap(self._tensor, enumerate(self._sources[index].parts)))
 
     @property
     def rows(self) -> int:
         """The sum of the leading sizes: for images, their number."""
-        return sum(_rows(source[0]) for source in self._sources)
+        return sum(_rows(source.parts[0]) for source in self._sources)
 
     def batches(self, label: str | None = None) -> Iterator[Batch]:
         """All rows in order, regrouped for a net of fixed shapes. A label shows progress."""
@@ -77,12 +90,16 @@ class Samples(Sequence[Sample]):
         """The same data with one row per sample, where the inputs share a leading axis."""
         if not self._has_rows():
             return self
-        cut = (zip(*map(_single_rows, source), strict=True) for source in self._sources)
-        return replace(self, _sources=list(itertools.chain(*cut)))
+        rows = [
+            source._replace(parts=parts)
+            for source in self._sources
+            for parts in zip(*map(_single_rows, source.parts), strict=True)
+        ]
+        return replace(self, _sources=rows)
 
     def spread(self, count: int) -> Samples:
         """At most this many samples, evenly spaced, since a folder is often sorted by class."""
-        return self._at(_evenly(min(count, len(self)), len(self)))
+        return self._at(evenly(count, len(self)))
 
     def split(self, share: float) -> tuple[Samples, Samples]:
         """The samples to fit on, and about this share of them held out. Neither part is empty.
@@ -92,47 +109,102 @@ class Samples(Sequence[Sample]):
         pool = self if len(self) * share >= 1 and len(self) > 1 else self.singles()
         if len(pool) < 2:
             raise DataError("One sample is too few, since some are held out as a check. Give more.")
-        held = _evenly(min(max(round(len(pool) * share), 1), len(pool) - 1), len(pool))
+        held = evenly(min(max(round(len(pool) * share), 1), len(pool) - 1), len(pool))
         return pool._at(sorted(set(range(len(pool))) - set(held))), pool._at(held)
+
+    def snapshot(self) -> Samples:
+        """The same samples in memory of their own, so that no later change reaches them."""
+        if self.is_snapshot:
+            return self
+
+        def kept(position: int, part: Part) -> Part:
+            if isinstance(part, Tensor):
+                return self._tensor(position, part)
+            return self._frame(position, part)
+
+        sources = [
+            source._replace(parts=tuple(itertools.starmap(kept, enumerate(source.parts))))
+            for source in tracked(self._sources, "Reading calibration data")
+        ]
+        return replace(self, _sources=sources, is_snapshot=True)
+
+    @property
+    def nbytes(self) -> int:
+        """About the memory that a snapshot takes. An image keeps a byte for each value."""
+        return sum(
+            part.numel() * like.element_size() if isinstance(part, Tensor) else like[0].numel()
+            for source in self._sources
+            for part, like in zip(source.parts, self._example, strict=True)
+        )
+
+    def tensors(self, position: int) -> Iterator[Tensor]:
+        """The samples of this input that are no images."""
+        parts = (source.parts[position] for source in self._sources)
+        return (part for part in parts if isinstance(part, Tensor))
+
+    @property
+    def image_inputs(self) -> set[int]:
+        """The positions of the inputs that some image is given for."""
+        parts = (pair for source in self._sources for pair in enumerate(source.parts))
+        return {position for position, part in parts if not isinstance(part, Tensor)}
+
+    @property
+    def labels(self) -> list[int | str] | None:
+        """Each sample's class index or text, from a list or its folder. None if one lacks it."""
+        labels = [source.label for source in self._sources if source.label is not None]
+        counted_alike = len({source.class_count for source in self._sources}) == 1
+        return labels if len(labels) == len(self) and counted_alike else None
+
+    @property
+    def class_count(self) -> int | None:
+        """How many named folders gave the labels. They suit only a model of as many classes."""
+        return self._sources[0].class_count if self.labels else None
 
     @property
     def paths(self) -> list[Path] | None:
         """The image of each sample's first input, or None if any of them is a tensor."""
-        paths = [first for first, *_ in self._sources if isinstance(first, Path)]
+        firsts = (source.parts[0] for source in self._sources)
+        paths = [x.path if isinstance(x, Frame) else x for x in firsts if not isinstance(x, Tensor)]
         return paths if len(paths) == len(self) else None
 
     @property
     def preprocess(self) -> Preprocess | None:
         """How the first input's images are read, be it stated or the default."""
-        return self._images[0].preprocess if 0 in self._images else None
+        return self.meanings[0].preprocess if 0 in self.image_inputs else None
+
+    def original_size(self, index: int, position: int = 0) -> Size | None:
+        """The height and width of a sample's image, upright and not resized. None for a tensor."""
+        part = self._sources[index].parts[position]
+        return None if isinstance(part, Tensor) else self._frame(position, part).original
 
     def pixels(self, index: int) -> Tensor:
-        """An image as the chip is fed it: uint8 of shape (C, H, W), in ``net_order``."""
-        path, first = self._path(index), self._images[0]
-        return first.pixels(path, first.preprocess.net_order)
+        """An image as the chip is fed it: integers of shape (C, H, W), in ``net_order``."""
+        return self._first_frame(index).planes(self.meanings[0].preprocess.net_order)
 
     def png(self, index: int) -> bytes:
         """The same pixels as a file in true colours, for a vendor's tool to read as they are."""
-        path, file = self._path(index), io.BytesIO()
-        self._images[0].image(path).save(file, "PNG")
-        return file.getvalue()
+        return as_png(self._first_frame(index).pixels)
 
-    def _path(self, index: int) -> Path:
-        if not isinstance(first := self._sources[index][0], Path):
+    def _first_frame(self, index: int) -> Frame:
+        if isinstance(first := self._sources[index].parts[0], Tensor):
             raise DataError(f"Sample {index + 1} is a tensor, where an image is needed.")
-        return first
+        return self._frame(0, first)
 
-    def _tensor(self, position: int, part: Tensor | Path) -> Tensor:
-        tensor = self._images[position].read(part) if isinstance(part, Path) else part.detach()
+    def _frame(self, position: int, part: Path | Frame) -> Frame:
+        return part if isinstance(part, Frame) else Frame.read(part, self.meanings[position])
+
+    def _tensor(self, position: int, part: Part) -> Tensor:
+        if not isinstance(part, Tensor):
+            part = self._frame(position, part).seen(self.meanings[position])
         dtype = self._example[position].dtype
-        return tensor.to("cpu", dtype, memory_format=torch.contiguous_format, copy=True)
+        return part.detach().to("cpu", dtype, memory_format=torch.contiguous_format, copy=True)
 
     def _at(self, indices: Iterable[int]) -> Samples:
         return replace(self, _sources=[self._sources[index] for index in indices])
 
     def _has_rows(self) -> bool:
         """Whether all inputs share their leading axis. An LSTM's state, for one, does not."""
-        groups = itertools.chain([self._example], self._sources)
+        groups = itertools.chain([self._example], (source.parts for source in self._sources))
         has_axes = all(tensor.ndim for tensor in self._example)
         return has_axes and all(len(set(map(_rows, group))) == 1 for group in groups)
 
@@ -146,13 +218,9 @@ class Samples(Sequence[Sample]):
         return Batch(sample, _rows(sample[0]))
 
 
-def _rows(part: Tensor | Path) -> int:
+def _rows(part: Part) -> int:
     return len(part) if isinstance(part, Tensor) and part.ndim else 1
 
 
-def _single_rows(part: Tensor | Path) -> Sequence[Tensor | Path]:
-    return [part] if isinstance(part, Path) else part.split(1)
-
-
-def _evenly(count: int, length: int) -> list[int]:
-    return [(2 * step + 1) * length // (2 * count) for step in range(count)]
+def _single_rows(part: Part) -> Sequence[Part]:
+    return part.split(1) if isinstance(part, Tensor) else [part]

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from torch import Tensor
 
 from caffe_proto import Net
 
-from ..data.preprocess import Normalization, Preprocess, net_inputs
+from ..data.meaning import Meanings, model_inputs, net_inputs
+from ..data.preprocess import Normalization
 from ..data.samples import Samples
 from ..diagnostics import THE_INPUT, Origin
 from ..tasks import Task
@@ -50,7 +51,7 @@ class HostStep(_Step):
 
     reasons: Sequence[str] = ()
     done_by_chip: bool = False
-    """It normalises an image as the chip itself does, so a program on the board leaves it out."""
+    """It applies only the mean and scale that the chip applies, so the board leaves it out."""
 
     @classmethod
     def of(
@@ -119,8 +120,8 @@ class Plan:
     """The host's code drives the nets, and takes only the example's shapes."""
     batch_fixed_by: Origin | None = None
     """The first call that is known to tie the steps to the example's batch size."""
-    preprocess: Preprocess | None = None
-    """With one, the first input is pixels."""
+    preprocess: Meanings = field(default_factory=dict)
+    """What each image or preprocessed input means, by its position."""
     task: Task | None = None
     """What the outputs mean, with none of its settings left open."""
     calibration: Samples | None = None
@@ -170,8 +171,7 @@ class Plan:
 
     def seen(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Give what the model sees, for the plan's inputs."""
-        first, *others = inputs
-        return [self.preprocess.seen(first) if self.preprocess else first, *others]
+        return model_inputs(inputs, self.preprocess)
 
     def feed(self, sample: Sequence[Tensor]) -> list[Tensor]:
         """Give the plan's inputs, for a sample as the model sees it."""

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..ambient import plain_floats
-from ..data.loading import Data, load_samples
+from ..data.loading import Data, load_calibration, load_inputs, load_measured
 from ..data.samples import Samples
 from ..diagnostics import THE_MODEL, ExportError, Message, Setting
 from ..diagnostics.wording import json_number
@@ -71,10 +71,8 @@ class Simulation:
         if metric is not None and not callable(metric):
             raise ExportError("The metric must be a function of the outputs in INT8 and in float.")
         require_known_layers(plan)
-        data, samples = (
-            None if given is None else load_samples(given, example, plan.preprocess)
-            for given in (data, samples)
-        )
+        data = None if data is None else load_calibration(data, example, plan.preprocess)
+        samples = None if samples is None else load_measured(samples, example, plan.preprocess)
         self._plan, self._target, self._example = plan, target, example
         self._reference = (plan.exact or plan.joined()).run
         self._caveat = arithmetic.caveat if isinstance(arithmetic, Scheme) else None
@@ -97,8 +95,8 @@ class Simulation:
 
     @plain_floats()
     def run(self, *inputs: Tensor) -> list[Tensor]:
-        """Compute the outputs in INT8. Inputs and outputs are as the model has them."""
-        batches = batches_for(self._fed, load_samples([inputs], self._example))
+        """Compute the outputs in INT8. It takes what the result's own ``run`` takes."""
+        batches = batches_for(self._fed, load_inputs(inputs, self._example, self._plan.preprocess))
         parts = [[real_rows(x, b) for x in self._net.run(*b.inputs)] for b in batches]
         return parts[0] if len(parts) == 1 else list(map(torch.cat, zip(*parts, strict=True)))
 
@@ -120,14 +118,14 @@ class Simulation:
     def compare_dumps(
         self, folder: str | os.PathLike[str], *inputs: Tensor, net: str | None = None
     ) -> dumps.DumpComparison:
-        """Compare the blobs that a device wrote for these inputs of the model.
+        """Compare the blobs that a device wrote for these inputs, as ``run`` takes them.
 
         ``net`` names the net of a deployment that the dumps are of.
         """
         if not isinstance(self._net, RoundedNet):
             raise ExportError("The vendor's simulator gives no inner blobs to compare dumps with.")
         step = self._step(self._net.plan.nets, net)
-        samples = load_samples([inputs], self._example)
+        samples = load_inputs(inputs, self._example, self._plan.preprocess)
         first = next(inputs_for(self._fixed, samples))
         graph, rounded = self._net.plan.up_to(step), self._net
         reaching = graph.run(*first, hook=lambda node, xs: rounded.compute(node, xs, rounded.grids))

@@ -6,7 +6,6 @@ is a numbered PNG of the input's size.
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from caffe_proto import Array
 
-from ..data.images import require_pillow
+from ..data.images import as_png
 from ..data.samples import Samples
 from ..diagnostics.progress import tracked
 
@@ -31,13 +30,7 @@ def write_as_images(samples: Iterable[Array], folder: Path, subfolder: Path) -> 
 
 
 def _png(levels: Array) -> bytes:
-    require_pillow()
-    import PIL.Image
-
-    planes, file = levels.round().clip(0, 255).astype(np.uint8), io.BytesIO()
-    image = np.moveaxis(planes[::-1], 0, 2) if len(planes) == 3 else planes[0]
-    PIL.Image.fromarray(image).save(file, "PNG")
-    return file.getvalue()
+    return as_png(np.moveaxis(levels.round().clip(0, 255).astype(np.uint8)[::-1], 0, 2))
 
 
 def _write(files: Iterable[bytes], folder: Path, subfolder: Path) -> list[str]:

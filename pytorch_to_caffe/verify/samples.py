@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..data.errors import DataError
 from ..data.loading import Data, load_samples
-from ..data.preprocess import Preprocess
+from ..data.meaning import Meanings
 from ..diagnostics import ExportError, Message, Setting, VerificationError
 from ..diagnostics.progress import tracked
 from .fresh import DRAWS
@@ -38,7 +38,7 @@ class Trials:
         model: Function,
         example: Sequence[Tensor],
         samples: int | Data,
-        preprocess: Preprocess | None = None,
+        preprocess: Meanings | None = None,
     ) -> None:
         self._model, self._example = model, [tensor.cpu() for tensor in example]
         self._generator = torch.Generator().manual_seed(_SEED)

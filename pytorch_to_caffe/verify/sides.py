@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ..data.preprocess import Preprocess, net_inputs
+from ..data.meaning import Meanings, net_inputs
 from ..diagnostics import Origin
 from ..frontend.capture import Program, Symbol
 from ..ir import Blob, Graph, Hook, Node
@@ -66,7 +66,7 @@ class ProgramSide:
 @dataclass(frozen=True)
 class GraphSide:
     graph: Graph
-    preprocess: Preprocess | None = None
+    preprocess: Meanings | None = None
 
     def run(self, sample: Sequence[Tensor]) -> list[Tensor]:
         if self._fits(sample):

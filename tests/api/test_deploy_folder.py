@@ -222,7 +222,8 @@ def test_the_vendor_normalises_and_the_rest_folds_away(images, tmp_path, inside,
     data = images if inside else p2c.Photographs(images, preprocess)
     options = {"calibration": data, "preprocess": preprocess if inside else None}
     deployment = p2c.deploy(model, IMAGE, target=target, **options)
-    assert devices(deployment) == ["host", "chip", "host", "chip"]
+    converts = ["host"] * (not inside or not order)  # the chip takes pixels in BGR
+    assert devices(deployment) == [*converts, "host", "chip", "host", "chip"]
     assert layer_types(deployment.nets[0]) == ["Convolution"]
     samples = load_samples(images, [IMAGE], preprocess)
     (seen,) = samples[0]
@@ -232,7 +233,7 @@ def test_the_vendor_normalises_and_the_rest_folds_away(images, tmp_path, inside,
 
     assert deployment.save(tmp_path / "out") == ["It lacks something."]
     (first, (fed,)), (second, (handed,)) = target.seen
-    assert first.images.paths == samples.paths and not second.images
+    assert first.images.paths == samples.spread(2).paths and not second.images
     bgr = np.asarray(Image.open(samples.paths[0]))[..., ::-1]
     stated = (bgr - first.normalization.mean) * first.normalization.scale
     assert_close(fed[0, 0], stated.transpose(2, 0, 1))
@@ -245,7 +246,8 @@ def test_the_vendor_normalises_and_the_rest_folds_away(images, tmp_path, inside,
 def test_an_image_that_the_host_reads_is_not_the_vendors_to_normalise():
     model = nn.Sequential(nn.Sigmoid(), conv(3, 8))
     deployment = p2c.deploy(model, IMAGE, target=Bundling(), preprocess=IMAGENET)
-    assert devices(deployment) == ["host", "chip"]
+    assert not any(step.done_by_chip for step in deployment._plan.steps[:-1])
+    assert devices(deployment) == ["host", "host", "chip"]
     assert_close(deployment.run(IMAGENET.pixels_for(IMAGE))[0].numpy(), model(IMAGE))
 
 
@@ -269,7 +271,7 @@ def test_tuning_and_simulation_span_all_steps(tmp_path):
     assert deployment.tuning.applied and deployment.tuning.tuned_db > 25
     assert [link.name for link in deployment.verify("builtin").links][1] == "tune_int8"
     simulation = deployment.simulate_int8()
-    (got,), expected = simulation.run(IMAGE), model(IMAGE)
+    (got,), expected = simulation.run(IMAGENET.pixels_for(IMAGE)), model(IMAGE)
     assert 1e-4 < (got - expected).abs().max() < 0.03
     layers = deployment.report(simulation=simulation).layers
     assert {row.step for row in layers if row.int8} >= {net.name for net in deployment.nets}

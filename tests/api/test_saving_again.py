@@ -18,7 +18,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from caffe_proto import transaction
 from pytorch_to_caffe.cli import main
-from pytorch_to_caffe.data.paths import find_images
+from pytorch_to_caffe.data.paths import files_of
 from pytorch_to_caffe.targets import Dpu, declare
 from tests.api.test_deploy_folder import FIRST_FORMAT, IMAGENET, files
 
@@ -169,7 +169,7 @@ def test_calibration_images_in_the_folder_are_inputs(folder):
 def test_the_copies_in_a_folder_are_not_taken_for_more_images(old, images, tmp_path):
     shutil.copytree(images, tmp_path, dirs_exist_ok=True)
     old.save(tmp_path / "out")
-    assert [path.name for path in find_images(tmp_path)] == ["0.png", "1.png"]
+    assert [path.name for path in files_of(tmp_path)] == ["0.png", "1.png"]
 
 
 def stopped_save(deployment, folder, number, rename):

@@ -456,7 +456,9 @@ def test_images(cli):
         assert_close(in_real_caffe("net", "head", data=fed), model(torch.tensor(raw) / 255))
     ran = cli("check models.py:Tiny -i 'my photos:2x3x4x4' --json").json
     assert ran["net"]["inputs"][0]["shape"] == [2, 3, 4, 4] and "--" in ran["warnings"][0]
-    cli("convert models.py:Tiny -i 1x3x6x6 -t dpu -o net --calibration-list 'my photos'")
+    words = "convert models.py:Tiny -i 1x3x6x6 -t dpu -o net --calibration-list 'my photos'"
+    assert "set --scale to 1/255" in cli(words, 1).err
+    cli(f"{words} --scale 1/255")
     source = read_prototxt("net.calibration.prototxt").layer[0].image_data_param.source
     assert len(Path(source).read_text().splitlines()) >= 3
     assert "--crop is larger than --resize" in cli(f"check {TINY} --crop 9 --resize 8", 2).err

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from pytorch_to_caffe.cli.loading import LoadError, load_inputs, load_samples
+from pytorch_to_caffe.cli.loading import LoadError, load_inputs
+from pytorch_to_caffe.data.errors import DataError
 
 
 @pytest.fixture(autouse=True)
@@ -76,33 +77,5 @@ def test_bad_inputs(text, cause):
     Path("text.npy").write_text("1 2 3")
     Path("cut.npy").write_bytes(Path("one.npy").read_bytes()[:-9])
     Path("cut.npz").write_bytes(Path("two.npz").read_bytes()[:-9])
-    with pytest.raises(LoadError, match=cause):
+    with pytest.raises((LoadError, DataError), match=cause):
         load_inputs(["a=1", text])
-
-
-@pytest.mark.parametrize(("shape", "count"), [((2, 3), 1), ((6, 3), 3), ((5, 2, 3), 5)])
-def test_samples_are_single_batched_or_stacked(shape, count):
-    np.save("x.npy", np.ones(shape))
-    samples = load_samples(Path("x.npy"), load_inputs(["2x3"]))
-    assert [tensor.shape for (tensor,) in samples] == [(2, 3)] * count
-
-
-def test_samples_are_matched_by_name():
-    np.savez("x.npz", b=np.ones((1, 2)), labels=np.ones(1), a=np.zeros((1, 2)))
-    ((a, b),) = load_samples(Path("x.npz"), load_inputs(["a=1x2", "b=1x2"]))
-    assert (a.sum(), b.sum()) == (0, 2)
-
-
-@pytest.mark.parametrize(
-    ("shapes", "cause"),
-    [
-        ({"a": (1, 2)}, "inputs are a, b"),
-        ({"c": (1, 2), "a": (1, 2)}, "inputs are a, b"),
-        ({"a": (1, 2), "b": (1, 3)}, r"shape \[1, 3\]"),
-        ({"a": (1, 2), "b": (4, 2)}, "1, 4 samples"),
-    ],
-)
-def test_bad_samples(shapes, cause):
-    np.savez("x.npz", **{name: np.ones(shape) for name, shape in shapes.items()})
-    with pytest.raises(LoadError, match=cause):
-        load_samples(Path("x.npz"), load_inputs(["a=1x2", "b=1x2"]))

@@ -24,7 +24,7 @@ def image_folder(tmp_path, monkeypatch):
 
 
 def export(channels=3, **options):
-    x = torch.randn(1, channels, 6, 8)
+    x = torch.rand(1, channels, 6, 8)
     return p2c.export(nn.Conv2d(channels, 2, 3), x, target="dpu", **options)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from ...data.loading import load_samples
-from ...data.preprocess import Preprocess, net_inputs
+from ...data.meaning import Meanings, net_inputs
 from ...data.samples import Samples
 from ...diagnostics import Origin
 from ...frontend.dequantize import DEQUANTIZE
@@ -30,9 +30,9 @@ class Substituter:
     """Takes one graph through the substitutions. Call ``apply``, legalize, then call ``record``."""
 
     def __init__(
-        self, frontend: Frontend, calibration: Samples | None, preprocess: Preprocess | None
+        self, frontend: Frontend, calibration: Samples | None, preprocess: Meanings
     ) -> None:
-        """``preprocess`` is what the graph itself does to its first input."""
+        """``preprocess`` is what the graph itself does to its inputs."""
         self._frontend, self._calibration, self._preprocess = frontend, calibration, preprocess
         self._made: list[Substitution] = []
         self._smoothing: Smoothing | None = None

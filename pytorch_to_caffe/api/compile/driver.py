@@ -10,8 +10,9 @@ from dataclasses import replace
 from caffe_proto import MAX_FILE_BYTES
 
 from ...ambient import collection_paused, float32_defaults
-from ...data.loading import load_samples
-from ...data.preprocess import Preprocess, net_inputs
+from ...data.declaring import declare, joined
+from ...data.loading import load_calibration
+from ...data.meaning import Meanings, net_inputs, taking_pixels
 from ...data.samples import Samples
 from ...diagnostics import Blocker, Code, ExportError, Message, Setting, as_list
 from ...frontend.capture import Trace
@@ -48,17 +49,14 @@ Emit = Callable[[Plan], Plan]
 def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     """Make the Plan of a model. Without ``split`` it is one net, or the model is refused."""
     options, target = frontend.options, frontend.target
-    samples = None
     _refuse_impossible_tuning(frontend)
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend)
-    if options.calibration is not None:
-        example = frontend.program.example.tensors
-        samples = load_samples(options.calibration, example, options.preprocess)
-        if split and not samples.paths:  # what image files need is known only after the split
-            target.bundler().require_packages(takes_image=False, has_files=False)
+    meanings, samples = _inputs(frontend)
+    if split and samples and not samples.paths:  # what images need is known only after the split
+        target.bundler().require_packages(takes_image=False, has_files=False)
     # A split graph starts at the model's own input, and its preprocessing is shared out later.
-    inside = None if split else options.preprocess
+    inside = {} if split else taking_pixels(meanings)
     substituter = Substituter(frontend, samples, inside)
     task = frontend.task
     with float32_defaults():
@@ -68,14 +66,14 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
             task = resolved_task(task, converted.graph, outputs)
         mixing = _mixing_nodes(converted.graph, target, samples, inside)
         if split:
-            plan, emit = _in_steps(frontend, converted, substituter, samples, mixing)
+            plan, emit = _in_steps(frontend, converted, substituter, meanings, samples, mixing)
         else:
             plan, emit = _in_one_net(frontend, converted, substituter, classic, mixing)
         plan = replace(
             plan,
             name=frontend.name,
             target=target.name,
-            preprocess=options.preprocess,
+            preprocess=meanings,
             task=task,
             calibration=samples,
             kept_branches=converted.trace.kept_branches,
@@ -91,6 +89,17 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     for warning in plan.warnings:
         logger.warning(warning)
     return replace(plan, warnings=[*plan.warnings, *(samples.warnings if samples else ())])
+
+
+def _inputs(frontend: Frontend) -> tuple[Meanings, Samples | None]:
+    """Settle what each input means, and take a snapshot of the calibration data."""
+    options, example = frontend.options, frontend.program.example.tensors
+    if options.calibration is None:
+        return declare(options.preprocess, example), None
+    names = as_list(options.input_names or ())
+    samples = load_calibration(options.calibration, example, options.preprocess, names)
+    stated = declare(options.preprocess, example, samples.image_inputs)
+    return joined(stated, samples.meanings), samples
 
 
 def _in_one_net(
@@ -120,6 +129,7 @@ def _in_steps(
     frontend: Frontend,
     converted: Converted,
     substituter: Substituter,
+    meanings: Meanings,
     samples: Samples | None,
     mixing: list[Node],
 ) -> tuple[Plan, Emit]:
@@ -130,7 +140,7 @@ def _in_steps(
     graph, terms = exact.clone(), frontend.allowed.relu_terms
     spared = splitting.beside_host(exact, terms) if terms else ()
     substituter.apply(graph, inner_only=True, spared=spared)
-    feed, split = splitting.with_preprocessing(graph, options.preprocess, samples)
+    feed, split = splitting.with_preprocessing(graph, meanings, samples)
     named = name_values(split.graph, options, _keys(frontend, converted.trace))
     unnamed = replace(options, input_names=None, output_names=None)
 
@@ -140,8 +150,8 @@ def _in_steps(
 
     on_host = f"Nothing in the model suits {target.name}, so the host does all of it."
     plan = replace(
-        plan_of(split, feed, frontend.name, target.bundler().chip_normalizes),
-        exact=net_feed(exact, options.preprocess).graph,
+        plan_of(split, feed, frontend.name),
+        exact=net_feed(exact, meanings).graph,
         batch_fixed_by=exact.batch_fixed_by or what_fixes_batch(exact),
         warnings=[] if split.nets else [on_host],
         advice=functools.cache(functools.partial(splitting.advice, feed.graph, len(split.nets))),
@@ -150,7 +160,7 @@ def _in_steps(
 
 
 def _mixing_nodes(
-    graph: Graph, target: Target, samples: Samples | None, preprocess: Preprocess | None
+    graph: Graph, target: Target, samples: Samples | None, preprocess: Meanings
 ) -> list[Node]:
     """Find the nodes whose values the target could not hold in one INT8 tensor."""
     if not target.is_chip:
@@ -212,7 +222,7 @@ def _refuse_if_too_large(frontend: Frontend) -> None:
     Only a pass tells which weights are used. One on zeros does so without that memory.
     """
     try:
-        with frontend.converted(frontend.options.preprocess, zero_weights=True) as converted:
+        with frontend.converted(zero_weights=True) as converted:
             fit = fit_to_target(converted.graph, frontend.target, optimize=False)
             converted.refuse_if_blocked(fit.blockers)
     except Exception as error:  # for anything but the size, the zeros may be to blame

@@ -1,17 +1,19 @@
-"""Shares an image's preprocessing between the vendor's files and the net."""
+"""Shares the inputs' preprocessing between the host, the vendor's files and the net."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...data.preprocess import Preprocess
+from ...data.meaning import Meaning, Meanings, taking_pixels
+from ...data.samples import Samples
 from ...diagnostics import THE_INPUT
 from ...frontend.convert.preprocess import apply_preprocess
-from ...ir import Blob, Graph, Node, Op, Shape, Weight, ops
+from ...ir import Blob, Graph, Node, Op, Weight, ops
 from ...ir.builder import Builder
 from ...ir.value import Value
 from ...targets.bundle import Bundler, Normalization
@@ -20,69 +22,100 @@ _SAME = 1e-7  # what float32 cannot tell apart
 
 
 class Feed(NamedTuple):
-    """How a deployment's first input reaches the model."""
+    """How a deployment's inputs reach the model: by the host, then the chip, then the graph."""
 
     graph: Graph
-    """The model, behind the part of the preprocessing that is not the vendor's."""
+    """The model, behind what is left of the preprocessing."""
+    by_host: Mapping[int, Graph] = {}
+    """What the host always does to an input, by its position."""
     normalization: Normalization | None = None
-    """The vendor's part."""
-    first_step: Graph | None = None
-    """Turns the deployment's input into the graph's. None if the two are the same."""
+    """What the vendor's files state of the first input."""
+    by_chip: Graph | None = None
+    """That normalization alone, if the chip applies it."""
 
 
-def net_feed(graph: Graph, preprocess: Preprocess | None) -> Feed:
+def net_feed(graph: Graph, meanings: Meanings) -> Feed:
     """Leave all preprocessing to the graph, as an export does."""
-    if preprocess is None:
-        return Feed(graph)
-    front = Graph([replace(graph.inputs[0], symbol=None)])
-    with Builder(front).active() as builder:
-        pixels = Value(front.inputs[0].shape, blob=front.inputs[0])
-        front.outputs = [builder.blob(apply_preprocess(preprocess, pixels))]
-    return Feed(_behind(front, graph.clone()))
+    inside = taking_pixels(meanings)
+    graph = graph.clone() if inside else graph
+    for position, meaning in inside.items():
+        front = Graph([replace(graph.inputs[position], symbol=None)])
+        with Builder(front).active() as builder:
+            pixels = Value(front.inputs[0].shape, blob=front.inputs[0])
+            front.outputs = [builder.blob(apply_preprocess(meaning.preprocess, pixels))]
+        _behind(front, graph, position)
+    return Feed(graph)
+
+
+def host_feed(graph: Graph, meanings: Meanings) -> Feed:
+    """Leave all preprocessing to the host, so that no net rounds raw pixels to signed 8 bits."""
+    steps = {n: _conversion(one, _given(one), _model(one)) for n, one in meanings.items()}
+    return Feed(graph.clone(), {position: step for position, step in steps.items() if step.nodes})
 
 
 def vendor_feed(
-    graph: Graph, preprocess: Preprocess, takes_pixels: bool, bundler: Bundler
+    graph: Graph, meanings: Meanings, samples: Samples | None, bundler: Bundler
 ) -> Feed | None:
-    """Let the vendor's files do what they can. None if that is nothing, or there is no image.
-
-    Without ``takes_pixels`` the deployment is fed what the model is fed.
-    """
-    shape = graph.inputs[0].shape
-    if len(shape) != 4 or shape[1] not in (1, 3):
+    """Let the vendor's files do what they can for the first input. None if that is nothing."""
+    first = meanings.get(0)
+    if not first or not first.is_image or first.layout != "NCHW" or first.white != 255:
         return None
-    gain, offset = (part.flatten() for part in preprocess.gain_and_offset(shape))
-    model = Normalization(
-        tuple((-offset / gain + 0).tolist()), tuple(gain.tolist()), preprocess.model_order
-    )
-    chip = bundler.normalization(model.in_order(preprocess.net_order))
+    if bundler.chip_normalizes and samples and not _fit_8_bits(samples, first):
+        return None
+    model = _model(first)
+    chip = bundler.normalization(model.in_order(first.preprocess.net_order))
     if chip is None:
         return None
-    pixels = Normalization((0.0,) * shape[1], (1.0,) * shape[1], preprocess.net_order)
-    graph = graph.clone()
-    if model.order != chip.order and _reverse_channels(graph):
-        rest = _conversion(shape, chip, model.in_order(chip.order))
-    else:
-        rest = _conversion(shape, chip, model)
-    first_step = _conversion(shape, pixels if takes_pixels else model, chip, by_product=False)
-    return Feed(_behind(rest, graph), chip, first_step if first_step.nodes else None)
+    graph, by_host, *_ = host_feed(graph, {n: one for n, one in meanings.items() if n})
+    is_reversed = model.order != chip.order and _reverse_channels(graph)
+    rest = model.in_order(chip.order) if is_reversed else model
+    _behind(_conversion(first, chip, rest, by_product=True), graph, 0)
+    # The host goes as far as the chip's own buffer, so the input means the same on the board.
+    fed = _pixels(first, chip.order) if bundler.chip_normalizes else chip
+    if (step := _conversion(first, _given(first), fed)).nodes:
+        by_host = {0: step, **by_host}
+    by_chip = _conversion(first, fed, chip)
+    return Feed(graph, by_host, chip, by_chip if by_chip.nodes else None)
+
+
+def _fit_8_bits(samples: Samples, meaning: Meaning) -> bool:
+    """A chip that normalises takes 8-bit pixels, which would clip other calibration tensors."""
+    ends = (meaning.preprocess.pixels_for(x).aminmax() for x in samples.tensors(0))
+    return all(low > -0.5 and high < 255.5 for low, high in ends)
+
+
+def _model(meaning: Meaning) -> Normalization:
+    gain, offset = (part.flatten() for part in meaning.preprocess.gain_and_offset(meaning.shape))
+    mean = -offset / gain + 0
+    return Normalization(tuple(mean.tolist()), tuple(gain.tolist()), meaning.preprocess.model_order)
+
+
+def _pixels(meaning: Meaning, order: str) -> Normalization:
+    return Normalization((0.0,) * meaning.channels, (1.0,) * meaning.channels, order)
+
+
+def _given(meaning: Meaning) -> Normalization:
+    """Give the form in which the deployment takes an input."""
+    if meaning.takes_pixels:
+        return _pixels(meaning, meaning.preprocess.net_order)
+    return _model(meaning)
 
 
 def _conversion(
-    shape: Shape, given: Normalization, wanted: Normalization, by_product: bool = True
+    meaning: Meaning, given: Normalization, wanted: Normalization, by_product: bool = False
 ) -> Graph:
-    """Make the graph that turns one form of an image into another."""
-    graph = Graph([x := Blob(shape)])
-    if given.order != wanted.order and shape[1] > 1:
+    """Make the graph that turns one form of an input into another."""
+    graph, axis = Graph([x := Blob(meaning.shape)]), meaning.axis
+    if given.order != wanted.order and meaning.channels > 1:
         by_matrix = ops.Convolution(Weight(torch.eye(3).flip(0)[:, :, None, None]), None)
-        reverse = by_matrix if by_product else ops.Gather(1, torch.tensor([2, 1, 0]))
+        reverse = by_matrix if by_product else ops.Gather(axis, torch.tensor([2, 1, 0]))
         x = graph.add(reverse, x, origin=THE_INPUT)
     given = given.in_order(wanted.order)
     scale = _numbers(wanted.scale) / _numbers(given.scale)
     shift = (_numbers(given.mean) - _numbers(wanted.mean)) * _numbers(wanted.scale)
     shift[shift.abs() < _SAME * _numbers(wanted.scale).abs()] = 0
     if shift.any() or (scale - 1).abs().max() > _SAME:
-        x = graph.add(ops.Scale(1, Weight(scale), Weight(shift)), x, origin=THE_INPUT)
+        x = graph.add(ops.Scale(axis, Weight(scale), Weight(shift)), x, origin=THE_INPUT)
     graph.outputs = [x]
     return graph
 
@@ -91,13 +124,12 @@ def _numbers(values: tuple[float, ...]) -> Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 
-def _behind(front: Graph, graph: Graph) -> Graph:
-    """Feed the graph's first input from the front's output. Both graphs are used up."""
+def _behind(front: Graph, graph: Graph, position: int) -> None:
+    """Feed an input of the graph from the front's output. The front is used up."""
     if front.nodes:
         writer = front.writers()[front.outputs[0]]
-        writer.outputs = [graph.inputs[0]]
-        graph.nodes, graph.inputs[0] = [*front.nodes, *graph.nodes], front.inputs[0]
-    return graph
+        writer.outputs = [graph.inputs[position]]
+        graph.nodes, graph.inputs[position] = [*front.nodes, *graph.nodes], front.inputs[0]
 
 
 def _reverse_channels(graph: Graph) -> bool:

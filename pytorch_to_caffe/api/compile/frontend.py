@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ...data.preprocess import Preprocess
+from ...data.meaning import Meanings
 from ...diagnostics import Blocker, Code, ExportError, as_list
 from ...frontend.capture import Program, Trace
 from ...frontend.convert.driver import convert
@@ -65,16 +65,19 @@ class Frontend:
 
     @contextmanager
     def converted(
-        self, preprocess: Preprocess | None = None, zero_weights: bool = False
+        self, inside: Meanings | None = None, zero_weights: bool = False
     ) -> Iterator[Converted]:
-        """Capture one pass and convert it. Copy the graph's weights before the block ends."""
+        """Capture one pass and convert it. Copy the graph's weights before the block ends.
+
+        The inputs in ``inside`` get their preprocessing in front.
+        """
         with self.program.captured(zero_weights=zero_weights) as trace:
             example = self.program.example.tensors
             conversions: Conversions = self._conversions
             made: list[Substitution] = []
             if self.allowed.dequantize:
                 (trace, made), conversions = dequantize(trace), dequantizing(conversions)
-            graph, blockers = convert(trace, conversions, example, preprocess)
+            graph, blockers = convert(trace, conversions, example, inside or {})
             if made:
                 keep_only_clipping(graph, self.target.is_chip)
             yield Converted(trace, graph, blockers, made)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...data.preprocess import Preprocess
+from ...data.meaning import Meanings
 from ...data.samples import Samples
 from ...diagnostics import Message, Origin, Setting
 from ...ir import Graph, Op
@@ -15,7 +15,7 @@ from ...passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
 from ...passes.substitute.smooth import DEFAULT_TERMS
 from ...targets import Target, fitting
 from ...targets.substitutions import all_substitutions
-from .feed import Feed, net_feed, vendor_feed
+from .feed import Feed, host_feed, net_feed, vendor_feed
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,15 @@ class Splitting:
         return split(graph, probe, self.mixing)
 
     def with_preprocessing(
-        self, graph: Graph, stated: Preprocess | None, samples: Samples | None
+        self, graph: Graph, meanings: Meanings, samples: Samples | None
     ) -> tuple[Feed, Split]:
         """Split the model and its preprocessing. The vendor has a part if only nets see pixels."""
-        plain, bundler = net_feed(graph, stated), self.target.bundler()
-        preprocess = stated or (samples.preprocess if samples else None)
-        if preprocess and (feed := vendor_feed(graph, preprocess, stated is not None, bundler)):
+        if feed := vendor_feed(graph, meanings, samples, self.target.bundler()):
             found = self.split(feed.graph)
             readers = [part for part in found.parts if found.graph.inputs[0] in part.graph.inputs]
             if readers and all(part.attempt and len(part.graph.inputs) == 1 for part in readers):
                 return feed, found
+        plain = (host_feed if self.target.is_chip else net_feed)(graph, meanings)
         return plain, self.split(plain.graph)
 
     def beside_host(self, graph: Graph, terms: int) -> set[Origin]:

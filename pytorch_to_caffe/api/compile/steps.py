@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...ir import Blob, Graph, HostStep, NetStep, Plan, Step
 from ...passes.partition import Split
@@ -10,19 +10,16 @@ from ...passes.partition.reasons import host_reasons
 from .feed import Feed
 from .naming import numbered, stems, unused
 
+_CONVERTS = "it brings the inputs into the range and the colour order that the next steps take"
 _NORMALIZES = "it normalises the image as the vendor's files state"
 
 
-def plan_of(split: Split, feed: Feed, name: str, chip_normalizes: bool) -> Plan:
+def plan_of(split: Split, feed: Feed, name: str) -> Plan:
     """Connect the parts of a split whose blobs have their names."""
     whole, count = split.graph, len(split.nets)
     nets, hosts = iter(stems(name, count)), iter(numbered("host", len(split.parts) - count))
-    steps: list[Step] = []
-    inputs = whole.inputs[:]
-    if first := feed.first_step:
-        _put_before(first, whole)
-        steps.append(HostStep.of("normalize", first, [_NORMALIZES], chip_normalizes))
-        inputs[0] = first.inputs[0]
+    inputs, first = _first_steps(feed, whole)
+    steps: list[Step] = list(first)
     for graph, attempt in split.parts:
         if attempt:
             net = NetStep(
@@ -37,19 +34,38 @@ def plan_of(split: Split, feed: Feed, name: str, chip_normalizes: bool) -> Plan:
             steps.append(net)
         else:
             steps.append(HostStep.of(next(hosts), graph, host_reasons(graph.nodes, split.on_host)))
-    written = (blob for part in split.parts for blob in part.graph.outputs)
-    shapes = {blob.name: blob.shape for blob in (*inputs, *whole.inputs, *written)}
+    graphs = [*(step.graph for step in first), *(part.graph for part in split.parts)]
+    written = (blob for graph in graphs for blob in graph.outputs)
+    shapes = {blob.name: blob.shape for blob in (*inputs, *written)}
     return Plan(_names(inputs), steps, _names(whole.outputs), shapes, is_deployment=True)
 
 
-def _put_before(first: Graph, graph: Graph) -> None:
-    """Name a step that feeds the graph's first input. It takes over that input's name."""
-    image = graph.inputs[0]
-    first.inputs[0].name = image.name
-    for node in first.nodes:
-        stem = "normalized" if node is first.nodes[-1] else "reversed"
-        node.name = node.output.name = unused(stem, graph)
-    image.name = first.outputs[0].name
+def _first_steps(feed: Feed, whole: Graph) -> tuple[list[Blob], list[HostStep]]:
+    """Give the plan's inputs, and the steps from them to the graph. They take its inputs' names."""
+    inputs, named = whole.inputs[:], Graph(list(whole.blobs()))
+
+    def put_before(fronts: Mapping[int, Graph], stem: str) -> Graph:
+        graph = Graph([])
+        for position, front in fronts.items():
+            front.inputs[0].name = inputs[position].name
+            for node in front.nodes:
+                is_last = node is front.nodes[-1]
+                node.name = node.output.name = unused(stem if is_last else "reversed", named)
+                named.inputs += [node.output, front.inputs[0]]
+            inputs[position].name = front.outputs[0].name
+            inputs[position] = front.inputs[0]
+            graph.inputs += front.inputs
+            graph.nodes += front.nodes
+            graph.outputs += front.outputs
+        return graph
+
+    by_chip = put_before({0: feed.by_chip} if feed.by_chip else {}, "normalized")
+    by_host = put_before(feed.by_host, "converted" if feed.by_chip else "normalized")
+    steps = [
+        HostStep.of("host_input" if feed.by_chip else "normalize", by_host, [_CONVERTS]),
+        HostStep.of("normalize", by_chip, [_NORMALIZES], done_by_chip=True),
+    ]
+    return inputs, [step for step in steps if step.graph.nodes]
 
 
 def _names(blobs: Sequence[Blob]) -> list[str]:

@@ -55,7 +55,7 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
         "target": without_paths(json.loads(json.dumps(_target(target), default=_plain))),
         "task": plan.task and _task(plan.task),
         "options": without_paths(options),
-        "inputs": [_value(name, plan.shapes[name]) for name in plan.inputs],
+        "inputs": [_input(plan, position) for position in range(len(plan.inputs))],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
         "steps": [
             dataclasses.asdict(row) | _step(plan, target, step)
@@ -189,6 +189,11 @@ def _step(plan: Plan, target: Target, step: Step) -> Document:
         "caffemodel": f"{step.name}.caffemodel",
         "normalization": normalization and dataclasses.asdict(normalization),
     }
+
+
+def _input(plan: Plan, position: int) -> Document:
+    name, meaning = plan.inputs[position], plan.preprocess.get(position)
+    return _value(name, plan.shapes[name]) | {"meaning": meaning and meaning.to_dict()}
 
 
 def _value(name: str, shape: Shape) -> Document:

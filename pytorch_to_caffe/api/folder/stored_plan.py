@@ -18,6 +18,7 @@ import torch
 
 from caffe_proto import Array, Net
 
+from ...data.meaning import Meaning
 from ...data.preprocess import Preprocess
 from ...diagnostics import Origin
 from ...ir import Blob, Change, Graph, Grid, Grids, HostStep, NetStep, Node, Op, Plan, Weight, ops
@@ -26,7 +27,7 @@ from ...tasks import TASKS
 PLAN = "plan.npz"
 
 _GRAPHS = (Plan, HostStep, NetStep, Graph, Node, Blob, Origin, Change, Grids)
-_SETTINGS = (ops.Window, Preprocess, *TASKS.values())
+_SETTINGS = (ops.Window, Preprocess, Meaning, *TASKS.values())
 
 
 class UnknownTypeError(Exception):

@@ -23,7 +23,7 @@ def check_calibration(plan: Plan, bundler: Bundler) -> None:
     """Refuse a plan whose calibration data could not be written."""
     if not plan.calibration:
         return
-    has_files = _images(plan, plan.calibration) is not None
+    has_files = plan.calibration.paths is not None
     for takes_image in {net.normalization is not None for net in plan.nets}:
         bundler.require_packages(takes_image, takes_image and has_files)
     for node in () if plan.can_run else _reaching_nets(plan).nodes:
@@ -38,7 +38,7 @@ def check_calibration(plan: Plan, bundler: Bundler) -> None:
 
 def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
     samples = plan.calibration and calibrating(plan, plan.calibration, bundler.most_tensors)[0]
-    images = _images(plan, samples)
+    images = samples if samples and samples.paths else None
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         spooled = functools.cache(lambda: _spool(plan, samples, Path(scratch)))
 
@@ -58,21 +58,6 @@ def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
             )
 
         return bundler.write(list(map(bundled, plan.nets)), folder)
-
-
-def _images(plan: Plan, samples: Samples | None) -> Samples | None:
-    """Give the calibration data, if the model sees its pixels as it will see the camera's."""
-    stated = plan.preprocess
-    if not samples or not samples.paths or not samples.preprocess:
-        return None
-    shape = plan.shapes[plan.inputs[0]]
-    if stated and stated is not samples.preprocess:
-        pairs = zip(*(p.gain_and_offset(shape) for p in (stated, samples.preprocess)), strict=True)
-        if stated.model_order != samples.preprocess.model_order or not all(
-            a.allclose(b) for a, b in pairs
-        ):
-            return None
-    return samples
 
 
 def _reaching_nets(plan: Plan) -> Graph:

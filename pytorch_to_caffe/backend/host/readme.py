@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ...ir.plan import HostStep, Plan
 from ..buffers import BufferFormat
+from .text import input_lines
 
 
 def host_readme(plan: Plan, formats: Sequence[BufferFormat]) -> Iterator[str]:
@@ -15,6 +16,7 @@ def host_readme(plan: Plan, formats: Sequence[BufferFormat]) -> Iterator[str]:
     yield from ["", "```python", "import host  # needs only NumPy", ""]
     yield "# forward(stem, {blob: array}) gives {blob: array}"
     yield from ["outputs = host.run(forward, *inputs)", "```", ""]
+    yield from ["Both take these inputs, as floats:", "", *input_lines(plan), ""]
     yield "For C, `host.h` explains `host_run`. Build with `cc -std=c99 -O2 host.c main.c -lm`."
     if formats:
         yield from ["", "Inside `forward`, these convert the chip's own buffers."]
@@ -24,3 +26,4 @@ def host_readme(plan: Plan, formats: Sequence[BufferFormat]) -> Iterator[str]:
         yield ""
         yield "The chip normalises the image itself. So on the board, call `host.run` with"
         yield "`chip_normalizes=True`, or compile with `-DHOST_CHIP_NORMALIZES=1`."
+        yield "The inputs stay the same, and `forward` gets pixels in the chip's colour order."

@@ -11,6 +11,7 @@ from pathlib import PurePath
 import numpy as np
 
 from ...diagnostics import Origin
+from ...ir.plan import Plan
 
 _LONGEST_STEM, _LONGEST_TEXT = 28, 160
 
@@ -45,6 +46,16 @@ def explained(reasons: Sequence[str]) -> list[str]:
     """Say why a step is on the host."""
     lines = [textwrap.wrap(f"- {reason}", 94, subsequent_indent="  ") for reason in reasons]
     return ["Why this is on the host:", *itertools.chain(*lines)] if reasons else []
+
+
+def input_lines(plan: Plan) -> list[str]:
+    """Say what each input means, as a list. The user's names are left out."""
+    lines = []
+    for position, name in enumerate(plan.inputs):
+        meaning = plan.preprocess.get(position, "What the model itself takes.")
+        text = f"- Input {position}, of shape {plan.shapes[name]}: {meaning}"
+        lines += textwrap.wrap(text, 94, subsequent_indent="  ")
+    return lines
 
 
 def digits(number: float) -> str:

@@ -117,7 +117,10 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
     stored: dict[str, Any] = dict(manifest.get("options", {}))
     if saved._plan.can_run:  # nothing is fitted again
         stored |= {"calibration": None, "tune_int8": None}
-    stored |= stored.get("preprocess") or {}
+    if isinstance(each := stored.get("preprocess"), list):
+        stored["pixel_inputs"] = [number for number, one in enumerate(each, 1) if one]
+        each = next(filter(None, each), None)
+    stored |= each or {}
     stored["target"] = stored_target(manifest, flags.deployment)
     if isinstance(stored["target"], UnknownTarget) and not flags.target:
         raise UsageError(
@@ -126,7 +129,7 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
         )
     if str(stored.get("calibration")).startswith("<") and not flags.calibration:
         raise UsageError("The folder does not record its calibration data. Give --calibration.")
-    names = (*declared.names(Options), *declared.names(Preprocess))
+    names = (*declared.names(Options), *declared.names(Preprocess), "pixel_inputs")
     unset = {name: stored.get(name) for name in names if getattr(flags, name) is None}
     shapes = ["x".join(map(str, value["shape"])) for value in manifest["inputs"]]
     return Namespace(**vars(flags) | unset | {"input": flags.input or shapes})

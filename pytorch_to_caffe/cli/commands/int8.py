@@ -39,11 +39,13 @@ def simulate(flags: Namespace, step: Step) -> Outcome:
     if not flags.dumps:
         summed_up = summary(flags, documents.changes(result), result.warnings, job.weights)
         return with_int8(summed_up, simulation_of(job, result, step), flags)
-    samples = load_samples(job.data(flags.samples), result._model.example(), job.preprocess)
+    samples = load_samples(
+        job.data(flags.samples), result._model.example(), result._plan.preprocess
+    )
     if samples.rows != len(next(iter(job.inputs)).tensor):
         raise UsageError("--dumps needs the one input that the device ran on, in --samples.")
     step("Comparing the dumps")
-    inputs = next(samples.batches()).inputs
+    inputs = result._plan.feed(next(samples.batches()).inputs)
     compared = result.simulate_int8().compare_dumps(flags.dumps, *inputs, net=flags.net)
     fault = f"Rounding does not explain the dumps of {', '.join(compared.faults)}."
     return Outcome(

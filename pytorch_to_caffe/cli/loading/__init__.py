@@ -3,5 +3,4 @@
 from .failures import LoadError
 from .inputs import Inputs, load_inputs
 from .models import Model, load_model
-from .samples import load_samples
 from .weights import Weights, load_weights

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...data.arrays import read_arrays
 from ...data.loading import load_example
 from ...data.paths import names_images
 from ...data.preprocess import Preprocess
@@ -19,7 +20,6 @@ from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
 from ...diagnostics.wording import one_line
 from ..values import DTYPE_NAMES, INPUT
-from .arrays import read_arrays
 from .failures import LoadError
 
 DTYPES = {name: getattr(torch, name) for name in DTYPE_NAMES}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...data.preprocess import Preprocess
+from ...data.meaning import Meanings
 from ...diagnostics import THE_INPUT, THE_OUTPUT, Blocker, Code, Unsupported, cause_of
 from ...ir import Blob, Graph, drop_dead_nodes, run_passes
 from ...ir.builder import Builder
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def convert(
-    trace: Trace, conversions: Conversions, example: Sequence[Tensor], preprocess: Preprocess | None
+    trace: Trace, conversions: Conversions, example: Sequence[Tensor], meanings: Meanings
 ) -> tuple[Graph, list[Blocker]]:
     """Build the graph of a trace. Each call that has a blocker becomes a ``Refused`` node."""
     pairs = zip(trace.inputs, example, strict=True)
@@ -36,8 +36,9 @@ def convert(
         inputs = [
             Value(s.shape, s.dtype, b) for s, b in zip(trace.inputs, graph.inputs, strict=True)
         ]
-        if preprocess is not None:
-            inputs[0], graph.inputs[0].symbol = apply_preprocess(preprocess, inputs[0]), None
+        for position, meaning in meanings.items():
+            inputs[position] = apply_preprocess(meaning.preprocess, inputs[position])
+            graph.inputs[position].symbol = None
         blockers = [cause.at(THE_INPUT) for cause in filter(None, map(check_input, trace.inputs))]
         blockers += _convert_calls(trace, inputs, conversions, builder, example)
     run_passes(graph, [drop_dead_nodes])

@@ -16,10 +16,11 @@ from torch import Tensor
 from caffe_proto import Net, transaction, write_net
 
 from ...backend.folders import replace_recorded
-from ...data.loading import Data, load_samples
+from ...data.loading import Data, Stated, load_calibration
+from ...data.meaning import Meanings, net_inputs, taking_pixels
 from ...data.paths import IMAGE_ENDINGS
 from ...data.photographs import Photographs
-from ...data.preprocess import Preprocess, net_inputs
+from ...data.preprocess import Preprocess
 from ...data.samples import Samples
 from ...diagnostics import ExportError, SaveError
 from ...diagnostics.progress import tracked
@@ -37,8 +38,7 @@ class Calibration:
     net: Net
     example: Sequence[Tensor]
     """The model's inputs."""
-    preprocess: Preprocess | None
-    """What the net itself does to its input."""
+    preprocess: Meanings
     batch_size: int
 
     def save(
@@ -58,7 +58,8 @@ class Calibration:
     ) -> None:
         fed = with_image_source(self.net, listing, root_folder, self.batch_size, mean, scale)
         warnings = check_image_list(listing, root_folder, prototxt.parent)
-        if image_shape(self.net)[0] == 3 and (self.preprocess or Preprocess()).net_order != "BGR":
+        order = self.preprocess[0].order if self.preprocess else None
+        if image_shape(self.net)[0] == 3 and order != "BGR":
             warnings.append(
                 "The quantizer reads the listed images as BGR, and the net takes the model's own "
                 "order. If that is RGB, give the folder of images in place of the list, or export "
@@ -70,14 +71,14 @@ class Calibration:
 
     def _samples(self, data: Data, mean: Sequence[float], scale: float) -> Samples:
         with_image_source(self.net, "", "", self.batch_size, mean, scale)  # for its checks
-        reading = self.preprocess
+        reading: Stated = self.preprocess
         if len(mean) or scale != 1:
-            if reading or isinstance(data, Photographs):
+            if taking_pixels(self.preprocess) or isinstance(data, Photographs):
                 raise ExportError(
                     "The Preprocess already says what the model sees. Give no mean and no scale."
                 )
             reading = Preprocess(scale, [value * scale for value in mean][::-1] or 0)
-        return load_samples(data, self.example, reading).singles()
+        return load_calibration(data, self.example, reading).singles()
 
     def _save_with_images(self, prototxt: Path, samples: Samples) -> None:
         folder = _images_folder(prototxt)
@@ -98,7 +99,7 @@ class Calibration:
 
     def _encoding(self, samples: Samples) -> tuple[list[float], float]:
         """The means and the one scale with which 256 levels span what the net is fed."""
-        if samples.paths and samples.preprocess:  # from black to white, which keeps every level
+        if samples.paths and samples.preprocess and samples.meanings[0].white == 255:  # every level
             shape = (1, *image_shape(self.net))
             gain, offset = samples.preprocess.gain_and_offset(shape)
             ends = [(offset + level * gain).expand(shape) for level in (0, 255)]

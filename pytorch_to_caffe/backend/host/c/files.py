@@ -16,7 +16,7 @@ from ..constants import Constant, Constants
 from ..formulas import FUNCTIONS
 from ..library import called_in, needed, read_source
 from ..ops import write_graph
-from ..text import Identifiers, explained
+from ..text import Identifiers, explained, input_lines
 from .buffers import converters
 from .syntax import array, braced, comment, in_float, literal, string
 from .views import View
@@ -80,6 +80,7 @@ def c_files(plan: Plan, constants: Constants, formats: Sequence[BufferFormat]) -
         input_count=len(plan.inputs),
         output_count=len(plan.outputs),
         net_count=len(nets),
+        meanings="\n".join(f" * {line}" for line in input_lines(plan)),
         prefixed="\n".join(f"#define {name} HOST_JOIN(HOST_PREFIX, {name})" for name in exported),
         converters="".join(f"\n{declaration}\n" for declaration in buffers.declarations),
     )

@@ -15,7 +15,13 @@
 #define HOST_OUTPUT_COUNT $output_count
 #define HOST_NET_COUNT $net_count
 
-/* Define it as 1 to leave out a step that the chip does itself. A net is then fed pixels. */
+/* What host_run takes:
+$meanings
+ */
+
+/* Define it as 1 to leave out the mean and scale that the chip applies itself. A net is then
+ * fed pixels in the chip's colour order. The inputs of host_run stay the same.
+ */
 #ifndef HOST_CHIP_NORMALIZES
 #define HOST_CHIP_NORMALIZES 0
 #endif

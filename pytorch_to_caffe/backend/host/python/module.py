@@ -11,7 +11,7 @@ from ..constants import Constants
 from ..formulas import FUNCTIONS
 from ..library import called_in, needed, read_source
 from ..ops import write_graph
-from ..text import Identifiers, explained, indented, one_line
+from ..text import Identifiers, explained, indented, input_lines, one_line
 from .writer import Expression, NumPyWriter, Statements, in_numpy, literal
 
 _HEAD = '''\
@@ -24,8 +24,9 @@ def run(forward, *inputs, chip_normalizes=False):
     """Compute the model's outputs, as a list of float32 arrays in the model's order.
 
     forward(stem, {blob: array}) runs one net by any means, and gives {blob: array}.
-    With chip_normalizes, a step that the chip does itself is left out, so a net is fed pixels.
-    """'''
+    With chip_normalizes, the mean and scale that the chip applies are left out, so a net is fed
+    pixels. The inputs are the same either way:
+'''
 
 
 def python_module(plan: Plan, constants: Constants, formats: Sequence[BufferFormat]) -> str:
@@ -70,7 +71,7 @@ def _run(plan: Plan, values: dict[str, Expression]) -> str:
             skip = f"{_listed(given)} if chip_normalizes else " * step.done_by_chip
             body.add(f"{_listed(made)} = {skip}step_{step.name}({_listed(given)[1:-1]})", made)
     outputs = _listed(f"copied({values[name]})" for name in plan.outputs)
-    return "\n".join([_RUN, *indented(body.returning(outputs))])
+    return "\n".join([_RUN, *indented([*input_lines(plan), '"""', *body.returning(outputs)])])
 
 
 def _net_call(step: NetStep, given: list[Expression]) -> str:
