@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         torch_to_caffe_names,
         trans_net,
     )
+    from .quantize.accuracy.gate import AgreementError
     from .verify import MismatchError, Verification
 else:
     __getattr__ = lazy_names(
@@ -49,12 +50,14 @@ else:
             "save_prototxt": ".pytorch_to_caffe",
             "torch_to_caffe_names": ".pytorch_to_caffe",
             "trans_net": ".pytorch_to_caffe",
+            "AgreementError": ".quantize.accuracy.gate",
             "MismatchError": ".verify",
             "Verification": ".verify",
         },
     )
 
 __all__ = [
+    "AgreementError",
     "Blocker",
     "DataError",
     "Deployment",

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -17,7 +17,11 @@ from ..backend.files import HOST, StrPath
 from ..backend.host import host_files
 from ..diagnostics import ExportError
 from ..ir import Change, NetStep, Plan
+from ..quantize.accuracy.gate import check_bar, require_fit, why_no_verdict
+from ..quantize.rows import Verdict
 from ..quantize.simulation import Simulation
+from ..report import Report
+from ..report.build import Inventory, report_of
 from ..report.steps import headline, step_lines
 from ..verify.comparison import as_array
 from ..verify.samples import Trials
@@ -38,7 +42,8 @@ def deploy(
 ) -> Deployment:
     """Run ``model(*args, **kwargs)`` once, and split it into nets for a chip and work for its host.
 
-    It takes what ``export`` takes, and ``name_by_keys`` is on by default.
+    It takes what ``export`` takes, and ``name_by_keys`` is on by default. So is ``tune_int8``,
+    where there is calibration data and the chip's arithmetic is known.
 
     Raises:
         ExportError: With every reason why the steps would not compute what the model does.
@@ -53,6 +58,15 @@ class SplitResult(Result):
     def nets(self) -> list[Export]:
         """Each net as an export of its part of the model. Its name is the stem of its files."""
         return list(map(self._as_export, self._plan.nets))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Whether it is fit to ship in INT8. None for a target that computes in float.
+
+        A deployment simulates on its calibration data on first use. A folder has it stored.
+        """
+        simulation = self._own_simulation
+        return simulation.verdict if simulation else self._inventory().verdict
 
     def _as_export(self, net: NetStep) -> Export:
         source, plan, model = net.source or net.graph, self._plan, self._model
@@ -81,7 +95,7 @@ class SplitResult(Result):
     def __str__(self) -> str:
         lines = [f"{self.name} for {self.target}: {headline(self.steps)}."]
         lines += [f"  {line}" for line in step_lines(self.steps)]
-        return "\n".join([*lines, *self.advice])
+        return "\n".join([*lines, *self.advice, *(self.verdict.lines() if self.verdict else ())])
 
 
 class Deployment(SplitResult):
@@ -90,32 +104,71 @@ class Deployment(SplitResult):
     def __init__(self, frontend: Frontend) -> None:
         plan, program = compile(frontend, split=True), frontend.program
         super().__init__(plan, frontend.target, Model.of(program), program.modules)
-        self._options = recorded(frontend.options)
+        self._options = recorded(replace(frontend.options, tune_int8=plan.tuning is not None))
         with float32_defaults():
             check = Trials(program.run, program.example.tensors, 1).fresh()
         self._check: tuple[Sequence[Tensor], list[Any]] = check.sample, check.outputs
         """A sample other than the example, and the model's outputs for it."""
 
-    def save(self, folder: StrPath, *, simulation: Simulation | None = None) -> list[str]:
+    def save(
+        self,
+        folder: StrPath,
+        *,
+        simulation: Simulation | Literal[False] | None = None,
+        min_agreement: float | None = None,
+    ) -> list[str]:
         """Write the folder, whole or not at all. Return warnings, such as what is still lacking.
 
         An earlier deployment's files in it are replaced. Those that were edited or compiled since
         are renamed to ``NAME.1.bak``. Other files stay, and are never replaced.
-        With what ``simulate_int8`` returned, the folder's report has the INT8 figures.
+
+        Args:
+            simulation: What ``simulate_int8`` returned, for the verdict and the folder's report.
+                By default one on the calibration data, if that can be made. False makes none.
+            min_agreement: The share that INT8 must reach. By default only a net that is clearly
+                ruined is refused. With 0, none is.
+
+        Raises:
+            AgreementError: If INT8 ruins the net. Nothing is written.
         """
         if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
             raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
+        check_bar(min_agreement)
+        if min_agreement:
+            self._require_share()
+        report = self._judged_report(simulation, min_agreement)
+        require_fit(report.verdict, min_agreement)
         plan, (sample, outputs) = self._plan, self._check
         inputs = plan.feed(sample)
         outputs = list(map(as_array, plan.joined().run(*inputs))) if plan.changes else outputs
-        document = manifest(plan, self._target, self._options)
+        document = manifest(plan, self._target, self._options, report.verdict)
         reference = list(map(as_array, inputs)), outputs
-        report = self.report(simulation=simulation)
         with float32_defaults():
             warnings = write_folder(Path(folder), plan, self._target, document, report, reference)
+        if report.verdict and report.verdict.falls_short:
+            warnings.append(report.verdict.message)
         for warning in warnings:
             logger.warning(warning)
         return warnings
 
     def _own_code(self) -> bytes:
         return host_files(self._plan, self._target.bundler().buffers)[HOST]
+
+    @functools.cached_property
+    def _own_simulation(self) -> Simulation | None:
+        return None if why_no_verdict(self._plan, self._target.int8()) else self.simulate_int8()
+
+    def _inventory(self) -> Inventory:
+        if not self._target.is_chip:
+            return super()._inventory()
+        reason = why_no_verdict(self._plan, self._target.int8()) or "INT8 was not simulated."
+        return replace(super()._inventory(), verdict=Verdict.without_simulation(reason))
+
+    def _judged_report(
+        self, simulation: Simulation | Literal[False] | None, min_agreement: float | None
+    ) -> Report:
+        if simulation is None:
+            simulation = self._own_simulation
+        if isinstance(simulation, Simulation):
+            simulation = simulation._as_saved()._held_to(min_agreement)
+        return report_of(self._plan, self._inventory(), None, None, None, simulation or None)

@@ -87,8 +87,11 @@ class Options:
         "--task",
         metavar="TASK",
     )
-    tune_int8: bool = option(
-        False, "choose weights that lose less in the chip's INT8; needs calibration", "--tune-int8"
+    tune_int8: bool | None = option(
+        None,
+        "choose weights that lose less in the chip's INT8; needs calibration, and with that it is "
+        "deploy's default",
+        "--tune-int8",
     )
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,9 +18,9 @@ from ..ambient import float32_defaults
 from ..backend.files import StrPath
 from ..data.ranges import check_inputs
 from ..diagnostics import ExportError, Origin
-from ..ir import Plan, Shape, Smoothing, Substitution, Tuning
+from ..ir import Graph, Plan, Shape, Smoothing, Substitution, Tuning
 from ..targets import Target
-from ..tasks import Task
+from ..tasks import Task, find_task
 from ..verify import MismatchError, Verification
 from ..verify.sides import GraphSide, Model
 
@@ -45,7 +46,7 @@ class Result:
     smoothing: Smoothing | None
     """The cost and the measured effect of ``smooth_as_relus``, if that was made."""
     tuning: Tuning | None
-    """What ``tune_int8`` did, if it was asked for."""
+    """What ``tune_int8`` did, if it ran."""
 
     def __init__(
         self, plan: Plan, target: Target, model: Model, modules: Mapping[str, nn.Module]
@@ -189,7 +190,12 @@ class Result:
         return None
 
     def simulate_int8(
-        self, data: Data | None = None, *, samples: Data | None = None, metric: Metric | None = None
+        self,
+        data: Data | None = None,
+        *,
+        samples: Data | None = None,
+        metric: Metric | None = None,
+        task: str | Task | None = None,
     ) -> Simulation:
         """Run the nets in the chip's arithmetic and the host in float, and compare with the model.
 
@@ -197,10 +203,28 @@ class Result:
             data: Images or tensors to calibrate on. By default the option ``calibration``.
             samples: Others to test on. By default a sixth of ``data`` is held out for that.
             metric: Your own measure of a batch: ``metric(int8_outputs, float_outputs)``.
+            task: What the outputs mean. By default the option ``task``.
         """
         from ..quantize.simulation import Simulation
+        from .compile.task import resolved_task
 
-        return Simulation(self._plan, self._target, self._model.example(), data, samples, metric)
+        plan = self._plan
+        if task is not None and plan.can_run:
+            plan = replace(plan, task=resolved_task(find_task(task), *self._float_pass()))
+        return Simulation(plan, self._target, self._model.example(), data, samples, metric)
+
+    def _require_share(self) -> None:
+        """Refuse a bar on the agreement before simulating, if the outputs give no share."""
+        from ..quantize.accuracy.gate import require_share
+
+        if not self.task and self._plan.can_run:
+            require_share(*self._float_pass())
+
+    def _float_pass(self) -> tuple[Graph, list[Tensor]]:
+        """Give the float model's graph, and its outputs for the example."""
+        graph = self._plan.exact or self._plan.joined()
+        with float32_defaults():
+            return graph, graph.run(*(x.float() for x in self._plan.feed(self._model.example())))
 
     def report(
         self,
@@ -226,10 +250,16 @@ class Result:
         """
         from ..report.build import report_of
 
+        simulation = simulation or self._own_simulation
         report = report_of(self._plan, self._inventory(), depth, timings, verification, simulation)
         if path is not None:
             report.save(path, format, by=by)
         return report
+
+    @property
+    def _own_simulation(self) -> Simulation | None:
+        """The simulation that is made without being asked for."""
+        return None
 
     def _inventory(self) -> Inventory:
         from ..report.build import Inventory

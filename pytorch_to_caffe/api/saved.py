@@ -18,8 +18,9 @@ from caffe_proto import Array
 from ..backend.files import StrPath
 from ..data.loading import Data
 from ..data.ranges import check_inputs
-from ..diagnostics import VerificationError
+from ..diagnostics import ExportError, VerificationError
 from ..ir import Blob
+from ..quantize.simulation import Simulation
 from ..report.build import Inventory
 from ..report.rows import StepRow
 from ..verify import Verification
@@ -28,6 +29,7 @@ from ..verify.run import loaded
 from ..verify.sides import GraphSide, Model, Observer
 from .compile import Frontend
 from .deploy import SplitResult
+from .folder.checksums import check_files
 from .folder.manifest import read_manifest, stored_target
 from .folder.reading import plan_in, read_inventory, read_reference
 from .result import Result
@@ -93,6 +95,13 @@ class SavedDeployment(SplitResult):
         same._trust = more["trust"]
         model = Model(_Recorded(same, GraphSide(plan.joined()), inputs, outputs), lambda: inputs)
         return Result(plan, self._target, model, {}).verify(runtime, samples=[inputs], **more)
+
+    def simulate_int8(self, data: Data | None = None, **more: Any) -> Simulation:
+        """Judge the files on ``samples``. The arguments are those of a deployment's method."""
+        check_files(self.folder)
+        if not self._plan.can_run:
+            raise ExportError(f"{self.folder} holds no graphs to simulate. Deploy the model again.")
+        return super().simulate_int8(data, **more)
 
     def _with_model(self, frontend: Frontend) -> SavedDeployment:
         """Give the same folder, to be verified against this model instead of its stored values."""

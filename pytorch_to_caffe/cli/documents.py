@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..api.export import Export
 from ..api.result import Result
 from ..diagnostics.wording import json_number
 from ..ir.shapes import Shape
+from ..quantize.rows import Verdict, as_document
 from ..verify import Comparison, Verification
 from .loading import Weights
 from .outcome import Document
+from .style import for_command
 
 
 def export(result: Export) -> Document:
@@ -48,6 +50,13 @@ def blobs(shapes: dict[str, Shape]) -> list[Document]:
 
 def weights(weights: Weights) -> Document:
     return {"file": str(weights.path), "key": weights.key, "prefix": weights.prefix}
+
+
+def verdict(verdict: Verdict) -> Document:
+    """Describe a verdict, with its options named as flags."""
+    advice, notes = (list(map(for_command, texts)) for texts in (verdict.advice, verdict.notes))
+    message = for_command(verdict.message)
+    return as_document(replace(verdict, message=message, advice=advice, notes=notes))
 
 
 def verification(verification: Verification) -> Document:

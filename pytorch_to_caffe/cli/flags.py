@@ -18,6 +18,7 @@ NEEDS = {
     "net": "dumps",
     "tune_int8": "calibration",
     "min_agreement": "calibration",
+    "metric": "calibration",
     "weights_key": "weights",
     "allow_surplus_keys": "weights",
     **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
@@ -121,15 +122,21 @@ def _dumps(parser: ArgumentParser) -> None:
 
 
 def _int8(parser: ArgumentParser) -> None:
-    about = (
-        "show what INT8 costs; on by default with --calibration, unless it needs a vendor's tool"
-    )
+    about = "show what INT8 costs, and judge it; on by default with --calibration"
     parser.add_argument("--simulate-int8", action=BooleanOptionalAction, help=about)
     parser.set_defaults(min_agreement=None)
 
 
+def _metric(parser: ArgumentParser) -> None:
+    about = "your own measure: a function of a batch's outputs in INT8 and in float"
+    parser.add_argument("--metric", type=values.function, metavar="FILE.py:FUNCTION", help=about)
+
+
 def _min_agreement(parser: ArgumentParser) -> None:
-    about = "fail if INT8 picks the float model's class less often than this, such as 0.95 or 95%%"
+    about = (
+        "fail if INT8 agrees less with the float model, such as 0.95 or 95%%; by default only a "
+        "clearly ruined net fails, and with 0 none does"
+    )
     parser.add_argument("--min-agreement", type=values.share, metavar="SHARE", help=about)
 
 
@@ -261,6 +268,7 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
             _verification,
             _dumps,
             _int8,
+            _metric,
             _min_agreement,
             _calibration,
             _convert,
@@ -270,7 +278,7 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     ),
     "deploy": (
         "Split a model between a chip and its host, and write all that the chip needs.",
-        [*_MODEL, _verification, _int8, _min_agreement, _deploy, _no_verify],
+        [*_MODEL, _verification, _int8, _metric, _min_agreement, _deploy, _no_verify],
     ),
     "check": ("List the blockers and the CPU layers, and write nothing.", _NET),
     "verify": (
@@ -279,11 +287,12 @@ COMMANDS: dict[str, tuple[str, Sequence[Callable[[ArgumentParser], None]]]] = {
     ),
     "report": (
         "Show which module became which layers. MODEL may be a deployment's folder.",
-        [*_NET, _verification, _dumps, _int8, _report, _no_verify],
+        [*_NET, _verification, _dumps, _int8, _metric, _report, _no_verify],
     ),
     "simulate": (
-        "Show what the chip's INT8 costs, and which layers are to blame.",
-        [*_MODEL, _simulate, _min_agreement],
+        "Judge what the chip's INT8 costs, and name the layers to blame. MODEL may be a "
+        "deployment's folder.",
+        [*_MODEL, _simulate, _metric, _min_agreement],
     ),
     "ops": ("List the operators that a target supports.", [_ops]),
     "probe": ("Write tiny nets to try in a tool, or make a target of their results.", [_probe]),

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import runtimes
+from ..api.compile import Frontend
+from ..api.compile.task import require_model_share
 from ..api.export import Export, export
 from ..api.options import Options
 from ..api.result import Result
@@ -19,14 +21,16 @@ from ..data.preprocess import Preprocess, Preprocessing
 from ..diagnostics import ExportError, Message, VerificationError
 from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
-from ..targets import find_target
+from ..quantize.accuracy.gate import why_no_simulation
+from ..targets import Target, find_target
 from ..targets.substitutions import all_substitutions
+from ..tasks import find_task
 from ..verify import Verification
 from ..verify.chain import modest_limits
 from . import declared
 from .forward import forward_explained
 from .imports import long_lived
-from .loading import load_inputs, load_model, load_weights
+from .loading import load_inputs, load_metric, load_model, load_weights
 from .parser import UsageError
 from .terminal import Step
 
@@ -42,6 +46,8 @@ class Job:
             if flags.substitute:
                 Allowed.parse(flags.substitute, all_substitutions(self.target))
             _check_runtime(getattr(flags, "runtime", None))
+            check_int8_flags(flags, self.target)
+        self.metric = metric_of(flags)
         step(f"Loading {flags.model}")
         with long_lived():
             self.model = load_model(flags.model, flags.model_key, flags.trust)
@@ -56,6 +62,8 @@ class Job:
                 flags.trust,
                 flags.allow_surplus_keys,
             )
+        if getattr(flags, "min_agreement", None) and not flags.task:
+            self._require_share()
 
     def export(self, **instead: Any) -> Export:
         """Export the model as one net. ``instead`` overrides flags."""
@@ -127,10 +135,32 @@ class Job:
             )
         return [self.preprocess if number in chosen else None for number in range(1, count + 1)]
 
+    def _require_share(self) -> None:
+        """Refuse a bar that no output gives a share for, before the long work."""
+        flags, module = self.flags, self.model.module
+        options = Options(stop_at=flags.stop_at or (), keep_branches=bool(flags.keep_branches))
+        with forward_explained(module, self.inputs):
+            frontend = Frontend(module, self.inputs.args, self.inputs.kwargs, options)
+            require_model_share(frontend)
+
     def _samples(self) -> Any:
         if not (given := self.flags.samples):
             return None
         return int(given[0]) if given[0].isdecimal() else self.data(given)
+
+
+def check_int8_flags(flags: Namespace, target: Target) -> None:
+    """Refuse a task that is wrongly written, and a simulation that the target cannot have."""
+    asked = (getattr(flags, name, None) for name in ("simulate_int8", "min_agreement", "metric"))
+    if any(asked) and (reason := why_no_simulation(target.int8(), target.name)):
+        raise UsageError(f"INT8 cannot be simulated. {reason}")
+    if flags.task:
+        with _as_misuse():
+            find_task(flags.task)
+
+
+def metric_of(flags: Namespace) -> Callable[..., Any] | None:
+    return load_metric(flags.metric) if getattr(flags, "metric", None) else None
 
 
 @contextmanager

@@ -15,6 +15,15 @@ _FOR_A_FOLDER = {
     *("command", "model", "json", "traceback", "runtime", "tolerance", "layers", "no_verify"),
     *("trust", "report", "format", "by", "depth", "timings"),
 }
+_TO_SIMULATE_A_FOLDER = {
+    "samples",
+    "calibration",
+    "task",
+    "metric",
+    "min_agreement",
+    "dumps",
+    "net",
+}
 
 
 class UsageError(ExportError):
@@ -50,20 +59,23 @@ def parse(words: Sequence[str]) -> Namespace:
     flags = parser.parse_args(words)
     command = commands[flags.command]
     given = [name for name, value in vars(flags).items() if value != command.get_default(name)]
-    for name in given:
-        if (needed := NEEDS.get(name)) and not getattr(flags, needed):
-            command.error(f"--{name} needs --{needed}".replace("_", "-"))
-    if getattr(flags, "simulate_int8", None) and not flags.calibration:
-        command.error("simulating INT8 needs --calibration")
-    if flags.command == "simulate" and flags.dumps and not flags.samples:
-        command.error("--dumps needs --samples")
     flags.deployment = paths.deployment(flags)
+    simulates_folder = flags.command == "simulate" and flags.deployment
+    for name in given:
+        needed = NEEDS.get(name)
+        is_stored = simulates_folder and needed == "calibration"
+        is_off = getattr(flags, name) in (False, 0)
+        if needed and not (is_stored or is_off or getattr(flags, needed)):
+            command.error(f"--{name} needs --{needed}".replace("_", "-"))
+    if problem := _int8_problem(flags):
+        command.error(problem)
     if flags.deployment:
         allowed = _FOR_A_FOLDER if "files" not in given else {*given} - {"dumps", "classic_names"}
+        allowed = allowed | _TO_SIMULATE_A_FOLDER if simulates_folder else allowed
         for name in (name for name in given if name not in allowed):
             command.error(f"a deployment's folder takes no --{name.replace('_', '-')}")
     elif getattr(flags, "input", []) is None:
-        takes_folder = flags.command in ("verify", "report")
+        takes_folder = flags.command in paths.TAKE_A_FOLDER
         start = f"{flags.model} is no deployment's folder, so " if takes_folder else ""
         command.error(f"{start}the argument -i/--input is required")
     samples = getattr(flags, "samples", [])
@@ -78,3 +90,24 @@ def parse(words: Sequence[str]) -> Namespace:
     except ArgumentTypeError as error:
         command.error(str(error))
     return flags
+
+
+def _int8_problem(flags: Namespace) -> str | None:
+    """Tell which flag about INT8 cannot apply, as far as the command line shows it."""
+    if not hasattr(flags, "simulate_int8"):
+        return None
+    compares_dumps = flags.command == "simulate" and flags.dumps
+    if compares_dumps and not flags.samples:
+        return "--dumps needs --samples"
+    if flags.simulate_int8 and not flags.calibration:
+        if not flags.deployment:
+            return "simulating INT8 needs --calibration"
+        if flags.command == "simulate" and not flags.samples:
+            return "simulating a deployment's folder needs --samples"
+    if flags.min_agreement or flags.metric:
+        flag = "--metric" if flags.metric else "--min-agreement"
+        if compares_dumps or flags.simulate_int8 is False:
+            return (
+                f"{flag} does not go with {'--dumps' if compares_dumps else '--no-simulate-int8'}"
+            )
+    return None

@@ -12,6 +12,8 @@ from ..data.paths import ARRAY_ENDINGS, IMAGE_ENDINGS, files_of, names_images
 from ..diagnostics import ExportError
 from . import values
 
+TAKE_A_FOLDER = ("verify", "report", "simulate")
+
 _NOT_READ = {"command", "output", "report", "name", "format", "folder"}
 _NEVER_DATA = {".prototxt", ".caffemodel", ".html", ".htm", ".csv", ".json"}
 
@@ -45,8 +47,8 @@ def inputs(flags: Namespace, written: Iterable[Path]) -> list[Path]:
 
 
 def deployment(flags: Namespace) -> Path | None:
-    """Find the deployment's folder that ``verify`` or ``report`` was given, if it was given one."""
-    if flags.command not in ("verify", "report"):
+    """Find the deployment's folder that a command was given, if it was given one."""
+    if flags.command not in TAKE_A_FOLDER:
         return None
     files = getattr(flags, "files", [])
     path = Path(files[0] if len(files) == 1 else flags.model)
@@ -77,8 +79,9 @@ def _names(flags: Namespace) -> Iterator[str | Path]:
             yield parts["source"].strip()
     _, _, settings = (getattr(flags, "target", None) or "").partition(":")
     yield from (setting.partition("=")[2] for setting in settings.split(","))
-    if parts := values.REFERENCE.fullmatch(getattr(flags, "model", "")):
-        home = parts["home"]
-        yield home if home.endswith(".py") else f"{home.replace('.', '/')}.py"
+    for name in ("model", "metric"):
+        if parts := values.REFERENCE.fullmatch(getattr(flags, name, None) or ""):
+            home = parts["home"]
+            yield home if home.endswith(".py") else f"{home.replace('.', '/')}.py"
     if flags.command == "verify" and not flags.deployment:
         yield from net_files(flags.files)

@@ -62,6 +62,12 @@ def target(text: str) -> str:
     return text
 
 
+def function(text: str) -> str:
+    if not (parts := REFERENCE.fullmatch(text)) or parts["call"]:
+        raise ArgumentTypeError(f"{text!r} names no function. Give one such as metrics.py:my_score")
+    return text
+
+
 def folder(text: str) -> Path:
     if not text:
         raise ArgumentTypeError("the folder's name is empty")

@@ -27,6 +27,7 @@ def summary(document: Document, with_layers: bool, has_model: bool) -> Renderabl
         *(_weights_rows(document["weights"]) if has_model else ()),
         *(("Changed", lines(document[key]["message"])) for key in _CHANGES if document.get(key)),
         *_verification_rows(verification),
+        *([("INT8", plain(document["verdict"]["message"]))] if document.get("verdict") else ()),
         *(("Warning", plain(warning, "yellow")) for warning in document["warnings"]),
         *(("Wrote", plain(path)) for path in document["files"].values()),
     ]

@@ -28,15 +28,17 @@ def sample_axes(graph: Graph) -> list[int | None]:
     return [blob.shape.index(rows) if rows in blob.shape else None for blob in graph.outputs]
 
 
-def one_sample(outputs: Sequence[Tensor], axes: Sequence[int | None], row: int) -> list[Tensor]:
-    """Take one sample out of a batch's outputs. Each keeps its axes."""
+def some_samples(
+    outputs: Sequence[Tensor], axes: Sequence[int | None], first: int, count: int = 1
+) -> list[Tensor]:
+    """Take samples out of a batch's outputs. Each output keeps its axes."""
     pairs = zip(outputs, axes, strict=True)
-    return [x if axis is None else x.narrow(axis, row, 1) for x, axis in pairs]
+    return [x if axis is None else x.narrow(axis, first, count) for x, axis in pairs]
 
 
 def described(graph: Graph, outputs: Sequence[Tensor]) -> list[Output]:
     """Describe a graph's outputs for a task, from the first sample of one pass."""
-    first = one_sample(outputs, sample_axes(graph), 0)
+    first = some_samples(outputs, sample_axes(graph), 0)
     axes: dict[Blob, int | None] = {}
     for node in graph.nodes:
         axes.update((blob, _class_axis(node, blob.shape, axes)) for blob in node.outputs)
@@ -78,6 +80,8 @@ def _after_last_layers(graph: Graph) -> Iterator[Node]:
 def _class_axis(node: Node, shape: Shape, known: dict[Blob, int | None]) -> int | None:
     """Follow the channels of the last layer with weights to one of a node's outputs."""
     op = node.op
+    if isinstance(op, (ops.Threshold, ops.AtLeast, ops.IsZero)):  # the class is already chosen
+        return None
     if isinstance(op, (ops.Softmax, ops.LogSoftmax, ops.InnerProduct)):
         return op.axis
     if isinstance(op, (ops.Sliding, ops.DynamicConvolution)):

@@ -84,6 +84,10 @@ class Scheme(ABC):
 class Simulator(ABC):
     """A vendor's own simulator, for an arithmetic whose rules are not known."""
 
+    def missing_tool(self) -> str | None:
+        """Name the runtime that it needs, if that is not installed."""
+        return None
+
     @abstractmethod
     def calibrated(
         self, net: Net, batches: Iterable[dict[str, Array]]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import functools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,27 +16,29 @@ from torch import Tensor
 
 from ..ambient import plain_floats
 from ..data.loading import Data, load_calibration, load_inputs, load_measured
-from ..data.samples import Samples
 from ..diagnostics import THE_MODEL, ExportError, Message, Setting
-from ..diagnostics.wording import json_number
 from ..ir import Graph, NetStep, Node, Plan
 from ..runtimes.tooling import HasTooling
 from . import dumps
+from .accuracy.comparison import Comparison, WorstSample
+from .accuracy.verdict import judged, next_steps
 from .blame import layer_rows
 from .calibration import require_known_layers
-from .feeding import MOST_ROWS, batches_for, inputs_for, real_rows
-from .measures import Metric, Outputs, agreement
+from .feeding import batches_for, inputs_for, real_rows
+from .measures import Metric
 from .precision import propose
 from .rounded import RoundedNet
-from .rows import Agreement, Int8Row
+from .rows import Agreement, Blamed, Int8Row, SampleRow, Verdict, as_document
 from .scheme import Scheme, Simulator
-from .text import columns, in_decibels, shown
-from .trial import Int8Net, Trial
+from .text import blame_table, columns, detailed, shown
+from .trial import Trial
 
 logger = logging.getLogger(__name__)
 
 _EXAMINED = 8  # rows that the figures of each layer rest on
-_LISTED = 5  # layers in the printed form
+_LISTED, _BLAMED = 5, 3  # layers in the printed form, and in the verdict
+_WORST = 8  # samples
+_SECOND_LOOK = 100  # rows of the calibration data
 
 
 class Bundler(Protocol):
@@ -74,24 +76,50 @@ class Simulation:
         data = None if data is None else load_calibration(data, example, plan.preprocess)
         samples = None if samples is None else load_measured(samples, example, plan.preprocess)
         self._plan, self._target, self._example = plan, target, example
-        self._reference = (plan.exact or plan.joined()).run
         self._caveat = arithmetic.caveat if isinstance(arithmetic, Scheme) else None
         self._fixed = replace(plan, batch_fixed_by=THE_MODEL)
         trial = Trial(plan, arithmetic, target.bundler().most_tensors, data)
         self._fed, self._net, self.calibrated_on = trial.fed, trial.net, trial.calibrated_on
-        judged, samples = trial.held_out() if samples is None else (trial.net, samples)
+        self._data, self._holds_out = data, samples is None
+        tested, samples = trial.held_out() if samples is None else (trial.net, samples)
         self.warnings = [*trial.data_warnings, *trial.warnings]
         for warning in trial.warnings:
             logger.warning(warning)
         self.tested_on = samples.rows
-        results = self._results(judged, samples)
-        self.agreement: list[Agreement] = agreement(results, plan.outputs, metric, self.is_estimate)
+        self._comparison = Comparison(self._fed, tested, samples, metric)
+        self._findings = self._comparison.findings(self.is_estimate)
+        self._min_agreement: float | None = None
+        self.agreement: list[Agreement] = self._findings.measures
         """How well it agrees with the float model, on samples that calibration did not see."""
         self._examined = list(inputs_for(self._fed, samples.singles().spread(_EXAMINED)))
 
     @property
     def is_estimate(self) -> bool:
         return self._caveat is not None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the net is fit to ship. If it is not, which layers to blame and what to try."""
+        found = judged(self._findings, self._min_agreement)
+        if found.status in ("likely", "unsure") and not self._min_agreement:
+            found = self._ruined_on_calibration or found
+        blame = [Blamed(name, x.blame or 0, x.cause) for name, x in self._most_blamed().items()]
+        advice = found.advice
+        if found.falls_short:
+            can_tune = isinstance(self._net, RoundedNet)
+            advice = [*advice, *next_steps(self._plan, blame, can_tune, self.high_precision)]
+        notes = [*found.notes, *filter(None, [self._caveat])]
+        return replace(found, blame=blame[:_BLAMED], advice=advice, notes=notes)
+
+    @property
+    def worst(self) -> list[SampleRow]:
+        """The tested samples that agree least."""
+        return self._comparison.worst(_WORST)
+
+    @plain_floats()
+    def worst_samples(self, count: int = 4) -> list[WorstSample]:
+        """Run the samples that agree least again, and give their results in INT8 and in float."""
+        return list(map(self._comparison.shown, self._comparison.worst(count)))
 
     @plain_floats()
     def run(self, *inputs: Tensor) -> list[Tensor]:
@@ -111,7 +139,7 @@ class Simulation:
         if not isinstance(self._net, RoundedNet):
             return []
         with plain_floats():
-            wanted = [self._reference(*inputs) for inputs in self._examined]
+            wanted = [self._comparison.reference.run(*inputs) for inputs in self._examined]
             return [node.name for node in propose(self._net, self._examined, wanted)]
 
     @plain_floats()
@@ -134,51 +162,73 @@ class Simulation:
 
     def to_dict(self) -> dict[str, Any]:
         """Give all figures in a form that JSON takes. An infinite signal to noise is None."""
-        measures, layers = (
-            map(dataclasses.asdict, x) for x in (self.agreement, self.layers.values())
-        )
+        paths = self._comparison.samples.singles().paths
         return {
             "target": self._plan.target,
             "is_estimate": self.is_estimate,
             "calibrated_on": self.calibrated_on,
             "tested_on": self.tested_on,
-            "agreement": [_plain(measure) for measure in measures],
-            "layers": [
-                {"name": n, **_plain(row)} for n, row in zip(self.layers, layers, strict=True)
+            "verdict": as_document(self.verdict),
+            "agreement": list(map(as_document, self.agreement)),
+            "worst_samples": [
+                as_document(x) | {"file": str(paths[x.number]) if paths else None}
+                for x in self.worst
             ],
+            "layers": [{"name": name, **as_document(row)} for name, row in self.layers.items()],
             "high_precision": self.high_precision,
             "warnings": self.warnings,
         }
 
     def __str__(self) -> str:
-        lines = [
-            f"INT8 on {self._plan.target} against the float model, calibrated on "
-            f"{self.calibrated_on} samples and tested on {self.tested_on}:",
-            *columns([(measure.name, shown(measure)) for measure in self.agreement]),
-        ]
-        worst = sorted(self.layers.items(), key=lambda item: -(item[1].blame or 0))[:_LISTED]
-        table = [
-            (
-                name,
-                f"{row.blame:.0%}",
-                in_decibels(row.snr_db),
-                f"{row.low:.3g} to {row.high:.3g}",
-                row.cause or "",
-            )
-            for name, row in worst
-            if row.blame
-        ]
-        if table:
-            heading = ("Layer", "Blame", "Signal to noise", "Range", "Cause")
-            lines += ["The layers that cost most:", *columns([heading, *table])]
-        if self.high_precision:
-            lines.append(f"Mark as 16-bit: {', '.join(self.high_precision)}")
-        return "\n".join([*lines, *self.warnings, *filter(None, [self._caveat])])
+        return "\n".join([*self._figures(), *self.warnings, *self.verdict.lines(with_blame=False)])
 
     def __repr__(self) -> str:
         measures = ", ".join(f"{measure.name}: {shown(measure)}" for measure in self.agreement)
         kind = "Estimate" if self.is_estimate else "Simulation"
         return f"<{kind} of INT8 on {self._plan.target}. {measures}>"
+
+    def _figures(self) -> list[str]:
+        marked = ", ".join(self.high_precision)
+        return [
+            f"INT8 on {self._plan.target} against the float model, calibrated on "
+            f"{self.calibrated_on} samples and tested on {self.tested_on}:",
+            *columns([(measure.name, detailed(measure)) for measure in self.agreement]),
+            *blame_table(self._most_blamed()),
+            *([f"Mark as 16-bit: {marked}"] if marked else ()),
+        ]
+
+    def _most_blamed(self) -> dict[str, Int8Row]:
+        blamed = [(name, row) for name, row in self.layers.items() if row.blame]
+        return dict(sorted(blamed, key=lambda item: -(item[1].blame or 0))[:_LISTED])
+
+    def _held_to(self, min_agreement: float | None) -> Simulation:
+        """Give the same figures, with a verdict that asks for this share."""
+        if not min_agreement:
+            return self
+        other = copy.copy(self)
+        other._min_agreement, other._rows = min_agreement, self._rows
+        return other
+
+    def _as_saved(self) -> Simulation:
+        """Test again on the plan's own calibration, if other data calibrated this one."""
+        if self._data is None or self._plan.calibration is None:
+            return self
+        samples, metric = self._comparison.samples, self._comparison.metric
+        given = None if self._holds_out else samples
+        return Simulation(self._plan, self._target, self._example, None, given, metric)
+
+    @functools.cached_property
+    def _ruined_on_calibration(self) -> Verdict | None:
+        """Try the calibration data too, where the few held-out samples leave the verdict open.
+
+        A net does its best on those, so they can show that it is ruined, and never that it is fit.
+        """
+        if not self._holds_out or not (data := self._data or self._plan.calibration):
+            return None
+        with plain_floats():
+            comparison = Comparison(self._fed, self._net, data.singles().spread(_SECOND_LOOK))
+        found = judged(comparison.findings(self.is_estimate), None, " on the calibration data")
+        return found if found.status == "ruined" else None
 
     def _rows_of(self, net: Graph) -> dict[str, Int8Row]:
         """Give the figures of one net, for its report."""
@@ -206,12 +256,6 @@ class Simulation:
     def _label(self, node: Node) -> str:
         return f"{self._steps[node].name}/{node.name}" if len(self._own_nets) > 1 else node.name
 
-    def _results(self, net: Int8Net, samples: Samples) -> Iterator[tuple[Outputs, Outputs, int]]:
-        for batch in batches_for(self._fed, samples, "Comparing with float", MOST_ROWS):
-            sides = net.run(*batch.inputs), self._reference(*batch.inputs)
-            got, wanted = ([real_rows(x, batch) for x in side] for side in sides)
-            yield got, wanted, batch.rows
-
     @staticmethod
     def _step(nets: Sequence[NetStep], name: str | None) -> NetStep:
         found = [step for step in nets if name in (None, step.name)]
@@ -221,7 +265,3 @@ class Simulation:
                 Message("Say with ", Setting("net"), f" which net was dumped: {names}.")
             )
         return found[0]
-
-
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: json_number(x) if isinstance(x, float) else x for key, x in fields.items()}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from torch import nn
 
 from ..diagnostics.errors import ExportError
 from ..diagnostics.paths import without_paths
 from ..ir import Plan
-from ..quantize.rows import Agreement
+from ..quantize.rows import Agreement, SampleRow, Verdict
 from ..quantize.simulation import Simulation
 from ..targets import Target
 from ..verify import Verification
@@ -34,6 +34,8 @@ class Inventory:
     steps: list[StepRow]
     advice: list[str]
     agreement: list[Agreement]
+    verdict: Verdict | None = None
+    worst_samples: list[SampleRow] = field(default_factory=list)
 
     @classmethod
     def of(cls, plan: Plan, target: Target, modules: Mapping[str, nn.Module]) -> Inventory:
@@ -84,6 +86,8 @@ def report_of(
         steps=inventory.steps,
         advice=inventory.advice,
         agreement=simulation.agreement if simulation else inventory.agreement,
+        verdict=simulation.verdict if simulation else inventory.verdict,
+        worst_samples=simulation.worst if simulation else inventory.worst_samples,
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..ir.shapes import Shape
-from ..quantize.rows import Agreement, Int8Row
+from ..quantize.rows import Agreement, Int8Row, SampleRow, Verdict
 from ..verify import Verification
 
 
@@ -147,6 +147,8 @@ class ReportData:
     """A deployment's steps, in the order that they run."""
     advice: list[str] = field(default_factory=list)
     agreement: list[Agreement] = field(default_factory=list)
+    verdict: Verdict | None = None
+    worst_samples: list[SampleRow] = field(default_factory=list)
     timings_file: Path | None = None
     """Where the timings came from. Saving refuses to replace it."""
 

@@ -29,6 +29,7 @@ def as_csv(report: ReportData, view: str) -> str:
     records += [{"unmatched": name, "unmatched_ms": ms} for name, ms in report.unmatched.items()]
     records += [
         {"agreement": it.name, "agreement_value": it.value, "is_estimate": it.is_estimate}
+        | {"agreement_samples": it.samples, "agreement_low": it.low, "agreement_high": it.high}
         for it in report.agreement
     ]
     headings = dict.fromkeys(key for record in records for key in record)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..diagnostics.terminal import plain
 from ..quantize.rows import Int8Row
-from ..quantize.text import shown
+from ..quantize.text import detailed
 from . import text
 from .rows import Int8Totals, LayerRow, ModuleRow, ReportData, Totals
 from .terminal import Cells, Sheet
@@ -127,13 +127,16 @@ def _remarks(report: ReportData) -> Iterator[Text]:
     on_cpu = [f"  {row.name}: {row.cpu_reason}" for row in report.layers if row.cpu_reason]
     unmatched = [f"  {name}: {ms:.3f} ms" for name, ms in report.unmatched.items()]
     on_host = [f"  {step.name}: {reason}" for step in report.steps for reason in step.reasons]
-    agreement = [f"  {it.name}: {shown(it)}{_ESTIMATE * it.is_estimate}" for it in report.agreement]
+    agreement = [
+        f"  {it.name}: {detailed(it)}{_ESTIMATE * it.is_estimate}" for it in report.agreement
+    ]
     causes = _causes(report.layers)
     for paragraph in (
         on_host and ["On the host:", *on_host],
         on_cpu and ["On the CPU:", *on_cpu],
         unmatched and ["These timings match no layer, and are in no total:", *unmatched],
         agreement and ["INT8 against the float model:", *agreement],
+        report.verdict and report.verdict.lines(with_blame=False),
         causes and ["Where INT8 loses accuracy, the worst first:", *causes],
         report.advice,
         report.notes,

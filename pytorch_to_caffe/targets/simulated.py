@@ -22,6 +22,9 @@ class ToolchainSimulator(Simulator):
     """Its worker script takes the settings ``chip`` and ``calibration``, a folder of samples."""
     chip: str
 
+    def missing_tool(self) -> str | None:
+        return None if self.runtime.is_available() else self.runtime.name
+
     @contextmanager
     def calibrated(self, net: Net, batches: Iterable[Blobs]) -> Iterator[Callable[[Blobs], Blobs]]:
         with tempfile.TemporaryDirectory() as folder:

@@ -44,7 +44,7 @@ class Output(NamedTuple):
         """Whether the model has already chosen a class for each position."""
         x = self.values
         is_whole = bool(np.all((x >= 0) & (x == np.round(x))))
-        return is_whole and (self.class_axis is None or x.shape[self.class_axis] == 1 >= x.max())
+        return is_whole and (self.class_axis is None or x.shape[self.class_axis] == 1 == x.max())
 
     def sums_to_one(self, axis: int) -> bool:
         return bool(self.values.min() >= 0) and np.allclose(self.values.sum(axis), 1, atol=1e-2)

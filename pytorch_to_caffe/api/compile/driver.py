@@ -177,13 +177,15 @@ def _keys(frontend: Frontend, trace: Trace) -> list[str | None]:
     return [*trace.input_names, *trace.output_names] if frontend.options.name_by_keys else []
 
 
-def _in_int8(plan: Plan, target: Target, tunes: bool, emit: Emit) -> Plan:
+def _in_int8(plan: Plan, target: Target, tunes: bool | None, emit: Emit) -> Plan:
     """Emit the nets. Where INT8 is known, tune them first, and give a deployment its grids."""
     known = target.int8() if plan.calibration and plan.nets else None
     if not plan.calibration or not isinstance(known, Scheme):
         return emit(plan)
     scheme, samples = scheme_for(plan, known), plan.calibration
     needs_grids = plan.is_deployment and plan.can_run
+    if tunes is None:  # one sample leaves none to check the tuning on
+        tunes = needs_grids and len(samples.singles()) > 1
     plan = prepared(plan, scheme) if needs_grids else plan
     plan = emit(tune(plan, scheme) if tunes else plan)
     if needs_grids and not plan.grids:  # after emitting, since a vendor's tool goes by names

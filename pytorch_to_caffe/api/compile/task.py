@@ -6,10 +6,22 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ...ambient import float32_defaults
 from ...diagnostics import ExportError, Message, Setting
 from ...ir import Graph
 from ...ir.outputs import described, sample_axes
+from ...quantize.accuracy.gate import require_share
 from ...tasks import Task
+from .frontend import Frontend
+
+
+def require_model_share(frontend: Frontend) -> None:
+    """Refuse a bar on the agreement, if the model's outputs give no share without a task."""
+    with float32_defaults():
+        outputs = frontend.program.run(frontend.program.example.tensors)
+    with frontend.converted() as converted, float32_defaults():
+        if not (converted.blockers or converted.trace.blockers):
+            require_share(converted.graph, outputs)
 
 
 def resolved_task(task: Task, graph: Graph, outputs: Sequence[Tensor]) -> Task:

@@ -51,7 +51,9 @@ def write_folder(
             arrays = {f"{kind}_{n}": x for kind, group in named for n, x in enumerate(group)}
             np.savez(draft / REFERENCE, **arrays)  # type: ignore[arg-type]
             (draft / REPORT).write_text(report.render("json"), "utf-8")
-            (draft / README).write_text("\n".join(_readme(plan, target, notes)) + "\n", "utf-8")
+            (draft / README).write_text(
+                "\n".join(_readme(plan, target, notes, report)) + "\n", "utf-8"
+            )
             manifest = with_checksums(manifest, draft)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
             warnings = _replace(saving, folder, draft, manifest, target)
@@ -95,11 +97,12 @@ def _products(folder: Path, manifest: Document, target: Target) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in found]
 
 
-def _readme(plan: Plan, target: Target, notes: Notes) -> Iterator[str]:
+def _readme(plan: Plan, target: Target, notes: Notes, report: Report) -> Iterator[str]:
     yield f"# A deployment for `{plan.target}`"
     yield ""
     yield f"It has {headline(step_rows(plan))}."
     yield f"`{MANIFEST}` lists the steps in order, with each blob's name, shape and layout."
+    yield from ["", report.verdict.message] if report.verdict else ()
     yield ""
     yield "To check the files, and to see each step's layers and why it is where it is:"
     yield from ["", "```sh", "pytorch-to-caffe verify .", "pytorch-to-caffe report .", "```"]

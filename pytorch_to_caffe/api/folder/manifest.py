@@ -21,6 +21,7 @@ from ...diagnostics.typed import load_typed
 from ...ir import Shape
 from ...ir.plan import HostStep, Plan, Port, Step
 from ...passes.legalize import Arithmetic
+from ...quantize.rows import Verdict, as_document
 from ...report.steps import step_rows
 from ...targets import TARGETS, Target, declare, find_target
 from ...tasks import TASKS, Task, find_task
@@ -46,7 +47,7 @@ def recorded(options: Options) -> Document:
     return json.loads(json.dumps(found, default=_plain))
 
 
-def manifest(plan: Plan, target: Target, options: Document) -> Document:
+def manifest(plan: Plan, target: Target, options: Document, verdict: Verdict | None) -> Document:
     """Describe a deployment. The list of its files is added when they are written."""
     return {
         "format": MANIFEST_FORMAT,
@@ -61,6 +62,7 @@ def manifest(plan: Plan, target: Target, options: Document) -> Document:
             dataclasses.asdict(row) | _step(plan, target, step)
             for step, row in zip(plan.steps, step_rows(plan), strict=True)
         ],
+        "verdict": verdict and as_document(verdict),
         "changes": [change.name for change in plan.changes],
         "warnings": without_paths(plan.warnings),
         "advice": plan.advice(),

@@ -7,7 +7,7 @@ import json
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from caffe_proto import Net
 from ...diagnostics import THE_MODEL, VerificationError
 from ...diagnostics.typed import load_typed
 from ...ir import Blob, Graph, HostStep, NetStep, Node, Plan, Step, ops
-from ...quantize.rows import Agreement
+from ...quantize.rows import Agreement, SampleRow, Verdict
 from ...report.build import Inventory
 from ...report.rows import LayerRow, ModuleRow, StepRow
 from ...runtimes import Files
@@ -36,6 +36,8 @@ class _StoredReport:
     steps: list[StepRow]
     advice: list[str]
     agreement: list[Agreement]
+    verdict: Verdict | None = None
+    worst_samples: list[SampleRow] = field(default_factory=list)
 
 
 def read_inventory(folder: Path) -> Inventory:
@@ -43,7 +45,8 @@ def read_inventory(folder: Path) -> Inventory:
         document = json.loads(path.read_bytes())
     stored = load_typed(_StoredReport, document, str(path), extra="ignore")
     types = {module.path: module.type for module in stored.modules}
-    return Inventory(stored.layers, types, stored.steps, stored.advice, stored.agreement)
+    measured = stored.agreement, stored.verdict, stored.worst_samples
+    return Inventory(stored.layers, types, stored.steps, stored.advice, *measured)
 
 
 def read_reference(folder: Path, plan: Plan) -> tuple[list[Tensor], list[Tensor]]:

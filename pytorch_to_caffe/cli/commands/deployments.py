@@ -1,4 +1,4 @@
-"""``deploy``, and ``verify`` and ``report`` for the folder that it writes."""
+"""``deploy``, and ``verify``, ``report`` and ``simulate`` for the folder that it writes."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from ...report import read_timings
 from ...verify.hosts import UntrustedError
 from .. import declared, documents
 from ..drafts import drafts_of
-from ..job import Job
+from ..job import Job, check_int8_flags, metric_of
 from ..outcome import Document, Outcome
 from ..parser import UsageError
 from ..style import for_command
 from ..terminal import Step
-from .int8 import shortfall, simulation_of, with_int8
+from .int8 import dumps_compared, shortfall, simulation_of, with_int8
 from .results import summary, with_report
 
 
@@ -43,9 +43,9 @@ def deploy(flags: Namespace, step: Step) -> Outcome:
         simulation = simulation_of(job, result, step)
         if not shortfall(simulation, flags):
             step("Writing")
-            result.save(folder, simulation=simulation)
+            result.save(folder, simulation=simulation or False, min_agreement=flags.min_agreement)
             files["folder"] = folder
-    described = _described(result)
+    described = _described(result, with_verdict=simulation is None)
     summed_up = summary(flags, described, result.warnings, job.weights, verification, files)
     return with_int8(summed_up, simulation, flags)
 
@@ -85,6 +85,21 @@ def report(flags: Namespace, step: Step) -> Outcome:
     return with_report(summed_up, made, flags)
 
 
+def simulate(flags: Namespace, step: Step) -> Outcome:
+    saved = SavedDeployment(flags.deployment)
+    check_int8_flags(flags, saved._target)
+    metric, data = metric_of(flags), flags.calibration
+    samples = list(map(Path, flags.samples)) or None
+    if flags.dumps:
+        return dumps_compared(saved, data, samples, flags, step)
+    if flags.min_agreement and not flags.task:
+        saved._require_share()
+    step("Simulating INT8")
+    simulation = saved.simulate_int8(data, samples=samples, metric=metric, task=flags.task)
+    summed_up = summary(flags, _described(saved, with_verdict=False), (), None)
+    return with_int8(summed_up, simulation._held_to(flags.min_agreement), flags)
+
+
 def _keep_inputs(folder: Path, inputs: list[Path]) -> None:
     """Refuse an input that is part of the earlier deployment, whose files are replaced."""
     if not (folder / MANIFEST).exists():
@@ -115,6 +130,7 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
     """Fill in the flags that were not given from the folder's own record."""
     manifest = saved.manifest
     stored: dict[str, Any] = dict(manifest.get("options", {}))
+    stored["task"] = None  # only its name is recorded here, and verifying does not need it
     if saved._plan.can_run:  # nothing is fitted again
         stored |= {"calibration": None, "tune_int8": None}
     if isinstance(each := stored.get("preprocess"), list):
@@ -135,7 +151,9 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
     return Namespace(**vars(flags) | unset | {"input": flags.input or shapes})
 
 
-def _described(result: SplitResult) -> Document:
+def _described(result: SplitResult, with_verdict: bool = True) -> Document:
+    """Describe a deployment, with the verdict that its folder has or the reason for none."""
+    verdict = result._inventory().verdict if with_verdict else None
     deployment = {
         "name": result.name,
         "target": result.target,
@@ -145,4 +163,5 @@ def _described(result: SplitResult) -> Document:
         "chip_share": result.chip_share,
         "advice": list(map(for_command, result.advice)),
     }
-    return {"deployment": deployment, **documents.changes(result)}
+    described = {"deployment": deployment, "verdict": verdict and documents.verdict(verdict)}
+    return described | documents.changes(result)

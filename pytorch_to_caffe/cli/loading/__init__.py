@@ -3,4 +3,5 @@
 from .failures import LoadError
 from .inputs import Inputs, load_inputs
 from .models import Model, load_model
+from .source import load_metric
 from .weights import Weights, load_weights

@@ -1,4 +1,4 @@
-"""Builds a model from ``package.module:callable(arguments)`` or ``file.py:callable(arguments)``."""
+"""Loads a model or a metric from ``package.module:callable`` or ``file.py:callable``."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -32,10 +32,7 @@ def build(reference: str) -> nn.Module:
     args, kwargs = _arguments(parts["call"] or "()")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # so that `verify` builds the weights that `convert` did
-        with _explained(f"Importing {home}", "Check its name, and install what it needs"):
-            module = _run(Path(home)) if home.endswith(".py") else importlib.import_module(home)
-        with _explained(f"Looking for {name}", "Name a class, a function or a model in it"):
-            built: Any = functools.reduce(getattr, name.split("."), module)
+        built = _find(home, name, "a class, a function or a model")
         if parts["call"] or not isinstance(built, nn.Module):
             with _explained(f"Calling {name}", f"Arguments go in brackets: '{home}:{name}(a=1)'"):
                 built = built(*args, **kwargs)
@@ -46,9 +43,32 @@ def build(reference: str) -> nn.Module:
     return built
 
 
+def load_metric(reference: str) -> Callable[..., Any]:
+    """Load ``file.py:function``. A failure inside it is reported as the user's."""
+    home, _, name = reference.rpartition(":")
+    search_for_imports(Path.cwd())
+    if not callable(function := _find(home, name, "a function")):
+        raise LoadError(f"The metric {name} is a {type(function).__name__}. Name a function.")
+
+    @functools.wraps(function)
+    def metric(*outputs: Any) -> Any:
+        remedy = "It must take two lists of tensors: the outputs in INT8, and those in float"
+        with _explained(f"The metric {name}", remedy):
+            return function(*outputs)
+
+    return metric
+
+
 def search_for_imports(folder: Path) -> None:
     if (entry := str(folder.resolve())) not in sys.path:
         sys.path.insert(0, entry)
+
+
+def _find(home: str, name: str, what: str) -> Any:
+    with _explained(f"Importing {home}", "Check its name, and install what it needs"):
+        module = _run(Path(home)) if home.endswith(".py") else importlib.import_module(home)
+    with _explained(f"Looking for {name}", f"Name {what} in it"):
+        return functools.reduce(getattr, name.split("."), module)
 
 
 def _arguments(call: str) -> tuple[list[Any], dict[str, Any]]:
