@@ -88,9 +88,20 @@ x + remember(state, x) | x * tick(state) | torch.maximum(x, remember(state, x)) 
 x / len(x) | x + x[[0]] | x * x.shape[{d}] | x / x.numel() | x.view(1, -1).softmax(1).view_as(x)
 x if len(x) < 3 else -x | x + torch.arange(x.shape[-1]) | x[: max(len(x) // 2, 1)] | x.view(len(x), -1)
 """
-STEPS, IMAGE_STEPS, HARSH_STEPS = (
+# What a DPU has an engine for.
+_CHIP_STEPS = """
+F.leaky_relu(layer(nn.Conv2d, x.shape[1], {m}, {k}, 1, {p})(x), 26 / 256) | (x + y).relu() | x + y * 30
+F.relu6(layer(nn.Conv2d, x.shape[1], x.shape[1], 3, {s}, 1, 1, x.shape[1])(x * 4)) | x + y + x.relu()
+layer(nn.ConvTranspose2d, x.shape[1], x.shape[1], {k}, {s}, {p}, 0, x.shape[1])(x) | x * 300 | x / 300
+F.avg_pool2d(x, {k} + {m} - 2, {s}, {p}) | F.avg_pool2d(x, 3, 1, 1).relu() | F.max_pool2d(x, 2).relu()
+F.interpolate(x, scale_factor=2 * {s}, mode='bilinear') | F.interpolate(x, scale_factor=({m}, {n}))
+layer(nn.Linear, x[0].numel(), {m})(x.flatten(1)) | x.mean((2, 3)) | torch.cat([x, y], {d})
+layer(nn.Linear, {m}, {k})(layer(nn.Linear, x.shape[1], {m})(x.mean((2, 3))).relu()) | F.hardswish(x * 3)
+F.hardsigmoid(x * 3) | x * y | x * F.hardsigmoid(layer(nn.Conv2d, x.shape[1], x.shape[1], 1)(x.mean((2, 3), True)))
+"""
+STEPS, IMAGE_STEPS, HARSH_STEPS, CHIP_STEPS = (
     [step.strip() for line in text.strip().splitlines() for step in line.split(" | ")]
-    for text in (_STEPS, _IMAGE_STEPS, _HARSH_STEPS)
+    for text in (_STEPS, _IMAGE_STEPS, _HARSH_STEPS, _CHIP_STEPS)
 )
 _SIZES = {"k": (1, 4), "s": (1, 3), "p": (0, 2), "n": (1, 3), "m": (1, 6)}
 _NARROW_TYPES = (torch.uint8, torch.int8, torch.int16)
@@ -114,6 +125,8 @@ def _tick(state: dict[Any, Any]) -> int:
 
 class Program(nn.Module):
     """A ``harsh`` one also has small epsilons, masks, narrow integers, state and sizes in Python."""
+
+    image_steps = IMAGE_STEPS
 
     def __init__(self, seed: int, harsh: bool = False) -> None:
         super().__init__()
@@ -188,7 +201,7 @@ class Program(nn.Module):
         shape = tensors[x].shape
         axes = range(-len(shape), len(shape)) if shape else [0]
         is_image = len(shape) == 4 and draw.random() < (0.9 if self._cnn else 0.4)
-        steps, harsh = IMAGE_STEPS if is_image else STEPS, {}
+        steps, harsh = self.image_steps if is_image else STEPS, {}
         if self._harsh and draw.random() < 0.25:
             steps = HARSH_STEPS
             harsh = {"eps": draw.choice([1e-6, 1e-8, 1e-12]), "int": draw.choice(_NARROW_TYPES)}
@@ -227,3 +240,12 @@ class Program(nn.Module):
                     tensor.uniform_(*span, generator=self._generator)
             self.layers.append(module)
         return self._parts[cls, arguments]
+
+
+class ChipProgram(Program):
+    """One on feature maps, with more of the steps that a DPU runs."""
+
+    image_steps = [*IMAGE_STEPS, *CHIP_STEPS]  # noqa: RUF012
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(4 * seed)

@@ -30,3 +30,5 @@ class BufferFormat:
     """A NumPy name, such as ``int8``. Only integers are rounded."""
     layout: Layout
     position: int | GivenStep = GivenStep.POSITION
+    rounds_half_up: bool = False
+    """Otherwise a half is rounded away from zero."""

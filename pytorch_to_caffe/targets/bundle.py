@@ -13,7 +13,7 @@ from ..backend.buffers import BufferFormat
 from ..data.preprocess import Normalization
 from ..data.samples import Samples
 from ..diagnostics import ExportError
-from ..ir import Graph, Shape
+from ..ir import Graph, Grids, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,8 @@ class BundledNet:
 
     None without calibration data. The arrays are mapped from disk.
     """
+    grids: Grids | None = None
+    """The Plan's table, if it has one."""
 
     @property
     def inputs(self) -> dict[str, Shape]:
@@ -91,6 +93,10 @@ class Bundler:
                     f"Writing the calibration data for this target needs {module}. "
                     f"Run: pip install 'pytorch_to_caffe[{extra}]'"
                 )
+
+    def quantized_files(self, stem: str, graph: Graph) -> dict[str, str]:
+        """Name the files that state a net's grids if it has some, by their keys in the manifest."""
+        return {}
 
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         """Add files to the folder. It will be renamed, so every path in them must be relative."""

@@ -74,12 +74,14 @@ def _replace(
         earlier = read_manifest(folder)
     except ExportError:
         return replace_folder(saving, folder, draft, {}, MANIFEST)
-    outdated = []
+    outdated: set[str] = set()
     if _substance(earlier) != _substance(manifest):
-        outdated += _products(folder, earlier, stored_target(earlier, folder))
-        outdated += _products(folder, manifest, target)
+        outdated.update(_products(folder, earlier, stored_target(earlier, folder)))
+        outdated.update(_products(folder, manifest, target))
     saved, editable = saved_checksums(folder, earlier), editable_files(folder)
-    return replace_folder(saving, folder, draft, saved, MANIFEST, editable, sorted({*outdated}))
+    return replace_folder(
+        saving, folder, draft, saved, MANIFEST, editable, sorted(outdated - {*saved})
+    )
 
 
 def _substance(manifest: Document) -> Document:

@@ -184,11 +184,19 @@ def _step(plan: Plan, target: Target, step: Step) -> Document:
             "done_by_chip": step.done_by_chip,
         }
     normalization, bundler = step.normalization, target.bundler()
+    inputs = [_port(port, bundler.input_layout) for port in step.inputs]
+    outputs = [_port(port, bundler.output_layout) for port in step.outputs]
+    quantized = bundler.quantized_files(step.name, step.graph) if plan.grids else {}
+    if plan.grids and quantized:
+        blobs = [*step.graph.inputs, *step.graph.outputs]
+        for port, blob in zip([*inputs, *outputs], blobs, strict=True):
+            port["position"] = plan.grids.blobs[blob].step_position
     return {
-        "inputs": [_port(port, bundler.input_layout) for port in step.inputs],
-        "outputs": [_port(port, bundler.output_layout) for port in step.outputs],
+        "inputs": inputs,
+        "outputs": outputs,
         "prototxt": f"{step.name}.prototxt",
         "caffemodel": f"{step.name}.caffemodel",
+        **quantized,
         "normalization": normalization and dataclasses.asdict(normalization),
     }
 

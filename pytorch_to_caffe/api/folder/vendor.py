@@ -55,6 +55,7 @@ def write_vendor_files(plan: Plan, bundler: Bundler, folder: Path) -> Notes:
                 normalization=step.normalization,
                 images=images if step.normalization else None,
                 tensors=functools.partial(tensors, step) if plan.calibration else None,
+                grids=plan.grids,
             )
 
         return bundler.write(list(map(bundled, plan.nets)), folder)

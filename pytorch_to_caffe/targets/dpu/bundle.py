@@ -1,53 +1,31 @@
-"""The files with which Xilinx's tools quantize and compile a deployment's nets."""
+"""The files that Xilinx's compiler, or else its quantizer, needs for a deployment's nets."""
 
 from __future__ import annotations
 
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from caffe_proto import Array, Net, write_net
-
 from ...backend.buffers import BufferFormat, Layout
-from ...data.samples import Samples
 from ...diagnostics.message import Message, Setting
+from ...ir import Graph
 from ..bundle import BundledNet, Bundler, Normalization, Notes
-from ..images import write_images
+from . import script
 from .architecture import Architecture
-from .data_layers import Layer, main_input, with_data_layers, with_image_source
+from .calibration_files import write_calibration
+from .data_layers import main_input
+from .deploy_files import write_deploy_files
+from .xmodel import can_write, write_xmodel
 
-_SCRIPT = """\
-#!/bin/sh
-# Quantizes and compiles each net. Run it in the Caffe environment of Vitis AI 2.0 or earlier.
-#
-#     ./compile.sh [ARCH_JSON]
-set -eu
-arch=${1:-$(dirname "$0")/arch.json}
-if [ ! -f "$arch" ]; then
-    echo "There is no $arch. A board runs only what was compiled for its own DPU." >&2
-    echo "Give the board's arch.json: $0 ARCH_JSON" >&2
-    echo "Or deploy again for a board, as with: -t dpu:board=kv260,vitis_ai=2.0" >&2
-    exit 2
-fi
-arch=$(realpath "$arch")
-cd "$(dirname "$0")"
-mkdir -p quantized compiled
-"""
-
-_COMMANDS = """
-vai_q_caffe quantize -model {stem}.calibration.prototxt -weights {stem}.caffemodel \\
-    -input_blob {blob} -calib_iter {batches} -output_dir quantized/{stem}
-vai_c_caffe --prototxt quantized/{stem}/deploy.prototxt \\
-    --caffemodel quantized/{stem}/deploy.caffemodel \\
-    --arch "$arch" --output_dir compiled --net_name {stem}
-"""
+_USUAL_BATCHES = 100  # the quantizer's own default
 
 
 @dataclass(frozen=True)
 class DpuBundler(Bundler):
     build: Architecture
+    vendor_quantizer: bool = False
 
     input_layout = output_layout = "NHWC"
     buffers = (
@@ -56,10 +34,11 @@ class DpuBundler(Bundler):
             "The DPU's int8 steps of `2**-position`. The position is the tensor's `fix_point`.",
             "int8",
             Layout.CHANNELS_LAST,
+            rounds_half_up=True,
         ),
     )
     most_tensors = 100
-    products = ("compiled/{}.xmodel", "quantized/{}/*")
+    products = ("compiled/{}.xmodel", "compiled/{}.log", "quantized/{}/*")
 
     def normalization(self, wanted: Normalization) -> Normalization:
         """Take the means, and a scale that makes the pixels fill the input's 256 steps.
@@ -73,88 +52,44 @@ class DpuBundler(Bundler):
 
     def packages(self, takes_image: bool, has_files: bool) -> dict[str, str]:
         """The quantizer reads all but image files from HDF5."""
-        return {} if has_files else {"h5py": "hdf5"}
+        return {"h5py": "hdf5"} if self.vendor_quantizer and not has_files else {}
+
+    def quantized_files(self, stem: str, graph: Graph) -> dict[str, str]:
+        if self.vendor_quantizer or not can_write(graph):
+            return {}
+        return {
+            "xmodel": f"{stem}_int.xmodel",
+            "deploy_prototxt": f"quantized/{stem}/deploy.prototxt",
+            "deploy_caffemodel": f"quantized/{stem}/deploy.caffemodel",
+        }
 
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         if not nets:
             return Notes()
-        script, lacking = _SCRIPT, []
+        quantized, commands, lacking = [], "", []
         for net in nets:
-            fed, batches = _calibration(net, folder)
-            write_net(fed, folder / f"{net.stem}.calibration.prototxt")
+            if net.grids and (files := self.quantized_files(net.stem, net.graph)):
+                xmodel, prototxt, caffemodel = (folder / name for name in files.values())
+                write_xmodel(net.stem, net.graph, net.grids, xmodel)
+                prototxt.parent.mkdir(parents=True)
+                write_deploy_files(net, net.grids, prototxt, caffemodel)
+                quantized.append(net.stem)
+                continue
+            # Only on request does the folder get copies of the user's samples.
+            fed = net if self.vendor_quantizer else replace(net, images=None, tensors=None)
+            batches = write_calibration(fed, folder)
             blob = shlex.quote(main_input(net.inputs))
-            script += _COMMANDS.format(stem=net.stem, blob=blob, batches=batches or 100)
+            commands += script.quantizing(net.stem, blob, batches or _USUAL_BATCHES)
             lacking += [] if batches else [net]
-        if self.build.is_exact:
-            (folder / "arch.json").write_text(self.build.arch_json, "utf-8")
-        (folder / "compile.sh").write_text(script, "utf-8", newline="\n")
-        (folder / "compile.sh").chmod(0o755)
-        return Notes(_readme(self.build), _warnings(lacking))
-
-
-def _readme(build: Architecture) -> list[str]:
-    if build.is_exact:
-        argument, which = "", f"This folder's `arch.json` names `{build.value}`."
-    else:
-        argument = " /opt/vitis_ai/compiler/arch/DPUCZDX8G/YOUR_BOARD/arch.json"
-        which = "No board and release were named, so the script needs the `arch.json` of yours."
-    return [
-        "This quantizes and compiles each net, in the Caffe environment of Vitis AI up to 2.0:",
-        "",
-        f"    ./compile.sh{argument}",
-        "",
-        "The results are `compiled/*.xmodel`. A board runs only what was compiled for its own DPU.",
-        which,
-    ]
-
-
-def _calibration(net: BundledNet, folder: Path) -> tuple[Net, int]:
-    """Write a net's calibration data. Returns the net that reads it, and the number of batches."""
-    data = Path("calibration", net.stem)
-    listing = (data / "list.txt").as_posix()
-    batch_size = next(iter(net.inputs.values()))[0]
-    if (stated := net.normalization) and (net.images or not net.tensors):
-        fed = with_image_source(net.net, listing, "", batch_size, stated.mean, stated.scale[0])
-        count = _write_images(net.images, folder, data) if net.images else 0
-        return fed, math.ceil(count / batch_size)
-
-    def source(name: str, top: str) -> list[Layer]:
-        dataset = f"input{list(net.inputs).index(name)}"  # a blob's name may not suit HDF5
-        reading = {"source": listing, "batch_size": net.inputs[name][0]}
-        # The quantizer copies a transform to the deploy files, where a program looks it up.
-        transform = {"mean_value": stated.mean, "scale": stated.scale[0]} if stated else None
-        return [
-            {"name": dataset, "type": "HDF5Data", "top": [dataset], "hdf5_data_param": reading},
-            {"name": top, "type": "Power", "bottom": [dataset], "top": [top]}
-            | {"transform_param": transform},
-        ]
-
-    fed = Net(with_data_layers(net.net.message, net.inputs, source), net.net.weights)
-    return fed, _write_tensors(net.tensors(), folder, data) if net.tensors else 0
-
-
-def _write_images(images: Samples, folder: Path, data: Path) -> int:
-    paths = write_images(images, folder, data)
-    (folder / data / "list.txt").write_bytes("".join(f"{path} 0\n" for path in paths).encode())
-    return len(paths)
-
-
-def _write_tensors(inputs: list[Array], folder: Path, data: Path) -> int:
-    """One file for each batch, as the quantizer holds a whole file in memory."""
-    import h5py  # type: ignore[import-untyped]
-
-    (folder / data).mkdir(parents=True)
-    paths = [(data / f"{number:05}.h5").as_posix() for number in range(len(inputs[0]))]
-    for path, *batch in zip(paths, *inputs, strict=True):
-        with h5py.File(folder / path, "w") as file:
-            for number, tensor in enumerate(batch):
-                file.create_dataset(f"input{number}", data=tensor, dtype="<f4", track_times=False)
-    (folder / data / "list.txt").write_bytes("".join(f"{path}\n" for path in paths).encode())
-    return len(paths)
+        script.write_script(script.compiling(quantized) + commands, self.build, folder)
+        return Notes(script.readme(self.build, bool(commands)), _warnings(lacking))
 
 
 def _warnings(lacking: Sequence[BundledNet]) -> list[str]:
     if not lacking:
         return []
     start = f"The quantizer has no calibration data for {', '.join(net.stem for net in lacking)}. "
+    if lacking[0].tensors:
+        reason = "Only the vendor's quantizer can take a layer of your own. To give it copies of "
+        return [start + reason + "your samples, deploy again for dpu:vendor_quantizer=true."]
     return [Message(start, "Deploy again with ", Setting("calibration", ...), ".")]

@@ -60,7 +60,6 @@ class OwnScheme(_PowersOfTwo):
 
     def hold(self, net: Graph, grids: Grids) -> None:
         int8_ops.hold(net, grids)
-        grids.blobs.update((b, WeightSteps(position_of(grids.blobs[b]))) for b in net.inputs)
 
     def on_chip(self, node: Node, op: Op, grids: Grids) -> Op:
         return int8_ops.on_chip(node, op, grids)
@@ -90,9 +89,6 @@ class _InputVotes(_Votes):
         self._votes[vote := widest_position(x)] += 1
         return WeightSteps(vote).round(x)
 
-    def grid(self) -> Grid:
-        return WeightSteps(self._leader())
-
 
 class _VotedAverage(ops.Pooling):
     def run(self, x: Tensor) -> Tensor:
@@ -106,9 +102,11 @@ class DpuScheme(_PowersOfTwo):
     method: int = 1
     """The quantizer's flag ``-method``."""
     depthwise: bool = True
+    always: bool = False
+    """It holds for a deployment too."""
 
     def deployed(self) -> Scheme:
-        return OwnScheme(self.depthwise)
+        return self if self.always else OwnScheme(self.depthwise)
 
     def observers(self, net: Graph) -> dict[Blob, Observer]:
         found: dict[Blob, Observer] = {blob: _Votes(self.method) for blob in rounded_blobs(net)}

@@ -71,8 +71,8 @@ def own_observers(net: Graph) -> dict[Blob, Observer]:
             continue
         if all(blob in learnt for blob in node.inputs):
             ends = [end for blob in node.inputs for end in learnt[blob].span]
-            learnt = dict.fromkeys(node.outputs, _Learnt(min(ends), max(ends))) | learnt
-        tied = dict.fromkeys(b for blob in (*node.inputs, *node.outputs) for b in families[blob])
+            learnt = dict.fromkeys(last.outputs, _Learnt(min(ends), max(ends))) | learnt
+        tied = dict.fromkeys(b for blob in (*node.inputs, *last.outputs) for b in families[blob])
         family = list(tied)
         families.update((blob, family) for blob in family)
     shared = {family[0]: _Histogram() for family in families.values()}

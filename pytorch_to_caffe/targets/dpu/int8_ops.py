@@ -161,8 +161,9 @@ _MOVE = Rule(_tied)
 RULES: dict[str, Rule] = {
     **dict.fromkeys(["Convolution", "Deconvolution", "InnerProduct", "Scale"], _PRODUCT),
     "EltwiseSum": Rule(_held_sum, _floored_sum, carries_activation=True),
-    "AVE": Rule(compute=_average, carries_activation=True),
-    **dict.fromkeys(["MAX", "Concat", "Slice", "DeephiResize", "GSTiling"], _MOVE),
+    "AVE": Rule(compute=_average),  # the compiler knows an average only by the fix behind it
+    "MAX": Rule(_tied, carries_activation=True),
+    **dict.fromkeys(["Concat", "Slice", "DeephiResize", "GSTiling"], _MOVE),
     **dict.fromkeys(["Reshape", "Flatten", "Permute", "ReLU", "ReLU6"], _MOVE),
     "LeakyReLU": Rule(_tied, _leaky),
 }

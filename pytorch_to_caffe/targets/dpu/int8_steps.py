@@ -39,7 +39,7 @@ class Steps(Grid):
 
 
 class WeightSteps(Steps):
-    """Rounds a half away from zero, as is done to weights, and by the host to a net's inputs."""
+    """Rounds a half away from zero, as is done to weights."""
 
     def whole(self, steps: Tensor) -> Tensor:
         whole = steps.trunc()  # adding a half first would round the float just below it up

@@ -40,6 +40,8 @@ class Dpu(Chip):
     """The release of Vitis AI on the board, such as "2.0"."""
     mhz: float | None = None
     """The DPU's clock. The default is that of the board's image."""
+    vendor_quantizer: bool = False
+    """Leave a deployment's nets to ``vai_q_caffe``. Its folder then holds copies of the samples."""
     _build: Architecture = field(init=False, repr=False)
 
     name = vendor = "dpu"
@@ -86,7 +88,7 @@ class Dpu(Chip):
     def bundler(self) -> Bundler:
         from .bundle import DpuBundler
 
-        return DpuBundler(self._build)
+        return DpuBundler(self._build, self.vendor_quantizer)
 
     def tooling(self) -> Tooling:
         return replace(super().tooling(), settings={"build": self._build})
@@ -94,7 +96,7 @@ class Dpu(Chip):
     def int8(self) -> Scheme:
         from .int8 import DpuScheme
 
-        return DpuScheme(depthwise=self._build.depthwise)
+        return DpuScheme(depthwise=self._build.depthwise, always=self.vendor_quantizer)
 
     def early_passes(self) -> Sequence[Pass]:
         return [bound(bundle_groups, self._build)]

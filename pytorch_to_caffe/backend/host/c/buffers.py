@@ -58,6 +58,8 @@ def converters(formats: Sequence[BufferFormat]) -> Converters:
         more, step = _step(one.position)
         parameters += more
         steps, value = number, "*values++ / step"
+        if one.rounds_half_up:
+            value = f"floor({value} + 0.5)"
         if one.position is GivenStep.SCALE:
             steps, value = f"({number} - zero_point)", f"round({value}) + zero_point"
         read = f"*values++ = (float)({steps} * step);"

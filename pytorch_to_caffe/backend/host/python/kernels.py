@@ -196,12 +196,13 @@ def run_net(forward, stem, inputs, outputs):
     return results
 
 
-def to_steps(values, dtype, step, zero_point):
-    """Round half away from zero, and keep the result in range. NaN gives 0."""
+def to_steps(values, dtype, step, zero_point, half_up=False):
+    """Round a half up or away from zero, and keep the result in range. NaN gives 0."""
     steps = np.asarray(values, np.float64) / step
     if dtype is np.float32:
         return steps.astype(dtype)
-    steps, limits = np.trunc(steps + np.copysign(0.5, steps)) + zero_point, np.iinfo(dtype)
+    whole = np.floor(steps + 0.5) if half_up else np.trunc(steps + np.copysign(0.5, steps))
+    steps, limits = whole + zero_point, np.iinfo(dtype)
     return np.clip(np.nan_to_num(steps), limits.min, limits.max).astype(dtype)
 
 

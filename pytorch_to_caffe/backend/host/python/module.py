@@ -110,7 +110,8 @@ def _converters(one: BufferFormat) -> Iterator[str]:
     strides, layout = _STRIDES.get(one.layout, ""), one.layout.name.lower()
     about = "\n    ".join(textwrap.wrap(f"{one.description} {one.layout.value}", 90))
     read = f"from_steps(read_{layout}(buffer, shape, np.{one.dtype}{strides}), {step})"
-    write = f"write_{layout}(to_steps(values, np.{one.dtype}, {step}){strides})"
+    rounding = ", half_up=True" if one.rounds_half_up else ""
+    write = f"write_{layout}(to_steps(values, np.{one.dtype}, {step}{rounding}){strides})"
     for verb, given, result in ("read", "buffer, shape", read), ("write", "values", write):
         head = f'def {verb}_{one.name}({given}{strides}{parameters}):\n    """{about}"""'
         yield f"{head}\n    return {result}"
