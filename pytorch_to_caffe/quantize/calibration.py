@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from ..data.errors import DataError
@@ -14,7 +15,9 @@ from ..diagnostics import ExportError
 from ..ir import Blob, Grid, Grids, Node, Op, Plan, ops
 from .feeding import calibrating, inputs_for, net_feeds
 from .rounded import Inputs, rounded_op
-from .scheme import Scheme
+from .scheme import Observer, Scheme
+
+_EVENLY = 4096  # values that stand for a span
 
 
 def prepared(plan: Plan, scheme: Scheme) -> Plan:
@@ -42,9 +45,8 @@ def calibrated(
     A vendor's tool rounds while it calibrates. With ``in_float`` that is not followed.
     """
     nets = [net.graph for net in plan.nets]
-    observers = {blob: each for net in nets for blob, each in scheme.observers(net).items()}
     nodes = [node for net in nets for node in net.nodes]
-    grids = Grids(weights={n: found for n in nodes if (found := weight_grids(n.op, scheme))})
+    observers, grids = _started(plan, scheme)
     inside = {blob for net in nets for blob in net.blobs()}
     in_float |= scheme.is_ours
     on_chip = {} if in_float else {node: rounded_op(node, grids, scheme) for node in nodes}
@@ -75,9 +77,28 @@ def calibrated(
         for feeds in net_feeds(plan, batches):
             for graph, inputs in zip(alone, feeds, strict=True):
                 graph.run(*inputs, hook=hook)
+    return _finished(plan, scheme, observers, grids)
+
+
+def spanning(plan: Plan, scheme: Scheme, spans: Mapping[Blob, tuple[float, float]]) -> Grids:
+    """Choose the grids for blobs whose values may lie anywhere between these ends."""
+    observers, grids = _started(plan, scheme)
+    for blob, observer in observers.items():
+        observer.observe(torch.linspace(*spans[blob], _EVENLY))
+    return _finished(plan, scheme, observers, grids)
+
+
+def _started(plan: Plan, scheme: Scheme) -> tuple[dict[Blob, Observer], Grids]:
+    nets = [net.graph for net in plan.nets]
+    observers = {blob: each for net in nets for blob, each in scheme.observers(net).items()}
+    weights = {node: weight_grids(node.op, scheme) for net in nets for node in net.nodes}
+    return observers, Grids(weights={node: found for node, found in weights.items() if found})
+
+
+def _finished(plan: Plan, scheme: Scheme, observers: dict[Blob, Observer], grids: Grids) -> Grids:
     grids.blobs.update((blob, observer.grid()) for blob, observer in observers.items())
-    for net in nets:
-        scheme.hold(net, grids)
+    for net in plan.nets:
+        scheme.hold(net.graph, grids)
     return grids
 
 

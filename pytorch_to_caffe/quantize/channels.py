@@ -1,15 +1,17 @@
-"""Finds the channels that can be scaled with no change to a net's outputs."""
+"""Finds the channels that can be scaled with no change to the model's outputs."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..ir import Blob, Graph, Node, ops
+from ..ir import Blob, Node, ops
 from .linear import Linear
+from .transfers import Nets
 
 FIXED = 0  # the factor of every channel that must stay as it is
 
@@ -20,7 +22,7 @@ _COMMUTING_IF_ALIKE = (ops.EltwiseSum, ops.EltwiseMax, ops.Concat)
 
 @dataclass(frozen=True)
 class Factors:
-    """The unknown factors of a net. Channels with the same number must be scaled alike."""
+    """The unknown factors of all nets. Channels with the same number must be scaled alike."""
 
     count: int
     of_blob: dict[Blob, Tensor]
@@ -28,9 +30,9 @@ class Factors:
     """The layers whose weights take up the factors of their input and output."""
 
 
-def free_factors(net: Graph) -> Factors:
+def free_factors(nets: Nets) -> Factors:
     numbers: dict[Blob, Tensor] = {}
-    alike: list[tuple[Tensor, Tensor]] = []
+    alike = [(torch.tensor([FIXED]), torch.tensor([FIXED]))]
     layers, count = {}, FIXED + 1
 
     def fix(blobs: Iterable[Blob]) -> None:
@@ -38,20 +40,27 @@ def free_factors(net: Graph) -> Factors:
             fixed = torch.full(blob.shape[1:2] or (1,), FIXED)
             alike.append((numbers.setdefault(blob, fixed), fixed))
 
-    fix(net.inputs)
-    for node in net.nodes:
+    def free(blob: Blob) -> None:
+        nonlocal count
+        numbers[blob] = count + torch.arange(math.prod(blob.shape[1:2]))
+        count += len(numbers[blob])
+
+    for blob in nets.graph.inputs:
+        free(blob)
+    for node in nets.graph.nodes:
         layer, given = Linear.of(node), [numbers[blob] for blob in node.inputs]
         if layer and (picks := layer.picks) is not None:
             numbers[node.output] = given[0][picks]
         elif layer and node.op.is_editable:
             layers[node] = layer
-            numbers[node.output] = count + torch.arange(node.output.shape[1])
-            count += node.output.shape[1]
+            free(node.output)
         elif (passed := _passed_on(node, given, alike)) is not None:
             numbers.update(zip(node.outputs, passed, strict=True))
         else:
             fix([*node.inputs, *node.outputs])
-    fix(net.outputs)
+    fix(nets.pinned)
+    for first, *others in nets.ports.values():
+        alike += [(numbers[first], numbers[b]) for b in others if b.shape[:2] == first.shape[:2]]
     lowest = lowest_linked(count, alike)
     return Factors(count, {blob: lowest[own] for blob, own in numbers.items()}, layers)
 

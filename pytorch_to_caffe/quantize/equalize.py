@@ -13,17 +13,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..ir import Blob, Graph
+from ..ir import Blob
 from .channels import FIXED, Factors, free_factors, lowest_linked
 from .scheme import Scheme
 from .statistics import Channels
+from .transfers import Nets
 
 _POWER = 8  # a smooth stand-in for the largest magnitude is this norm
 _ROUNDS = 60
 _MOST = 256.0  # no factor is larger, or smaller than its inverse
 _LEFT_BY_FIT = 0.3  # the share of the noise of rounded weights that fitting does not remove
-_TRUST = 0.75  # below 1, a channel that was small in calibration keeps room to be larger later
-_COVERED = 0.75  # of the largest value: a quantizer gives up the rest for finer steps
+_COVERED = 0.75  # of the largest value: a vendor's quantizer gives up the rest for finer steps
 _TINY = 1e-300
 
 
@@ -64,28 +64,25 @@ class _Term:
 
 
 def equalize(
-    net: Graph, rounded: Collection[Blob], channels: Mapping[Blob, Channels], scheme: Scheme
+    nets: Nets, rounded: Collection[Blob], channels: Mapping[Blob, Channels], scheme: Scheme
 ) -> dict[Blob, Tensor]:
-    """Rescale a net's weights in place. Give the factors of each blob that changed."""
-    free = free_factors(net)
+    """Rescale the nets' weights in place. Give the factors of each blob that changed."""
+    free = free_factors(nets)
     scalable = {blob for blob, numbers in free.of_blob.items() if numbers.any()}
-    blobs = [blob for blob in net.blobs() if blob in rounded and blob in scalable]
+    blobs = [blob for blob in nets.graph.blobs() if blob in rounded and blob in scalable]
     factors = _balanced(free.count, list(_terms(free, blobs, channels)))
     _fill_ranges(factors, free, blobs, channels, scheme)
     of_blob = {blob: factors[numbers].float() for blob, numbers in free.of_blob.items()}
     for node, layer in free.layers.items():
         if node.inputs[0] in scalable or node.output in scalable:
             node.op = layer.rescaled(of_blob[node.inputs[0]], of_blob[node.output])
-    for blob in scalable:
-        blob.symbol = None  # it no longer holds a tensor of the model
     return {blob: of_blob[blob] for blob in scalable}
 
 
 def _terms(free: Factors, blobs: list[Blob], channels: Mapping[Blob, Channels]) -> Iterator[_Term]:
     for blob in blobs:
-        largest = channels[blob].largest
-        expected = largest**_TRUST * largest.max() ** (1 - _TRUST)
-        yield _Term.of_vector(expected, free.of_blob[blob], channels[blob].gain)
+        needed = channels[blob].needed.abs().amax(0)
+        yield _Term.of_vector(needed, free.of_blob[blob], channels[blob].gain)
     for node, layer in free.layers.items():
         rows, columns = free.of_blob[node.output], free.of_blob[node.inputs[0]]
         if not (rows.any() or columns.any()):
@@ -130,7 +127,8 @@ def _fill_ranges(
         noise = torch.zeros(len(choices), dtype=torch.float64)
         for blob in related:
             scaled = factors[free.of_blob[blob]] * choices[:, free.of_blob[blob]]
-            largest = (scaled * channels[blob].largest).amax(1).clamp(min=_TINY) * _COVERED
+            ends = channels[blob].needed if scheme.is_ours else channels[blob].seen * _COVERED
+            largest = (scaled * ends.abs().amax(0)).amax(1).clamp(min=_TINY)
             ranges = noise.new_tensor([scheme.covering(each) for each in largest.tolist()])
             noise += ranges**2 * (channels[blob].gain / scaled**2).sum(1)
         factors *= choices[noise.argmin()]

@@ -8,15 +8,14 @@ import torch
 from torch import Tensor
 
 from ..diagnostics.progress import tracked
-from ..ir import Blob, Graph, Grids, Node, Plan
-from .calibration import calibrated, weight_grids
-from .equalize import equalize
+from ..ir import Graph, Plan
+from .calibration import weight_grids
 from .fit import Moments, fit_layer
 from .linear import Linear, channels_at, places_in
 from .paths import Path, guide, peak_bytes
+from .rescaling import Rescaled, rescaled
 from .rounded import Inputs, rounded_op
 from .scheme import Scheme
-from .statistics import measure_channels
 
 _LIVE_BYTES = 1200 * 2**20  # for the blobs of all samples, on both paths
 _PLACES = 2**13  # where a layer is fitted, at least
@@ -28,41 +27,34 @@ class Fitter:
     """Changes the nets of a plan in place. They have been prepared by the scheme."""
 
     def __init__(self, plan: Plan, scheme: Scheme, exact: Graph | None) -> None:
-        self._plan, self._scheme, self._whole = plan, scheme, plan.joined()
+        self._plan, self._scheme, whole = plan, scheme, plan.joined()
         self._on_chip = dict.fromkeys(node for net in plan.nets for node in net.graph.nodes)
-        fitted = [node for node in self._on_chip if _is_fitted(node)]
-        self._guide = guide(self._whole, fitted, exact)
+        fitted = [node for node in self._on_chip if Linear.fitted(node)]
+        self._guide = guide(whole, fitted, exact)
         self._aims = dict(zip(fitted, self._guide.outputs, strict=True))
         self._generator = torch.Generator().manual_seed(0)
-
-    @property
-    def most_batches(self) -> int:
+        self.most_batches = max(_LIVE_BYTES // (peak_bytes(whole) + peak_bytes(self._guide)), 2)
         """How many batches of the example's size fit into the memory that it allows itself."""
-        return max(_LIVE_BYTES // (peak_bytes(self._whole) + peak_bytes(self._guide)), 2)
 
-    def fit(self, batches: Sequence[Inputs]) -> Grids:
-        """Change the weights, and give the grids that they were fitted to."""
-        plan, scheme = self._plan, self._scheme
-        channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
-        factors: dict[Blob, Tensor] = {}
-        for net in plan.nets:
-            factors |= equalize(net.graph, scheme.observers(net.graph), channels, scheme)
-        grids = calibrated(plan, scheme, batches, in_float=True)
-        chip, model = Path(self._whole, batches), Path(self._guide, batches)
-        for node in tracked(self._whole.nodes, "Tuning layers"):
+    def fit(self, batches: Sequence[Inputs]) -> Rescaled:
+        """Change the weights. The result has the grids that they were fitted to."""
+        scheme = self._scheme
+        result = plan, grids, channels, units, _ = rescaled(self._plan, scheme, batches)
+        whole = plan.joined()
+        chip, model = Path(whole, batches), Path(self._guide, batches)
+        for node in tracked(whole.nodes, "Tuning layers"):
             if node in self._aims and (layer := Linear.of(node)):
-                factor, sums = factors.get(node.output, torch.ones(1)), Moments(layer)
+                unit, sums = units.get(node.output), Moments(layer)
                 pairs = zip(chip[node.inputs[0]], model.reach(self._aims[node]), strict=True)
                 for given, wanted in self._drawn(layer, pairs, len(batches)):
-                    sums.add(given, wanted * factor[:, None])
-                gain = (channels[node.output].gain / factor**2).float()
-                node.op = fit_layer(layer, sums, gain, scheme)
+                    sums.add(given, unit.into.outputs(wanted[None])[0][0] if unit else wanted)
+                node.op = fit_layer(layer, sums, channels[node.output].gain.float(), scheme)
                 grids.weights[node] = weight_grids(node.op, scheme)
             op = rounded_op(node, grids, scheme) if node in self._on_chip else node.op
             chip.run(node, op, grids.blobs)
         for net in plan.nets:
             scheme.hold(net.graph, grids)
-        return grids
+        return result
 
     def _drawn(
         self, layer: Linear, pairs: Iterable[tuple[Tensor, Tensor]], count: int
@@ -79,12 +71,3 @@ class Fitter:
             if number == count or sum(part.shape[1] for part in given) >= _CHUNK:
                 yield torch.cat(given, 1), torch.cat(wanted, 1)
                 given, wanted = [], []
-
-
-def _is_fitted(node: Node) -> bool:
-    layer = Linear.of(node)
-    return layer is not None and node.op.is_editable and layer.picks is None
-
-
-def _rows(batches: Sequence[Inputs]) -> list[Inputs]:
-    return [row for inputs in batches for row in zip(*(x.split(1) for x in inputs), strict=True)]

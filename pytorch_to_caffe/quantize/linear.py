@@ -28,6 +28,12 @@ class Linear:
                 return cls(op, node.inputs[0].shape)
         return None
 
+    @classmethod
+    def fitted(cls, node: Node) -> Linear | None:
+        """The same, but only for a layer whose weights tuning may change."""
+        layer = cls.of(node)
+        return layer if layer and node.op.is_editable and layer.picks is None else None
+
     @property
     def groups(self) -> int:
         if isinstance(self.op, ops.Scale):
@@ -74,6 +80,12 @@ class Linear:
         if isinstance(op, ops.Deconvolution):
             matrix = matrix.reshape(*matrix.shape[:2], -1, *op.kernel).flip(3, 4).transpose(1, 2)
         return replace(op, weight=Weight(matrix.reshape(op.weight.shape).contiguous()), bias=shift)
+
+    def with_added_bias(self, amounts: Tensor) -> Op:
+        bias = Weight(amounts.flatten() + (0 if self.bias is None else self.bias))
+        if isinstance(self.op, ops.Scale):
+            return replace(self.op, shift=bias)
+        return replace(self.op, bias=bias)
 
     def rescaled(self, inputs: Tensor, outputs: Tensor) -> Op:
         """Make the layer that takes and gives each channel multiplied by these factors."""

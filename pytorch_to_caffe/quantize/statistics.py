@@ -1,102 +1,142 @@
-"""How large each channel is, and how much the outputs depend on it."""
+"""How far each channel's values reach, and how much the outputs depend on them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from ..ir import Blob, Graph, Node, Plan, ops
+from ..data.errors import DataError
+from ..ir import Blob, Graph, Node, Plan
+from ..ir.plan import Transfer
+from ..passes.substitute.activations import smooth_activations
 from .calibration import not_finite
-from .linear import planes
 from .rounded import Inputs
+from .sensitivity import Prober
 
 _PROBES = 16  # batches that are also run backwards
 _LEAST_GAIN = 1e-3  # of the mean: a channel that the samples leave idle may matter for others
+_LARGEST = 1e12  # sums of squares of more may overflow
+_TAIL = 4  # one in so many samples shows how the peaks fall off
+_ROUNDING_NOISE = 1 / (12 * 128**2)  # of a squared range
+_TOGETHER = 4  # places that saturate with a peak
+_FLAT = 2e-3  # of an activation's rise from -3 to 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Channels:
-    """One number per channel of a blob."""
+    """Numbers for each channel of a blob. A pair of rows holds the low ends and the high ends."""
 
-    largest: Tensor
+    seen: Tensor
+    """The pair of ends on the samples."""
+    needed: Tensor
+    """The pair of ends that a grid should hold, for other samples too."""
     variance: Tensor
     gain: Tensor
-    """The relative noise in the net's outputs, per unit of noise power in this channel."""
+    """The relative noise in the model's outputs, per unit of noise power in this channel."""
+
+    def moved(self, centre: Tensor | float, factor: Tensor | float = 1) -> Channels:
+        """Give the numbers of ``(x - centre) * factor``."""
+        seen, needed = ((ends - centre) * factor for ends in (self.seen, self.needed))
+        return Channels(seen, needed, self.variance * factor**2, self.gain / factor**2)
 
 
 def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channels]:
-    """Run the float plan. Some batches also send random signs back from each net's outputs."""
-    whole, generator = plan.joined(), torch.Generator().manual_seed(0)
-    entries = {blob for net in plan.nets for blob in net.graph.inputs}
-    on_chip = {node for net in plan.nets for node in net.graph.nodes}
-    ends = [blob for net in plan.nets for blob in _ends(net.graph)]
-    found: dict[Blob, Channels] = {}
-    probed = batches[:: -(-len(batches) // _PROBES)]
-    values: dict[Blob, Tensor] = {}
+    """Run the float plan, and measure each blob of its nets."""
+    prober, stride = Prober(plan), -(-len(batches) // _PROBES)
+    peaks: defaultdict[Blob, list[Tensor]] = defaultdict(list)
+    moments: defaultdict[Blob, list[Tensor]] = defaultdict(list)
+    writers = plan.joined().writers()
 
-    def hook(node: Node, inputs: list[Tensor]) -> list[Tensor]:
-        if node not in on_chip and entries.isdisjoint(node.outputs):
-            return node.op.outputs(*inputs)
-        with torch.set_grad_enabled(probing and node in on_chip):
-            results = node.op.outputs(*inputs)
-        if node not in on_chip:
-            results = [x.detach().requires_grad_(probing) for x in results]
-        for blob, x in zip(node.outputs, results, strict=True):
-            if x.ndim > 1:
-                rows = planes(x)
-                zeros = torch.zeros(3, x.shape[1], dtype=torch.float64)
-                channels = found.setdefault(blob, Channels(*zeros))
-                largest = torch.maximum(rows.amax(1), -rows.amin(1))
-                if not largest.isfinite().all():
-                    raise not_finite(node)
-                channels.largest = torch.maximum(channels.largest, largest)
-                if probing and x.requires_grad:
-                    values[blob] = x
-        return results
+    def see(node: Node, blob: Blob, x: Tensor) -> None:
+        x = _by_channel(x)
+        peaks[blob].append(torch.stack([-x.amin(2), x.amax(2)]))
 
-    means: dict[Blob, list[Tensor]] = {}
-    for inputs in batches:
-        probing = any(inputs is chosen for chosen in probed)
-        whole.run(*inputs, hook=hook)
-        for blob, gradient in _gradients(values, ends, generator):
-            rows, channels = planes(values[blob]), found[blob]
-            mean = rows.mean(1, keepdim=True)
-            means.setdefault(blob, []).append(mean[:, 0])
-            channels.variance += (rows - mean).square_().mean(1) / len(probed)
-            # A zero stays exact, so it takes no noise.
-            channels.gain += (planes(gradient) * rows.sign()).square_().sum(1) / len(probed)
-        values.clear()
-    for blob, seen in means.items():
-        found[blob].variance += torch.stack(seen).var(0, correction=0)
-        found[blob].gain += _LEAST_GAIN * found[blob].gain.mean()
+    for number, inputs in enumerate(batches):
+        if number % stride:
+            prober.watch(inputs, see)
+            continue
+        for blob, (value, gradient) in prober.probe(inputs).items():
+            see(writers[blob], blob, value)
+            x = _by_channel(value)
+            mean = x.mean((0, 2), keepdim=True)
+            variance = (x - mean).square_().mean((0, 2))
+            gain = (_by_channel(gradient) * x.sign()).square_().sum((0, 2))  # a zero stays exact
+            moments[blob].append(torch.stack([mean.flatten(), variance, gain]))
+    found = {}
+    for blob, of_batches in peaks.items():
+        of_samples = torch.cat(of_batches, 1).double()
+        _require_usable(writers[blob], of_samples)
+        means, variances, gains = torch.stack(moments[blob], 1).double().nan_to_num(0, 0, 0)
+        ends = of_samples.amax(1), _reach(of_samples, math.prod(blob.shape[2:]))
+        found[blob] = Channels(
+            *(pair * torch.tensor([[-1], [1]]) for pair in ends),
+            variances.mean(0) + means.var(0, correction=0),
+            gains.mean(0) + _LEAST_GAIN * gains.mean(),
+        )
+    for blob, floor in _floors(plan.joined()):
+        if blob in found:
+            low, high = found[blob].needed
+            low = low.maximum(floor + high.clamp(max=0))
+            found[blob] = replace(found[blob], needed=torch.stack([low, high]))
     return found
 
 
-def _ends(net: Graph) -> Iterable[Blob]:
-    """Give the outputs, or their logits. A Softmax hides what the surest samples depend on."""
-    writers = net.writers()
-    for output in net.outputs:
-        end = blob = output
-        while (node := writers.get(blob)) and len(node.inputs) == 1 and not node.op.weights:
-            blob = node.inputs[0]
-            if isinstance(node.op, (ops.Softmax, ops.Sigmoid)):
-                end = blob
-        yield end
+def _by_channel(x: Tensor) -> Tensor:
+    """Arrange a blob as (samples, channels, places)."""
+    return x.reshape(*x.shape[:2], -1) if x.ndim > 1 else x.reshape(1, 1, -1)
 
 
-def _gradients(
-    values: dict[Blob, Tensor], ends: Sequence[Blob], generator: torch.Generator
-) -> Iterable[tuple[Blob, Tensor]]:
-    outputs = [values[blob] for blob in ends if blob in values]
-    if not outputs:
-        return []
-    with torch.enable_grad():
-        probe = torch.zeros(())
-        for y in outputs:
-            signs = torch.randint(2, y.shape, generator=generator) * 2.0 - 1
-            probe = probe + (y * signs).sum() / (float(y.detach().norm()) or 1)
-    found = torch.autograd.grad(probe, list(values.values()), allow_unused=True)
-    return [(blob, g) for blob, g in zip(values, found, strict=True) if g is not None]
+def _require_usable(node: Node, peaks: Tensor) -> None:
+    if not peaks.isfinite().all():
+        raise not_finite(node)
+    if peaks.max() > _LARGEST:
+        raise DataError(
+            f"On the calibration data, {node.origin} reaches {float(peaks.max()):.3g}, and tuning "
+            f"takes values up to {_LARGEST:.0e}. Take out the samples that hold such outliers, or "
+            "scale the model's input."
+        )
+
+
+def _reach(peaks: Tensor, places: int) -> Tensor:
+    """Estimate how far a range should reach, from the peaks as (ends, samples, channels).
+
+    A few dozen samples do not show a channel's largest value. So the highest peaks are taken to
+    fall off exponentially, and a range ends where saturation beyond it costs as much as rounding.
+    A small map has little rounding noise to add up, so it gets more room than a large one.
+    """
+    count = peaks.shape[1] // _TAIL
+    if not count:
+        return peaks.amax(1)
+    highest = peaks.topk(count + 1, 1).values
+    start = highest[:, -1]
+    decay = highest[:, :-1].mean(1) - start
+    # A channel that was quiet may wake up. The fewer its values, the more it is like the others.
+    usual, doubt = decay.quantile(0.5, 1, keepdim=True), _DOUBT / (1 + math.log10(places))
+    decay = decay.maximum(decay.maximum(usual / 256) ** (1 - doubt) * usual**doubt)
+    width = (start + decay).sum(0).clamp(min=torch.finfo().tiny)
+    odds = min(places, _TOGETHER) * decay / (_TAIL * places * width * _ROUNDING_NOISE)
+    return start + decay * (odds.log() + _MORE).clamp(min=0)
+
+
+_DOUBT, _MORE = 0.5, 0.0
+
+
+def _floors(whole: Graph) -> Iterator[tuple[Blob, float]]:
+    """Find the blobs that only an activation reads, and the value below which that is flat."""
+    readers, writers = whole.readers(), whole.writers()
+    x = torch.linspace(-16, 0, 129)
+    for activation in smooth_activations(whole, inner_only=True):
+        blob, y = activation.source, activation(torch.cat([x, torch.tensor([-3.0, 3.0])]))
+        is_flat = ((y[:-2] - y[0]).abs() <= _FLAT * (y[-1] - y[-2]).abs()).cumprod(0)
+        floor = float(x[int(is_flat.sum()) - 1])
+        if floor == x[0] or not set(readers[blob]).issubset(activation.nodes):
+            continue
+        yield blob, floor
+        writer = writers.get(blob)
+        if writer and isinstance(writer.op, Transfer) and readers[writer.inputs[0]] == [writer]:
+            yield writer.inputs[0], floor

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..ambient import plain_floats
 from ..data.samples import Samples
 from ..diagnostics.progress import tracked
-from ..ir import Change, Node, Plan, Tuning, snapshot_weights
+from ..ir import Change, NetStep, Node, Plan, Tuning, snapshot_weights
 from .calibration import calibrated, prepared, require_known_layers
 from .feeding import HELD_OUT, MOST_ROWS, batches_for, inputs_for, real_rows
 from .layerwise import Fitter
@@ -15,6 +16,7 @@ from .measures import decibels, output_noise
 from .precision import propose
 from .rounded import RoundedNet
 from .scheme import Scheme
+from .transfers import Units, in_units
 
 _MOST_CHECKED = 50  # rows
 _FEW_BATCHES, _CLEAR_GAIN_DB = 10, 6.0
@@ -35,7 +37,7 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
     fit = _at_most(fit, fitter.most_batches * example_rows)
     held_out = _at_most(held_out, _MOST_CHECKED)
     batches = list(inputs_for(plan, fit, "Reading samples", MOST_ROWS))
-    grids = fitter.fit(batches)
+    tuned, grids, _, _, units = fitter.fit(batches)
     if scheme.is_ours:  # the weights are fitted to these grids, so they stay
         tuned = replace(tuned, grids=replace(grids, calibrated_on=fit.rows, holds_out=True))
 
@@ -71,11 +73,17 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
     proposed = proposed if applied else [originals[node] for node in proposed]
     tuning = Tuning(applied, untuned_db, tuned_db, fit.rows, held_out.rows, scheme.caveat, proposed)
     if applied:
-        whole, untuned = plan.joined(), {net.name: net.graph for net in plan.nets}
-        plan = tuned.with_nets(lambda net: replace(net, untuned=untuned[net.name]))
+        whole, untuned = plan.joined(), {net.name: net for net in plan.nets}
+        plan = tuned.with_nets(lambda net: _with_history(net, untuned[net.name], units))
         changes = [*plan.changes, Change("tune_int8", whole)]
         plan = replace(plan, exact=exact or whole, changes=changes)
     return replace(plan, tuning=tuning, warnings=[*plan.warnings, *tuning.warnings])
+
+
+def _with_history(net: NetStep, before: NetStep, units: Mapping[str, Units]) -> NetStep:
+    """Give a tuned net its earlier graphs, in the units that it now takes and gives."""
+    source = before.source and in_units(before.source, before, units)
+    return replace(net, source=source, untuned=in_units(before.graph, before, units))
 
 
 def _layers(plan: Plan) -> list[Node]:

@@ -1,0 +1,71 @@
+"""Brings a plan's blobs into the units that suit INT8 best. In float, its outputs stay the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from ..ir import Blob, Grids, Plan
+from .calibration import calibrated, spanning
+from .centring import shiftable
+from .equalize import equalize
+from .rounded import Inputs
+from .scheme import Scheme
+from .statistics import Channels, measure_channels
+from .transfers import Nets, Units, undone_by_host
+
+
+class Rescaled(NamedTuple):
+    plan: Plan
+    grids: Grids
+    channels: dict[Blob, Channels]
+    """In the new units."""
+    of_blob: dict[Blob, Units]
+    of_value: dict[str, Units]
+
+
+def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:
+    """Centre and equalise a prepared plan's nets in place, and choose the grids of their blobs."""
+    channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
+    nets, units = Nets(plan, channels), dict[Blob, Units]()
+
+    def note(blob: Blob, centre: torch.Tensor, factor: torch.Tensor) -> None:
+        """Record that a blob now holds ``(what it held - centre) * factor``."""
+        old = units.get(blob) or Units(blob.shape, 0 * centre, torch.ones_like(factor))
+        units[blob] = Units(blob.shape, old.centre + centre / old.factor, old.factor * factor)
+        channels[blob] = channels[blob].moved(centre, factor)
+        blob.symbol = None  # it no longer holds a tensor of the model
+
+    # A vendor's tool would not keep the room that a centred channel needs on both sides.
+    centred = list(shiftable(nets)) if scheme.is_ours else []
+    for value in centred:
+        value.lower(centre := channels[value.blobs[0]].needed.mean(0))
+        for blob in value.blobs:
+            note(blob, centre, torch.ones_like(centre))
+    rounded = {blob for net in plan.nets for blob in scheme.observers(net.graph)}
+    for blob, factor in equalize(nets, rounded, channels, scheme).items():
+        note(blob, torch.zeros(len(factor), dtype=torch.float64), factor.double())
+    if scheme.is_ours:
+        grids = spanning(plan, scheme, {b: _ends(each.needed) for b, each in channels.items()})
+        grids.ranges.update((blob, _ends(each.seen)) for blob, each in channels.items())
+    for value in centred:  # a zero, of which there may be many, stays a number of the grid
+        unit, step = units[value.blobs[0]], max(grids.blobs[b].limit for b in value.blobs if b in grids.blobs) / 127
+        zero = unit.centre * unit.factor
+        value.lower(rest := (zero / step).round() * step - zero)
+        for blob in value.blobs:
+            note(blob, rest, torch.ones_like(rest))
+    of_value = {name: units[blob] for name, (blob, *_) in nets.ports.items() if blob in units}
+    plan = undone_by_host(plan, of_value) if of_value else plan
+    if not scheme.is_ours:
+        grids = calibrated(plan, scheme, batches, in_float=True)
+    return Rescaled(plan, grids, channels, units, of_value)
+
+
+def _ends(pair: torch.Tensor) -> tuple[float, float]:
+    return float(pair.min()), float(pair.max())
+
+
+def _rows(batches: Sequence[Inputs]) -> list[Inputs]:
+    return [row for inputs in batches for row in zip(*(x.split(1) for x in inputs), strict=True)]
