@@ -16,6 +16,7 @@ from ..ambient import float32_defaults
 from ..backend.files import HOST, StrPath
 from ..backend.host import host_files
 from ..diagnostics import ExportError
+from ..estimate.gate import require_in_time
 from ..ir import Change, NetStep, Plan
 from ..quantize.accuracy.gate import check_bar, require_fit, why_no_verdict
 from ..quantize.rows import Verdict
@@ -95,6 +96,7 @@ class SplitResult(Result):
     def __str__(self) -> str:
         lines = [f"{self.name} for {self.target}: {headline(self.steps)}."]
         lines += [f"  {line}" for line in step_lines(self.steps)]
+        lines += [str(self.frame_time)] if self._target.is_chip else []
         return "\n".join([*lines, *self.advice, *(self.verdict.lines() if self.verdict else ())])
 
 
@@ -116,6 +118,7 @@ class Deployment(SplitResult):
         *,
         simulation: Simulation | Literal[False] | None = None,
         min_agreement: float | None = None,
+        max_ms: float | None = None,
     ) -> list[str]:
         """Write the folder, whole or not at all. Return warnings, such as what is still lacking.
 
@@ -127,13 +130,16 @@ class Deployment(SplitResult):
                 By default one on the calibration data, if that can be made. False makes none.
             min_agreement: The share that INT8 must reach. By default only a net that is clearly
                 ruined is refused. With 0, none is.
+            max_ms: The longest that ``frame_time`` may be.
 
         Raises:
             AgreementError: If INT8 ruins the net. Nothing is written.
+            ExportError: If it is too slow. Nothing is written.
         """
         if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
             raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
         check_bar(min_agreement)
+        require_in_time(self._plan, self._target, max_ms)
         if min_agreement:
             self._require_share()
         report = self._judged_report(simulation, min_agreement)

@@ -13,7 +13,7 @@ from caffe_proto import Net
 
 from ..backend.emit import name_map
 from ..backend.files import StrPath, save_net
-from ..diagnostics import ExportError
+from ..diagnostics import ExportError, Message, Setting
 from ..ir import Graph, Shape
 from ..targets.segments import Segment, segments
 from ..verify.sides import Model
@@ -46,6 +46,11 @@ def export_with(frontend: Frontend, classic: bool = False) -> Export:
 
 class Export(Result):
     """A model as one net. Changing the model afterwards does not change what is saved."""
+
+    @property
+    def _is_part(self) -> bool:
+        """Whether it is one net of a deployment."""
+        return self._model.program is None
 
     @property
     def _graph(self) -> Graph:
@@ -82,6 +87,9 @@ class Export(Result):
 
     def save(self, prototxt_path: StrPath | None, caffemodel_path: StrPath | None) -> None:
         """Write both files, or the one that is not None. On failure, earlier files stay whole."""
+        if not self._is_part and (reason := self._target.why_not_caffe()):
+            way_out = " Use deploy, with ", Setting("calibration", ...), ", which writes that."
+            raise ExportError(Message(reason, *way_out))
         save_net(self._plan.nets[0], prototxt_path, caffemodel_path)
 
     def save_calibration(

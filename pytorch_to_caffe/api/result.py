@@ -18,6 +18,7 @@ from ..ambient import float32_defaults
 from ..backend.files import StrPath
 from ..data.ranges import check_inputs
 from ..diagnostics import ExportError, Origin
+from ..estimate import FrameTime, frame_time
 from ..ir import Graph, Plan, Shape, Smoothing, Substitution, Tuning
 from ..targets import Target
 from ..tasks import Task, find_task
@@ -44,7 +45,7 @@ class Result:
     kept_branches: list[Origin]
     substitutions: list[Substitution]
     smoothing: Smoothing | None
-    """The cost and the measured effect of ``smooth_as_relus``, if that was made."""
+    """The cost and the measured effect of replacing smooth activations, if that was done."""
     tuning: Tuning | None
     """What ``tune_int8`` did, if it ran."""
 
@@ -104,8 +105,13 @@ class Result:
         return chip_share(self.steps)
 
     @property
+    def frame_time(self) -> FrameTime:
+        """An estimate of one frame's time on the DPU. For another chip, only its work."""
+        return frame_time(self._plan, self._target)
+
+    @property
     def advice(self) -> list[str]:
-        """The substitutions that would give fewer nets. Its first use splits the model again."""
+        """The substitutions that would save nets or time. Its first use tries each of them."""
         return self._plan.advice()
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
@@ -236,6 +242,7 @@ class Result:
         timings: StrPath | Mapping[str, float] | None = None,
         verification: Verification | None = None,
         simulation: Simulation | None = None,
+        worst_samples: int = 0,
     ) -> Report:
         """Map each module to its layers and back, with what they cost.
 
@@ -247,11 +254,17 @@ class Result:
             timings: The output of ``caffe time``, a CSV, or milliseconds by layer name.
             verification: What ``verify`` returned, for each layer's error.
             simulation: What ``simulate_int8`` returned, for what rounding does to each layer.
+            worst_samples: How many of the samples that INT8 harms most to show on the page. The
+                report then holds pictures of them.
         """
         from ..report.build import report_of
 
         simulation = simulation or self._own_simulation
         report = report_of(self._plan, self._inventory(), depth, timings, verification, simulation)
+        if worst_samples:
+            from ..report.pictures import with_pictures
+
+            report = with_pictures(report, self._plan, simulation, worst_samples)
         if path is not None:
             report.save(path, format, by=by)
         return report

@@ -119,7 +119,8 @@ class SavedDeployment(SplitResult):
         return other
 
     def _inventory(self) -> Inventory:
-        return read_inventory(self.folder)
+        time = self.frame_time if self._plan.can_run and self._target.is_chip else None
+        return replace(read_inventory(self.folder), frame_time=time)
 
 
 @dataclass(frozen=True)

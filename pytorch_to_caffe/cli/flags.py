@@ -19,6 +19,7 @@ NEEDS = {
     "tune_int8": "calibration",
     "min_agreement": "calibration",
     "metric": "calibration",
+    "worst_samples": "calibration",
     "weights_key": "weights",
     "allow_surplus_keys": "weights",
     **{f"calibration_{part}": "calibration_list" for part in ("root", "batch", "mean", "scale")},
@@ -199,6 +200,8 @@ def _deploy(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, type=values.folder, metavar="FOLDER", help=about
     )
+    about = "fail if a frame is estimated to take longer"
+    parser.add_argument("--max-ms", type=values.number, metavar="MS", help=about)
 
 
 def _verify(parser: ArgumentParser) -> None:
@@ -222,6 +225,8 @@ def _report(parser: ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="default: by the extension of FILE, or table")
     add("--by", choices=("layer", "module", "step"), help="what a row of the table or the CSV is")
     add("--depth", type=values.positive, metavar="N", help="add up by module, down to this depth")
+    about = "show the samples that INT8 harms most; the page then holds pictures of them"
+    add("--worst-samples", type=values.positive, metavar="N", help=about)
     add(
         "--timings",
         type=Path,

@@ -19,6 +19,7 @@ from ..data.paths import names_images
 from ..data.photographs import Photographs
 from ..data.preprocess import Preprocess, Preprocessing
 from ..diagnostics import ExportError, Message, VerificationError
+from ..estimate.gate import check_limit
 from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
 from ..quantize.accuracy.gate import why_no_simulation
@@ -47,6 +48,7 @@ class Job:
                 Allowed.parse(flags.substitute, all_substitutions(self.target))
             _check_runtime(getattr(flags, "runtime", None))
             check_int8_flags(flags, self.target)
+            check_limit(getattr(flags, "max_ms", None), self.target)
         self.metric = metric_of(flags)
         step(f"Loading {flags.model}")
         with long_lived():
@@ -69,6 +71,18 @@ class Job:
         """Export the model as one net. ``instead`` overrides flags."""
         flags = Namespace(**vars(self.flags) | instead)
         return self.run(trans_net if flags.classic_names else export, "Exporting", flags)
+
+    def export_or_deploy(self) -> Result:
+        """Export the model if it is one net whose files the target's tools take, or else split it."""
+        try:
+            if not self.target.why_not_caffe():
+                return self.export()
+        except ExportError as error:
+            if not error.blockers:
+                raise
+        from ..api.deploy import deploy  # slow to import
+
+        return self.run(deploy, "Splitting")
 
     def run(self, function: Callable[..., R], doing: str, flags: Namespace | None = None) -> R:
         """Call ``export``, or a function that takes the same, as the flags say."""
@@ -151,7 +165,8 @@ class Job:
 
 def check_int8_flags(flags: Namespace, target: Target) -> None:
     """Refuse a task that is wrongly written, and a simulation that the target cannot have."""
-    asked = (getattr(flags, name, None) for name in ("simulate_int8", "min_agreement", "metric"))
+    names = "simulate_int8", "min_agreement", "metric", "worst_samples"
+    asked = (getattr(flags, name, None) for name in names)
     if any(asked) and (reason := why_no_simulation(target.int8(), target.name)):
         raise UsageError(f"INT8 cannot be simulated. {reason}")
     if flags.task:

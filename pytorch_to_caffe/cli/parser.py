@@ -16,13 +16,8 @@ _FOR_A_FOLDER = {
     *("trust", "report", "format", "by", "depth", "timings"),
 }
 _TO_SIMULATE_A_FOLDER = {
-    "samples",
-    "calibration",
-    "task",
-    "metric",
-    "min_agreement",
-    "dumps",
-    "net",
+    *("samples", "calibration", "task", "metric", "min_agreement", "dumps", "net"),
+    "worst_samples",
 }
 
 
@@ -60,12 +55,14 @@ def parse(words: Sequence[str]) -> Namespace:
     command = commands[flags.command]
     given = [name for name, value in vars(flags).items() if value != command.get_default(name)]
     flags.deployment = paths.deployment(flags)
-    simulates_folder = flags.command == "simulate" and flags.deployment
+    simulates = flags.command == "simulate" or (flags.command == "report" and flags.samples)
+    simulates_folder = simulates and flags.deployment
     for name in given:
         needed = NEEDS.get(name)
         is_stored = simulates_folder and needed == "calibration"
         is_off = getattr(flags, name) in (False, 0)
         if needed and not (is_stored or is_off or getattr(flags, needed)):
+            needed = "samples" if flags.deployment and needed == "calibration" else needed
             command.error(f"--{name} needs --{needed}".replace("_", "-"))
     if problem := _int8_problem(flags):
         command.error(problem)
@@ -89,6 +86,8 @@ def parse(words: Sequence[str]) -> Namespace:
         flags.reads, flags.writes = paths.inputs(flags, files.values()), files
     except ArgumentTypeError as error:
         command.error(str(error))
+    if getattr(flags, "worst_samples", None) and flags.format not in ("html", "json"):
+        command.error("--worst-samples needs a report in HTML or JSON, such as -o report.html")
     return flags
 
 
@@ -104,6 +103,8 @@ def _int8_problem(flags: Namespace) -> str | None:
             return "simulating INT8 needs --calibration"
         if flags.command == "simulate" and not flags.samples:
             return "simulating a deployment's folder needs --samples"
+    if getattr(flags, "worst_samples", None) and flags.simulate_int8 is False:
+        return "--worst-samples does not go with --no-simulate-int8"
     if flags.min_agreement or flags.metric:
         flag = "--metric" if flags.metric else "--min-agreement"
         if compares_dumps or flags.simulate_int8 is False:

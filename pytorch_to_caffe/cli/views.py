@@ -62,6 +62,7 @@ def _deployment_rows(deployment: Document) -> Iterator[Row]:
     yield from _blob_rows(deployment)
     yield "Steps", plain(headline(steps))
     yield from (("", plain(line)) for line in step_lines(steps))
+    yield from [("Time", plain(time["message"]))] if (time := deployment["frame_time"]) else ()
     yield from (("Advice", plain(line)) for line in deployment["advice"])
 
 

@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 class Smoothing(NamedTuple):
-    """What ``smooth_as_relus`` did to a model."""
+    """What ``smooth_as_relus`` or ``smooth_as_hard`` did to a model."""
 
     activations: int
     terms: int
@@ -39,12 +39,14 @@ class Smoothing(NamedTuple):
     macs_after: int
     change: float
     """How far the outputs moved, as noise to signal, on calibration data or on the example."""
+    made_of: str
+    """Such as "3 ReLUs"."""
 
     def __str__(self) -> str:
         cost = f", for {self.macs_after / self.macs_before:.2f} times the MACs"
         return (
             f"{self.activations} activation{'s' * (self.activations != 1)} became sums of "
-            f"{self.terms} ReLUs{cost if self.macs_before else ''}. "
+            f"{self.made_of}{cost if self.macs_before else ''}. "
             f"The outputs moved by {self.change:.2g} of their size."
         )
 

@@ -142,7 +142,7 @@ class Plan:
     kept_branches: Sequence[Origin] = ()
     warnings: Sequence[str] = ()
     advice: Callable[[], list[str]] = list
-    """Finds the substitutions that would give fewer nets."""
+    """Finds the substitutions that would save nets or time."""
 
     @classmethod
     def of(cls, net: NetStep, shapes: Sequence[Shape] = ()) -> Plan:

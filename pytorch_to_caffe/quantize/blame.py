@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,14 +12,15 @@ from torch import Tensor
 
 from ..diagnostics.progress import tracked
 from ..ir import Blob, Grid, Node, ops
-from .linear import Linear
+from .linear import Linear, by_channel
 from .measures import Noise, decibels, output_noise
 from .paths import Path
 from .rounded import Inputs, RoundedNet
 from .rows import Int8Row
+from .sensitivity import Prober
 
 _FAR_APART = 8  # three of the seven bits of a magnitude
-_RUNS = 400  # each suspect takes a run per sample, so a deep net gets fewer samples
+_TRIED = 16  # suspects that get a run of their own
 
 
 class Suspect(NamedTuple):
@@ -34,8 +36,42 @@ class Suspect(NamedTuple):
 def noise_alone(
     net: RoundedNet, suspects: Sequence[Suspect], batches: Sequence[Inputs], label: str
 ) -> list[float]:
-    """Measure the noise in the outputs, with each suspect alone rounded."""
-    batches = batches[: max(_RUNS // max(len(suspects), 1), 2)]
+    """Find the noise in the outputs, with each suspect alone rounded.
+
+    A run for each would take time as the square of the layers. So gradients estimate all of them
+    in one pass, and only the worst are run.
+    """
+    if len(suspects) <= _TRIED:
+        return _tried(net, suspects, batches, label)
+    found = _estimated(net, suspects, batches)
+    worst = sorted(range(len(found)), key=lambda n: -found[n])[:_TRIED]
+    tried = _tried(net, [suspects[n] for n in worst], batches, label)
+    ratios = [noise / found[n] for n, noise in zip(worst, tried, strict=True) if found[n]]
+    unit, exact = statistics.median_low(ratios or [0]), dict(zip(worst, tried, strict=True))
+    return [exact.get(n, estimate * unit) for n, estimate in enumerate(found)]
+
+
+def _estimated(
+    net: RoundedNet, suspects: Sequence[Suspect], batches: Sequence[Inputs]
+) -> list[float]:
+    """Weigh each error by its gradient. The errors of different channels count as unrelated."""
+    prober, found = Prober(net.plan), [0.0] * len(suspects)
+    for probed in map(prober.probe, batches):
+        for number, (first, weights, grids) in enumerate(suspects):
+            changed = {blob: grid.round(probed[blob].value) for blob, grid in grids.items()}
+            errors = [(blob, x - probed[blob].value) for blob, x in changed.items()]
+            if weights and net.ops.get(first, first.op) is not first.op:
+                (x,) = net.ops[first].outputs(*(probed[blob].value for blob in first.inputs))
+                errors.append((first.output, x - probed[first.output].value))
+            for blob, error in errors:
+                effects = by_channel(error * probed[blob].gradient).sum(2).nan_to_num(0, 0, 0)
+                found[number] += float(effects.double().square().sum())
+    return found
+
+
+def _tried(
+    net: RoundedNet, suspects: Sequence[Suspect], batches: Sequence[Inputs], label: str
+) -> list[float]:
     graph, exact = net.graph, [net.graph.run(*inputs) for inputs in batches]
     place = {node: index for index, node in enumerate(graph.nodes)}
     path, reached, found = Path(graph, batches), 0, [0.0] * len(suspects)

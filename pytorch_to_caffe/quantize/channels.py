@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -30,7 +30,8 @@ class Factors:
     """The layers whose weights take up the factors of their input and output."""
 
 
-def free_factors(nets: Nets) -> Factors:
+def free_factors(nets: Nets, unpinned: Collection[Node] = ()) -> Factors:
+    """Find the factors. The nodes in ``unpinned`` are taken to have another, freer form."""
     numbers: dict[Blob, Tensor] = {}
     alike = [(torch.tensor([FIXED]), torch.tensor([FIXED]))]
     layers, count = {}, FIXED + 1
@@ -49,7 +50,14 @@ def free_factors(nets: Nets) -> Factors:
         free(blob)
     for node in nets.graph.nodes:
         layer, given = Linear.of(node), [numbers[blob] for blob in node.inputs]
-        if layer and (picks := layer.picks) is not None:
+        if node in unpinned:
+            free(node.output) if isinstance(node.op, _COMMUTING) else fix(node.outputs)
+        elif isinstance(node.op, (ops.EltwiseProduct, ops.ScaleBy)):
+            # The scale of one operand passes on. A gate has none, so that is the other one.
+            value = int(isinstance(node.op, ops.EltwiseProduct) and not given[0].any())
+            fix(node.inputs[:value] + node.inputs[value + 1 :])
+            numbers[node.output] = given[value]
+        elif layer and (picks := layer.picks) is not None:
             numbers[node.output] = given[0][picks]
         elif layer and node.op.is_editable:
             layers[node] = layer

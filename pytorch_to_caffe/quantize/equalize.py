@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..ir import Blob
 from .channels import FIXED, Factors, free_factors, lowest_linked
-from .scheme import Scheme
+from .scheme import Scheme, Unpinning
 from .statistics import Channels
 from .transfers import Nets
 
@@ -24,6 +24,7 @@ _ROUNDS = 60
 _MOST = 256.0  # no factor is larger, or smaller than its inverse
 _LEFT_BY_FIT = 0.3  # the share of the noise of rounded weights that fitting does not remove
 _COVERED = 0.75  # of the largest value: a vendor's quantizer gives up the rest for finer steps
+_OWN_SHARE, _WHOLE_SHARE = 0.3, 0.002  # of the noise, which a change of form must remove
 _TINY = 1e-300
 
 
@@ -45,6 +46,12 @@ class _Term:
     def of_vector(cls, largest: Tensor, numbers: Tensor, gain: Tensor) -> _Term:
         powers, one = largest.double().reshape(1, -1, 1) ** _POWER, torch.ones(1, 1)
         return cls(powers, numbers[None], (one * FIXED).long(), gain[None], one)
+
+    def noise(self, factors: Tensor) -> float:
+        rows, columns = factors[self.rows], factors[self.columns]
+        powers = (rows[:, None] ** _POWER @ self.powers @ columns[:, :, None] ** -_POWER).sum()
+        costs = (self.row_gain / rows**2).sum(1) @ (self.column_power * columns**2).sum(1)
+        return float(powers ** (2 / _POWER) * costs)
 
     def push(self, factors: Tensor, up: Tensor, down: Tensor) -> None:
         """Add how much the term gains from raising each factor, and from lowering it."""
@@ -72,11 +79,36 @@ def equalize(
     blobs = [blob for blob in nets.graph.blobs() if blob in rounded and blob in scalable]
     factors = _balanced(free.count, list(_terms(free, blobs, channels)))
     _fill_ranges(factors, free, blobs, channels, scheme)
+    if scheme.is_ours:
+        _snap_to_weights(factors, free, scheme)
     of_blob = {blob: factors[numbers].float() for blob, numbers in free.of_blob.items()}
     for node, layer in free.layers.items():
         if node.inputs[0] in scalable or node.output in scalable:
             node.op = layer.rescaled(of_blob[node.inputs[0]], of_blob[node.output])
     return {blob: of_blob[blob] for blob in scalable}
+
+
+def paying(
+    nets: Nets,
+    rounded: Collection[Blob],
+    channels: Mapping[Blob, Channels],
+    offers: list[Unpinning],
+) -> Iterator[Unpinning]:
+    """Find the changes that would remove much of their own noise, and enough of the whole."""
+    free = free_factors(nets, {offer.node for offer in offers})
+    terms = list(_terms(free, [blob for blob in nets.graph.blobs() if blob in rounded], channels))
+    factors = _balanced(free.count, terms)
+    noises = [term.noise(factors) for term in terms]
+    numbers = [{*term.rows.flatten().tolist(), *term.columns.flatten().tolist()} for term in terms]
+    for offer in offers:
+        (other,) = {*offer.node.inputs, *offer.node.outputs} - {offer.blob}
+        own, pinned = free.of_blob[offer.blob], factors.clone()
+        pinned[own] = factors[free.of_blob[other]]
+        pinned[FIXED], moved = 1, set(own.tolist()) - {FIXED}
+        near = [n for n, of_term in enumerate(numbers) if not moved.isdisjoint(of_term)]
+        before, after = sum(terms[n].noise(pinned) for n in near), sum(noises[n] for n in near)
+        if before - after > max(_OWN_SHARE * before, _WHOLE_SHARE * sum(noises)):
+            yield offer
 
 
 def _terms(free: Factors, blobs: list[Blob], channels: Mapping[Blob, Channels]) -> Iterator[_Term]:
@@ -132,3 +164,21 @@ def _fill_ranges(
             ranges = noise.new_tensor([scheme.covering(each) for each in largest.tolist()])
             noise += ranges**2 * (channels[blob].gain / scaled**2).sum(1)
         factors *= choices[noise.argmin()]
+
+
+def _snap_to_weights(factors: Tensor, free: Factors, scheme: Scheme) -> None:
+    """Lower the factors that a gate's layer undoes, until its weights lie on their grid.
+
+    It has one weight for each channel, so no other weight could make up for the rounding.
+    """
+    done = torch.zeros(free.count, dtype=torch.bool)
+    done[FIXED] = True
+    for node, layer in reversed(free.layers.items()):
+        rows, columns = free.of_blob[node.output], free.of_blob[node.inputs[0]]
+        if layer.matrix.shape[1:] != (1, 1) or rows.any() or done[columns].any():
+            continue
+        weights = layer.matrix.flatten().abs() / factors[columns]
+        if weights.all():
+            step = scheme.covering(float(weights.max()) * 128 / 127) / 128
+            factors[columns] *= weights / step / (weights / step).ceil()
+            done[columns] = True

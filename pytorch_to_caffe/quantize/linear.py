@@ -132,3 +132,8 @@ def channels_at(x: Tensor, places: Tensor) -> Tensor:
 def planes(x: Tensor) -> Tensor:
     """Arrange a blob as (channels, places)."""
     return x.detach().transpose(0, 1).reshape(x.shape[1], -1)
+
+
+def by_channel(x: Tensor) -> Tensor:
+    """Arrange a blob as (samples, channels, places)."""
+    return x.reshape(*x.shape[:2], -1) if x.ndim > 1 else x.reshape(1, 1, -1)

@@ -10,7 +10,7 @@ import torch
 from ..ir import Blob, Grids, Plan
 from .calibration import calibrated, spanning
 from .centring import shiftable
-from .equalize import equalize
+from .equalize import equalize, paying
 from .rounded import Inputs
 from .scheme import Scheme
 from .statistics import Channels, measure_channels
@@ -24,6 +24,14 @@ class Rescaled(NamedTuple):
     """In the new units."""
     of_blob: dict[Blob, Units]
     of_value: dict[str, Units]
+
+
+def unpin(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> None:
+    """Change the layers of a prepared plan that keep channels from scales which would pay."""
+    if offers := [offer for net in plan.nets for offer in scheme.unpinnings(net.graph)]:
+        channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
+        for offer in list(paying(Nets(plan, channels), _rounded(plan, scheme), channels, offers)):
+            offer.apply()
 
 
 def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:
@@ -44,14 +52,14 @@ def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:
         value.lower(centre := channels[value.blobs[0]].needed.mean(0))
         for blob in value.blobs:
             note(blob, centre, torch.ones_like(centre))
-    rounded = {blob for net in plan.nets for blob in scheme.observers(net.graph)}
-    for blob, factor in equalize(nets, rounded, channels, scheme).items():
+    for blob, factor in equalize(nets, _rounded(plan, scheme), channels, scheme).items():
         note(blob, torch.zeros(len(factor), dtype=torch.float64), factor.double())
     if scheme.is_ours:
         grids = spanning(plan, scheme, {b: _ends(each.needed) for b, each in channels.items()})
         grids.ranges.update((blob, _ends(each.seen)) for blob, each in channels.items())
     for value in centred:  # a zero, of which there may be many, stays a number of the grid
-        unit, step = units[value.blobs[0]], max(grids.blobs[b].limit for b in value.blobs if b in grids.blobs) / 127
+        limits = [grids.blobs[blob].limit for blob in value.blobs if blob in grids.blobs]
+        unit, step = units[value.blobs[0]], max(limits) / 127
         zero = unit.centre * unit.factor
         value.lower(rest := (zero / step).round() * step - zero)
         for blob in value.blobs:
@@ -61,6 +69,10 @@ def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:
     if not scheme.is_ours:
         grids = calibrated(plan, scheme, batches, in_float=True)
     return Rescaled(plan, grids, channels, units, of_value)
+
+
+def _rounded(plan: Plan, scheme: Scheme) -> set[Blob]:
+    return {blob for net in plan.nets for blob in scheme.observers(net.graph)}
 
 
 def _ends(pair: torch.Tensor) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -24,6 +24,16 @@ class Observer(ABC):
     @abstractmethod
     def grid(self) -> Grid:
         """Give the choice after the batches so far."""
+
+
+class Unpinning(NamedTuple):
+    """Another form of a node, with which the channels of one of its blobs can have any scale."""
+
+    node: Node
+    blob: Blob
+    """Its input or its output. As the node is, that has the scales of the other one."""
+    apply: Callable[[], None]
+    """Changes the net in place. Its values stay the same."""
 
 
 class Scheme(ABC):
@@ -57,6 +67,10 @@ class Scheme(ABC):
     def bias_grid(self, bias: Tensor) -> Grid | None:
         """Give the grid that a bias is rounded to, if biases are rounded."""
         return None
+
+    def unpinnings(self, net: Graph) -> list[Unpinning]:
+        """List the changes of a prepared net that tuning may make, if they pay."""
+        return []
 
     def hold(self, net: Graph, grids: Grids) -> None:  # noqa: B027
         """Change a net's grids in place until they meet the chip's limits."""

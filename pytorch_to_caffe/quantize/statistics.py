@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ..data.errors import DataError
-from ..ir import Blob, Graph, Node, Plan
-from ..ir.plan import Transfer
-from ..passes.substitute.activations import smooth_activations
+from ..ir import Blob, Node, Plan
 from .calibration import not_finite
+from .flat_ends import without_flat_ends
+from .linear import by_channel
 from .rounded import Inputs
 from .sensitivity import Prober
 
@@ -24,7 +24,7 @@ _LARGEST = 1e12  # sums of squares of more may overflow
 _TAIL = 4  # one in so many samples shows how the peaks fall off
 _ROUNDING_NOISE = 1 / (12 * 128**2)  # of a squared range
 _TOGETHER = 4  # places that saturate with a peak
-_FLAT = 2e-3  # of an activation's rise from -3 to 3
+_DOUBT = 0.5  # how far a channel of one value is taken to be like the others
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channe
     writers = plan.joined().writers()
 
     def see(node: Node, blob: Blob, x: Tensor) -> None:
-        x = _by_channel(x)
+        x = by_channel(x)
         peaks[blob].append(torch.stack([-x.amin(2), x.amax(2)]))
 
     for number, inputs in enumerate(batches):
@@ -62,10 +62,10 @@ def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channe
             continue
         for blob, (value, gradient) in prober.probe(inputs).items():
             see(writers[blob], blob, value)
-            x = _by_channel(value)
+            x = by_channel(value)
             mean = x.mean((0, 2), keepdim=True)
             variance = (x - mean).square_().mean((0, 2))
-            gain = (_by_channel(gradient) * x.sign()).square_().sum((0, 2))  # a zero stays exact
+            gain = (by_channel(gradient) * x.sign()).square_().sum((0, 2))  # a zero stays exact
             moments[blob].append(torch.stack([mean.flatten(), variance, gain]))
     found = {}
     for blob, of_batches in peaks.items():
@@ -78,17 +78,9 @@ def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channe
             variances.mean(0) + means.var(0, correction=0),
             gains.mean(0) + _LEAST_GAIN * gains.mean(),
         )
-    for blob, floor in _floors(plan.joined()):
-        if blob in found:
-            low, high = found[blob].needed
-            low = low.maximum(floor + high.clamp(max=0))
-            found[blob] = replace(found[blob], needed=torch.stack([low, high]))
+    for blob, ends in without_flat_ends(plan.joined(), {b: x.needed for b, x in found.items()}):
+        found[blob] = replace(found[blob], needed=ends)
     return found
-
-
-def _by_channel(x: Tensor) -> Tensor:
-    """Arrange a blob as (samples, channels, places)."""
-    return x.reshape(*x.shape[:2], -1) if x.ndim > 1 else x.reshape(1, 1, -1)
 
 
 def _require_usable(node: Node, peaks: Tensor) -> None:
@@ -120,23 +112,4 @@ def _reach(peaks: Tensor, places: int) -> Tensor:
     decay = decay.maximum(decay.maximum(usual / 256) ** (1 - doubt) * usual**doubt)
     width = (start + decay).sum(0).clamp(min=torch.finfo().tiny)
     odds = min(places, _TOGETHER) * decay / (_TAIL * places * width * _ROUNDING_NOISE)
-    return start + decay * (odds.log() + _MORE).clamp(min=0)
-
-
-_DOUBT, _MORE = 0.5, 0.0
-
-
-def _floors(whole: Graph) -> Iterator[tuple[Blob, float]]:
-    """Find the blobs that only an activation reads, and the value below which that is flat."""
-    readers, writers = whole.readers(), whole.writers()
-    x = torch.linspace(-16, 0, 129)
-    for activation in smooth_activations(whole, inner_only=True):
-        blob, y = activation.source, activation(torch.cat([x, torch.tensor([-3.0, 3.0])]))
-        is_flat = ((y[:-2] - y[0]).abs() <= _FLAT * (y[-1] - y[-2]).abs()).cumprod(0)
-        floor = float(x[int(is_flat.sum()) - 1])
-        if floor == x[0] or not set(readers[blob]).issubset(activation.nodes):
-            continue
-        yield blob, floor
-        writer = writers.get(blob)
-        if writer and isinstance(writer.op, Transfer) and readers[writer.inputs[0]] == [writer]:
-            yield writer.inputs[0], floor
+    return start + decay * odds.log().clamp(min=0)

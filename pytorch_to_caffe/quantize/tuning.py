@@ -14,6 +14,7 @@ from .feeding import HELD_OUT, MOST_ROWS, batches_for, inputs_for, real_rows
 from .layerwise import Fitter
 from .measures import decibels, output_noise
 from .precision import propose
+from .rescaling import unpin
 from .rounded import RoundedNet
 from .scheme import Scheme
 from .transfers import Units, in_units
@@ -31,8 +32,9 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
     for net in plan.nets:
         snapshot_weights(net.graph)
     tuned = prepared(plan, scheme)
-    fitter = Fitter(tuned, scheme, exact)
     fit, held_out = samples.split(HELD_OUT)
+    unpin(tuned, scheme, list(inputs_for(plan, _at_most(fit, _FEW_BATCHES), None, MOST_ROWS)))
+    fitter = Fitter(tuned, scheme, exact)
     example_rows = (plan.shapes[plan.inputs[0]] or (1,))[0]
     fit = _at_most(fit, fitter.most_batches * example_rows)
     held_out = _at_most(held_out, _MOST_CHECKED)

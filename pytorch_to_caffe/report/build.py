@@ -10,6 +10,7 @@ from torch import nn
 
 from ..diagnostics.errors import ExportError
 from ..diagnostics.paths import without_paths
+from ..estimate import FrameTime, frame_time
 from ..ir import Plan
 from ..quantize.rows import Agreement, SampleRow, Verdict
 from ..quantize.simulation import Simulation
@@ -36,15 +37,18 @@ class Inventory:
     agreement: list[Agreement]
     verdict: Verdict | None = None
     worst_samples: list[SampleRow] = field(default_factory=list)
+    frame_time: FrameTime | None = None
 
     @classmethod
     def of(cls, plan: Plan, target: Target, modules: Mapping[str, nn.Module]) -> Inventory:
         # A scripted module's class says only that it is scripted.
         types = {path: getattr(m, "original_name", type(m).__name__) for path, m in modules.items()}
         steps = step_rows(plan) if plan.is_deployment else []
-        return cls(
-            with_learnt_ranges(layer_rows(plan, target), plan), types, steps, plan.advice(), []
-        )
+        time = frame_time(plan, target) if target.is_chip else None
+        layers = with_learnt_ranges(layer_rows(plan, target), plan)
+        if time:
+            layers = [replace(row, estimated_ms=time.layers.get(row.name)) for row in layers]
+        return cls(layers, types, steps, plan.advice(), [], frame_time=time)
 
 
 def report_of(
@@ -66,12 +70,17 @@ def report_of(
         verification = replace(verification, warnings=without_paths(verification.warnings))
     unmatched: dict[str, float] = {}
     notes: list[str] = []
-    timings_file = None
+    timings_file, time = None, inventory.frame_time
     if timings is not None:
         measured = as_timings(timings)
-        layers, unmatched = attribute(measured, layers)
+        by_step = {
+            step.name: measured[step.name] for step in inventory.steps if step.name in measured
+        }
+        rest = {name: ms for name, ms in measured.items() if name not in by_step}
+        layers, unmatched = attribute(rest, layers)
+        time = time and time.measured(by_step, _net_times(plan, layers))
         timings_file = measured.path
-        notes = measured.notes + _untimed_note(layers)
+        notes = measured.notes + (_untimed_note(layers) if rest else [])
     return Report(
         name=plan.name,
         target=plan.target,
@@ -85,6 +94,8 @@ def report_of(
         timings_file=timings_file,
         steps=inventory.steps,
         advice=inventory.advice,
+        warnings=without_paths([*plan.warnings, *(simulation.warnings if simulation else ())]),
+        frame_time=time,
         agreement=simulation.agreement if simulation else inventory.agreement,
         verdict=simulation.verdict if simulation else inventory.verdict,
         worst_samples=simulation.worst if simulation else inventory.worst_samples,
@@ -111,6 +122,17 @@ def _verified(layers: list[LayerRow], verification: Verification) -> list[LayerR
             high=found.high,
         )
     return list(rows.values())
+
+
+def _net_times(plan: Plan, layers: list[LayerRow]) -> dict[str, float]:
+    """Add up the measured layers of each net. A profile counts only if it has most of the work."""
+    found = {}
+    for net in plan.nets:
+        own = [layer for layer in layers if layer.step == net.name or not plan.is_deployment]
+        timed = [layer for layer in own if layer.time_ms is not None]
+        if timed and 2 * sum(x.macs for x in timed) >= sum(x.macs for x in own):
+            found[net.name] = sum(x.time_ms or 0 for x in timed)
+    return found
 
 
 def _untimed_note(layers: list[LayerRow]) -> list[str]:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from ..estimate import FrameTime
 from ..ir.shapes import Shape
 from ..quantize.rows import Agreement, Int8Row, SampleRow, Verdict
 from ..verify import Verification
@@ -66,6 +67,7 @@ class LayerRow:
     int8: Int8Row | None = None
     weight_blob: str | None = None
     """The blob that it takes as its weights, in a product of two activations."""
+    estimated_ms: float | None = None
 
     @property
     def module(self) -> str:
@@ -83,9 +85,11 @@ class Totals:
     blob_bytes: int
     time_ms: float | None
     error: float | None
+    estimated_ms: float | None = None
 
     @classmethod
     def of(cls, layers: Sequence[LayerRow]) -> Totals:
+        estimates = [layer.estimated_ms for layer in layers if layer.estimated_ms is not None]
         times = [layer.time_ms for layer in layers if layer.time_ms is not None]
         return cls(
             layer_count=len(layers),
@@ -95,6 +99,7 @@ class Totals:
             blob_bytes=sum(layer.blob_bytes for layer in layers),
             time_ms=math.fsum(times) if times else None,
             error=max((layer.error for layer in layers if layer.error is not None), default=None),
+            estimated_ms=math.fsum(estimates) if estimates else None,
         )
 
 
@@ -129,6 +134,31 @@ class ModuleRow:
     int8: Int8Totals | None = None
 
 
+@dataclass(frozen=True)
+class Shown:
+    """One sample's results, in the pixels of its picture."""
+
+    boxes: list[dict[str, Any]] = field(default_factory=list)
+    labels: str | None = None
+    """A label map, as the data URI of an image."""
+    lines: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A sample that INT8 harms, with its results on both sides."""
+
+    name: str
+    agreement: float | None
+    snr_db: float
+    picture: str | None
+    """A data URI. None if the input is no image."""
+    width: int
+    height: int
+    in_float: Shown
+    in_int8: Shown
+
+
 @dataclass(frozen=True, repr=False)
 class ReportData:
     name: str
@@ -149,6 +179,10 @@ class ReportData:
     agreement: list[Agreement] = field(default_factory=list)
     verdict: Verdict | None = None
     worst_samples: list[SampleRow] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    """Of the worst samples, only if they were asked for."""
+    warnings: list[str] = field(default_factory=list)
+    frame_time: FrameTime | None = None
     timings_file: Path | None = None
     """Where the timings came from. Saving refuses to replace it."""
 

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..diagnostics.wording import printable
+from ..estimate import StepTime
 from ..quantize.rows import Int8Row
 from . import text
 from .rows import Int8Totals, LayerRow, ModuleRow, ReportData, StepRow
@@ -24,7 +25,8 @@ def as_csv(report: ReportData, view: str) -> str:
     elif view == "module":
         records = [_module_record(module, report) for module in report.totals]
     else:
-        records = list(map(_step_record, report.steps))
+        times = report.frame_time.steps if report.frame_time else [None] * len(report.steps)
+        records = list(map(_step_record, report.steps, times))
     # In columns of their own, so that the others still add up to the net's totals.
     records += [{"unmatched": name, "unmatched_ms": ms} for name, ms in report.unmatched.items()]
     records += [
@@ -65,6 +67,7 @@ def _layer_record(layer: LayerRow, report: ReportData) -> dict[str, Any]:
         "cosine": layer.cosine,
         "low": layer.low,
         "high": layer.high,
+        **({} if report.total.estimated_ms is None else {"estimated_ms": layer.estimated_ms}),
         **({"step": layer.step} if report.steps else {}),
         **(_int8_record(layer.int8 or Int8Row()) if report.has_int8 else {}),
     }
@@ -81,8 +84,9 @@ def _module_record(module: ModuleRow, report: ReportData) -> dict[str, Any]:
     }
 
 
-def _step_record(step: StepRow) -> dict[str, Any]:
+def _step_record(step: StepRow, time: StepTime | None) -> dict[str, Any]:
     fields = asdict(step) | {"reasons": "; ".join(step.reasons)}
+    fields |= {key: x for key, x in asdict(time).items() if key not in fields} if time else {}
     return {"step": fields.pop("name"), **fields}
 
 

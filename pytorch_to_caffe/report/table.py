@@ -10,6 +10,7 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from ..diagnostics.terminal import plain
+from ..estimate import StepTime
 from ..quantize.rows import Int8Row
 from ..quantize.text import detailed
 from . import text
@@ -55,6 +56,7 @@ def _by_module(report: ReportData) -> Sheet:
 
 def _by_step(report: ReportData) -> Sheet:
     macs = sum(step.macs for step in report.steps)
+    times = {time.name: time for time in report.frame_time.steps} if report.frame_time else {}
     rows = [
         {
             "Step": step.name,
@@ -63,10 +65,19 @@ def _by_step(report: ReportData) -> Sheet:
             "Share": f"{step.macs / macs:.1%}" if macs else "",
             "Bytes in": text.size(step.input_bytes),
             "Bytes out": text.size(step.output_bytes),
+            **_step_time(times.get(step.name)),
         }
         for step in report.steps
     ]
     return Sheet(rows, {"Step": "Total", "MACs": text.count(macs)}, [False] * len(rows))
+
+
+def _step_time(time: StepTime | None) -> Cells:
+    if time is None or time.host_ms is None:
+        return {}
+    host = _span(time.host_low_ms, time.host_high_ms)
+    host = f"{time.host_ms:.3g}" if time.is_measured else host
+    return {"Chip ms": _optional(time.chip_ms or None, ".3f"), "Host ms": host}
 
 
 def _layer_cells(layer: LayerRow, whole: Totals) -> Cells:
@@ -118,6 +129,7 @@ def _figures(part: LayerRow | Totals, whole: Totals) -> Cells:
         "Memory": text.size(part.blob_bytes) if part.blob_bytes else "",
         "ms": _optional(part.time_ms, ".3f"),
         "Share": _optional(share, ".1%"),
+        "Est. ms": _optional(None if whole.time_ms else part.estimated_ms or None, ".3f"),
         "Error": _optional(part.error, ".1e"),
     }
 
@@ -138,6 +150,7 @@ def _remarks(report: ReportData) -> Iterator[Text]:
         agreement and ["INT8 against the float model:", *agreement],
         report.verdict and report.verdict.lines(with_blame=False),
         causes and ["Where INT8 loses accuracy, the worst first:", *causes],
+        report.frame_time and [str(report.frame_time)],
         report.advice,
         report.notes,
         verdict.splitlines(),

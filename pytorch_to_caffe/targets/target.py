@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from caffe_proto import Schema
 
 from ..backend.emit import NameRules, usual_in_place
+from ..estimate import Speed
 from ..ir import Graph, Node, Pass
 from ..passes.legalize import Arithmetic, Rule
 from . import fork_layers
@@ -64,6 +65,14 @@ class Target:
         from .bundle import Bundler
 
         return Bundler()
+
+    def why_not_caffe(self) -> str | None:
+        """Tell why its tools take only a deployment's own files. None if they read an export."""
+        return None
+
+    def speed(self) -> Speed:
+        """Give the time that its layers take."""
+        return Speed()
 
     @property
     def title(self) -> str:

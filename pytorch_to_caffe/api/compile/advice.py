@@ -7,10 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from ...diagnostics import Blocker, Code, Deploy, Origin, Remedy, SetOption, StopAt
 from ...frontend.capture import Trace
 from ...frontend.capture.scope import enclosing
-from ...ir import Blob, Graph, Node
+from ...ir import Blob, Graph, Node, ops
 from ...passes.legalize import Rule
-from ...passes.substitute import SMOOTH_AS_RELUS
-from ...passes.substitute.activations import smooth_activations
+from ...passes.substitute import AsHard, AsRelus
 
 Trial = Callable[[Graph, Sequence[Rule]], list[Blocker]]
 """Fits a graph to the target, with these substitutions too, and gives its blockers."""
@@ -25,9 +24,12 @@ def with_other_steps(
 
     ``graph`` is not yet fitted. ``rules`` are all substitutions, and ``used`` those asked for.
     """
+    gate = Graph([x := Blob((1, 2, 2, 2))])
+    gate.outputs = [gate.add(ops.Multiply(), x, gate.add(ops.Clamp(0.0, 6.0), x))]
+    smoother = AsRelus() if trial(gate, []) else AsHard()
     names = {
-        node.origin: SMOOTH_AS_RELUS
-        for activation in smooth_activations(graph, inner_only=False)
+        node.origin: smoother.name
+        for activation in smoother.find(graph, inner_only=False)
         for node in activation.nodes
     }
     blocked = {blocker.origin for blocker in blockers}

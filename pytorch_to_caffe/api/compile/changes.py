@@ -15,10 +15,11 @@ from ...diagnostics import Origin
 from ...frontend.dequantize import DEQUANTIZE
 from ...ir import Change, Graph, Plan, Smoothing, Substitution, ops, snapshot_weights
 from ...passes.substitute import (
-    SMOOTH_AS_RELUS,
+    SMOOTHERS,
+    Allowed,
+    Smoother,
     drop_fake_quantization,
     find_quantizers,
-    smooth_as_relus,
 )
 from ...verify.scales import relative_change
 from .frontend import Frontend
@@ -30,10 +31,15 @@ class Substituter:
     """Takes one graph through the substitutions. Call ``apply``, legalize, then call ``record``."""
 
     def __init__(
-        self, frontend: Frontend, calibration: Samples | None, preprocess: Meanings
+        self,
+        frontend: Frontend,
+        allowed: Allowed,
+        calibration: Samples | None,
+        preprocess: Meanings,
     ) -> None:
         """``preprocess`` is what the graph itself does to its inputs."""
         self._frontend, self._calibration, self._preprocess = frontend, calibration, preprocess
+        self.allowed = allowed
         self._made: list[Substitution] = []
         self._smoothing: Smoothing | None = None
         self.before: Graph | None = None
@@ -47,17 +53,17 @@ class Substituter:
         With ``inner_only``, what a host would compute at the end of the model stays exact.
         So do the activations of the calls in ``spared``.
         """
-        allowed, is_chip = self._frontend.allowed, self._frontend.target.is_chip
+        allowed, is_chip = self.allowed, self._frontend.target.is_chip
         quantizers = find_quantizers(graph) if is_chip else []
-        if quantizers or allowed.relu_terms or allowed.rules:
+        if quantizers or allowed.smoother or allowed.rules:
             self.before = graph.clone()
         if quantizers:
             can_run = not any(isinstance(node.op, ops.Opaque) for node in graph.nodes)
             given = self._calibration
             batches = self._inputs(given, "Checking the learnt ranges") if can_run and given else ()
             self._made += drop_fake_quantization(graph, quantizers, batches)
-        if self.before and allowed.relu_terms:
-            self._smooth(graph, self.before, inner_only, spared)
+        if self.before and allowed.smoother:
+            self._smooth(allowed.smoother, graph, self.before, inner_only, spared)
 
     def record(self, plan: Plan, converted: Sequence[Substitution]) -> Plan:
         """Note in the plan what conversion, ``apply`` and the nets' lowering rules have changed."""
@@ -79,20 +85,27 @@ class Substituter:
 
     def _warning(self, name: str) -> str:
         said = f"The substitution {name} was made, so the net's values differ from the model's."
-        return f"{said} {self._smoothing}" if name == SMOOTH_AS_RELUS else said
+        return f"{said} {self._smoothing}" if name in SMOOTHERS else said
 
     def _smooth(
-        self, graph: Graph, exact: Graph, inner_only: bool, spared: Collection[Origin]
+        self,
+        smoother: Smoother,
+        graph: Graph,
+        exact: Graph,
+        inner_only: bool,
+        spared: Collection[Origin],
     ) -> None:
-        terms, example = self._frontend.allowed.relu_terms, self._frontend.program.example.tensors
+        speed, example = self._frontend.target.speed(), self._frontend.program.example.tensors
         can_run = not any(isinstance(node.op, ops.Opaque) for node in graph.nodes)
         given = self._calibration
-        batches = self._inputs(given, "Fitting ReLUs") if can_run and given else ()
-        if made := smooth_as_relus(graph, terms, batches, inner_only, spared):
+        batches = self._inputs(given, "Fitting activations") if can_run and given else ()
+        made, terms = smoother.apply(graph, speed, batches, inner_only, spared)
+        if made:
             samples = given or load_samples([tuple(example)], example)
             change = self._measure(exact, graph, samples) if can_run else math.nan
             self._made += made
-            self._smoothing = Smoothing(len(made), terms, exact.macs, graph.macs, change)
+            made_of = smoother.made_of.format(terms)
+            self._smoothing = Smoothing(len(made), terms, exact.macs, graph.macs, change, made_of)
 
     def _measure(self, before: Graph, after: Graph, samples: Samples) -> float:
         return max(

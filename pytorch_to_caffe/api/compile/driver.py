@@ -19,6 +19,7 @@ from ...frontend.capture import Trace
 from ...ir import Graph, NetStep, Node, Plan, snapshot_weights, what_fixes_batch
 from ...passes.legalize import Arithmetic, Rule
 from ...passes.partition import MIXED, mixing_nodes
+from ...passes.substitute import Allowed
 from ...quantize.calibration import prepared, quantized
 from ...quantize.feeding import needs_samples
 from ...quantize.scheme import Scheme, scheme_for
@@ -26,8 +27,10 @@ from ...quantize.tuning import tune
 from ...targets import Target
 from ...targets.fitting import fit_to_target
 from ...targets.substitutions import all_substitutions
+from ...tasks import Task
 from ..folder.vendor import check_calibration
 from .advice import with_other_steps
+from .alternatives import advice
 from .changes import Substituter
 from .emitting import emitted
 from .feed import net_feed
@@ -57,7 +60,6 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
         target.bundler().require_packages(takes_image=False, has_files=False)
     # A split graph starts at the model's own input, and its preprocessing is shared out later.
     inside = {} if split else taking_pixels(meanings)
-    substituter = Substituter(frontend, samples, inside)
     task = frontend.task
     with float32_defaults():
         outputs = frontend.program.run(frontend.program.example.tensors) if task else []
@@ -65,24 +67,13 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
         if task and not (converted.blockers or converted.trace.blockers):
             task = resolved_task(task, converted.graph, outputs)
         mixing = _mixing_nodes(converted.graph, target, samples, inside)
+        planner = _Planner(frontend, converted, meanings, samples, task, mixing)
         if split:
-            plan, emit = _in_steps(frontend, converted, substituter, meanings, samples, mixing)
+            converted.refuse_if_blocked()
+            snapshot_weights(converted.graph)
+            plan = planner.in_steps(frontend.allowed)
         else:
-            plan, emit = _in_one_net(frontend, converted, substituter, classic, mixing)
-        plan = replace(
-            plan,
-            name=frontend.name,
-            target=target.name,
-            preprocess=meanings,
-            task=task,
-            calibration=samples,
-            kept_branches=converted.trace.kept_branches,
-            warnings=[*_warnings(converted.trace), *plan.warnings],
-        )
-        if split:
-            check_calibration(plan, target.bundler())
-        plan = substituter.record(plan, converted.substitutions)
-        plan = _in_int8(plan, target, options.tune_int8, emit)
+            plan = planner.in_one_net(converted, classic)
     target.naming.require_marked_layers([net.graph for net in plan.nets])
     layers = sum(len(net.layers) for net in plan.nets)
     logger.info("Exported %s for %s in %d layers", plan.name, plan.target, layers)
@@ -102,61 +93,88 @@ def _inputs(frontend: Frontend) -> tuple[Meanings, Samples | None]:
     return joined(stated, samples.meanings), samples
 
 
-def _in_one_net(
-    frontend: Frontend,
-    converted: Converted,
-    substituter: Substituter,
-    classic: bool,
-    mixing: list[Node],
-) -> tuple[Plan, Emit]:
-    graph, target, options = converted.graph, frontend.target, frontend.options
-    shapes = [blob.shape for blob in (*graph.inputs, *graph.outputs)]
-    substituter.apply(graph)
-    unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
-    blockers, made = fit_to_target(graph, target, options.optimize, frontend.allowed.rules)
-    _refuse_if_blocked(frontend, unfitted, [*blockers, *(MIXED.at(n.origin) for n in mixing)])
+class _Planner:
+    """Takes a converted model to its Plan. It can do so again, with other substitutions."""
 
-    def emit(plan: Plan) -> Plan:
-        keys = _keys(frontend, converted.trace)
-        named = Plan.of(emitted(plan.nets[0], target, options, classic, keys), shapes)
-        inputs, outputs = named.inputs, named.outputs
-        return replace(plan, inputs=inputs, steps=named.steps, outputs=outputs, shapes=named.shapes)
+    def __init__(
+        self,
+        frontend: Frontend,
+        converted: Converted,
+        meanings: Meanings,
+        samples: Samples | None,
+        task: Task | None,
+        mixing: list[Node],
+    ) -> None:
+        self._frontend, self._target, self._options = frontend, frontend.target, frontend.options
+        self._meanings, self._samples, self._task, self._mixing = meanings, samples, task, mixing
+        self._graph, self._converted, trace = (
+            converted.graph,
+            converted.substitutions,
+            converted.trace,
+        )
+        self._keys = [*trace.input_names, *trace.output_names] if self._options.name_by_keys else []
+        self._kept_branches, self._warnings = trace.kept_branches, list(_warnings(trace))
 
-    return Plan.of(NetStep(frontend.name, graph, (), (), substitutions=made), shapes), emit
+    def in_one_net(self, converted: Converted, classic: bool) -> Plan:
+        frontend, graph, target, options = self._frontend, self._graph, self._target, self._options
+        shapes = [blob.shape for blob in (*graph.inputs, *graph.outputs)]
+        inside = taking_pixels(self._meanings)
+        substituter = Substituter(frontend, frontend.allowed, self._samples, inside)
+        substituter.apply(graph)
+        unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
+        blockers, made = fit_to_target(graph, target, options.optimize, frontend.allowed.rules)
+        mixed = (MIXED.at(node.origin) for node in self._mixing)
+        _refuse_if_blocked(frontend, unfitted, [*blockers, *mixed])
 
+        def emit(plan: Plan) -> Plan:
+            named = Plan.of(emitted(plan.nets[0], target, options, classic, self._keys), shapes)
+            ports = {key: getattr(named, key) for key in ("inputs", "outputs", "shapes")}
+            return replace(plan, steps=named.steps, **ports)
 
-def _in_steps(
-    frontend: Frontend,
-    converted: Converted,
-    substituter: Substituter,
-    meanings: Meanings,
-    samples: Samples | None,
-    mixing: list[Node],
-) -> tuple[Plan, Emit]:
-    converted.refuse_if_blocked()
-    exact, target, options = converted.graph, frontend.target, frontend.options
-    snapshot_weights(exact)
-    splitting = Splitting(target, options.optimize, frontend.allowed.rules, [n.op for n in mixing])
-    graph, terms = exact.clone(), frontend.allowed.relu_terms
-    spared = splitting.beside_host(exact, terms) if terms else ()
-    substituter.apply(graph, inner_only=True, spared=spared)
-    feed, split = splitting.with_preprocessing(graph, meanings, samples)
-    named = name_values(split.graph, options, _keys(frontend, converted.trace))
-    unnamed = replace(options, input_names=None, output_names=None)
+        net = NetStep(frontend.name, graph, (), (), substitutions=made)
+        return self._finished(Plan.of(net, shapes), substituter, emit)
 
-    def emit_net(net: NetStep) -> NetStep:
-        assert net.source
-        return emitted(net, target, unnamed, keys=blob_keys(net.source, named))
+    def in_steps(self, allowed: Allowed) -> Plan:
+        exact, target, options = self._graph, self._target, self._options
+        splitting = Splitting(target, options.optimize, allowed.rules, [n.op for n in self._mixing])
+        spared = splitting.beside_host(exact, allowed.smoother) if allowed.smoother else ()
+        substituter, graph = Substituter(self._frontend, allowed, self._samples, {}), exact.clone()
+        substituter.apply(graph, inner_only=True, spared=spared)
+        feed, split = splitting.with_preprocessing(graph, self._meanings, self._samples)
+        named = name_values(split.graph, options, self._keys)
+        unnamed = replace(options, input_names=None, output_names=None)
 
-    on_host = f"Nothing in the model suits {target.name}, so the host does all of it."
-    plan = replace(
-        plan_of(split, feed, frontend.name),
-        exact=net_feed(exact, meanings).graph,
-        batch_fixed_by=exact.batch_fixed_by or what_fixes_batch(exact),
-        warnings=[] if split.nets else [on_host],
-        advice=functools.cache(functools.partial(splitting.advice, feed.graph, len(split.nets))),
-    )
-    return plan, lambda plan: plan.with_nets(emit_net)
+        def emit_net(net: NetStep) -> NetStep:
+            assert net.source
+            return emitted(net, target, unnamed, keys=blob_keys(net.source, named))
+
+        on_host = f"Nothing in the model suits {target.name}, so the host does all of it."
+        plan = replace(
+            plan_of(split, feed, self._frontend.name),
+            exact=net_feed(exact, self._meanings).graph,
+            batch_fixed_by=exact.batch_fixed_by or what_fixes_batch(exact),
+            warnings=[] if split.nets else [on_host],
+        )
+        plan = self._finished(plan, substituter, lambda plan: plan.with_nets(emit_net))
+        example = self._frontend.program.example.tensors
+        trials = plan, feed.graph, splitting, allowed, self.in_steps, example
+        return replace(plan, advice=functools.cache(functools.partial(advice, *trials)))
+
+    def _finished(self, plan: Plan, substituter: Substituter, emit: Emit) -> Plan:
+        plan = replace(
+            plan,
+            name=self._frontend.name,
+            target=self._target.name,
+            preprocess=self._meanings,
+            task=self._task,
+            calibration=self._samples,
+            kept_branches=self._kept_branches,
+            warnings=[*self._warnings, *plan.warnings],
+        )
+        if plan.is_deployment:
+            check_calibration(plan, self._target.bundler())
+        plan = substituter.record(plan, self._converted)
+        return _in_int8(plan, self._target, self._options.tune_int8, emit)
 
 
 def _mixing_nodes(
@@ -171,10 +189,6 @@ def _mixing_nodes(
         batches = (net_inputs(batch.inputs, preprocess) for batch in few.batches(None))
     found = mixing_nodes(graph, batches)
     return found if found and (target.arithmetic is Arithmetic.INT8 or target.int8()) else []
-
-
-def _keys(frontend: Frontend, trace: Trace) -> list[str | None]:
-    return [*trace.input_names, *trace.output_names] if frontend.options.name_by_keys else []
 
 
 def _in_int8(plan: Plan, target: Target, tunes: bool | None, emit: Emit) -> Plan:

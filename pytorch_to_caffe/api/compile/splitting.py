@@ -1,20 +1,18 @@
-"""Splits a model for one target: with its preprocessing, and on trial with substitutions."""
+"""Splits a model for one target: with its preprocessing, and on trial."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...data.meaning import Meanings
 from ...data.samples import Samples
-from ...diagnostics import Message, Origin, Setting
+from ...diagnostics import Origin
 from ...ir import Graph, Op
 from ...passes.legalize import Rule
 from ...passes.partition import Prober, Split, split
-from ...passes.substitute import SMOOTH_AS_RELUS, smooth_as_relus
-from ...passes.substitute.smooth import DEFAULT_TERMS
+from ...passes.substitute import Smoother
 from ...targets import Target, fitting
-from ...targets.substitutions import all_substitutions
 from .feed import Feed, host_feed, net_feed, vendor_feed
 
 
@@ -44,30 +42,8 @@ class Splitting:
         plain = (host_feed if self.target.is_chip else net_feed)(graph, meanings)
         return plain, self.split(plain.graph)
 
-    def beside_host(self, graph: Graph, terms: int) -> set[Origin]:
-        """Find the smooth activations that would save no transfer as ReLUs."""
-        made = smooth_as_relus(trial := graph.clone(), terms, (), inner_only=True)
+    def beside_host(self, graph: Graph, smoother: Smoother) -> set[Origin]:
+        """Find the smooth activations whose replacement would save no transfer."""
+        made, _ = smoother.apply(trial := graph.clone(), self.target.speed())
         inside = self.split(trial).inner_nodes() if made else ()
         return {one.origin for one in made} - {node.origin for node in inside}
-
-    def advice(self, graph: Graph, nets: int) -> list[str]:
-        """Name each substitution that would give fewer than this many nets."""
-        if nets < 2:
-            return []
-        kinds = {type(node.op) for node in graph.nodes}
-        unused = [
-            r for r in all_substitutions(self.target) if r not in self.rules and r.op_type in kinds
-        ]
-        counts = {}
-        for name in dict.fromkeys(rule.name for rule in unused):
-            rules = [*self.rules, *(rule for rule in unused if rule.name == name)]
-            counts[name] = len(replace(self, rules=rules).split(graph).nets)
-        if smooth_as_relus(smoothed := graph.clone(), DEFAULT_TERMS, (), inner_only=True):
-            counts[SMOOTH_AS_RELUS] = len(self.split(smoothed).nets)
-        better = sorted((count, name) for name, count in counts.items() if 0 < count < nets)
-        return [_advice(name, nets, count) for count, name in better]
-
-
-def _advice(name: str, nets: int, fewer: int) -> str:
-    saving = f" would make {fewer} net{'s' * (fewer > 1)} of these {nets}. It changes the values."
-    return Message(Setting("substitute", [name]), saving)

@@ -105,6 +105,7 @@ def _readme(plan: Plan, target: Target, notes: Notes, report: Report) -> Iterato
     yield f"It has {headline(step_rows(plan))}."
     yield f"`{MANIFEST}` lists the steps in order, with each blob's name, shape and layout."
     yield from ["", report.verdict.message] if report.verdict else ()
+    yield from ["", str(report.frame_time)] if report.frame_time else ()
     yield ""
     yield "To check the files, and to see each step's layers and why it is where it is:"
     yield from ["", "```sh", "pytorch-to-caffe verify .", "pytorch-to-caffe report .", "```"]

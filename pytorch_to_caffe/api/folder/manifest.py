@@ -18,6 +18,7 @@ from ...data.paths import MANIFEST, MANIFEST_FORMAT, is_inside
 from ...diagnostics import ExportError
 from ...diagnostics.paths import without_paths
 from ...diagnostics.typed import load_typed
+from ...estimate import frame_time
 from ...ir import Shape
 from ...ir.plan import HostStep, Plan, Port, Step
 from ...passes.legalize import Arithmetic
@@ -63,6 +64,7 @@ def manifest(plan: Plan, target: Target, options: Document, verdict: Verdict | N
             for step, row in zip(plan.steps, step_rows(plan), strict=True)
         ],
         "verdict": verdict and as_document(verdict),
+        "frame_time": frame_time(plan, target).to_dict() if target.is_chip else None,
         "changes": [change.name for change in plan.changes],
         "warnings": without_paths(plan.warnings),
         "advice": plan.advice(),

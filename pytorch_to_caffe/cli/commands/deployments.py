@@ -19,6 +19,8 @@ from ...api.options import Options
 from ...api.saved import SavedDeployment
 from ...data.preprocess import Preprocess
 from ...diagnostics import SaveError
+from ...estimate.gate import require_in_time
+from ...quantize.simulation import Simulation
 from ...report import read_timings
 from ...verify.hosts import UntrustedError
 from .. import declared, documents
@@ -37,6 +39,7 @@ def deploy(flags: Namespace, step: Step) -> Outcome:
     _keep_inputs(folder, flags.reads)
     job = Job(flags, step)
     result = job.run(deploy_model, "Splitting")
+    require_in_time(result._plan, job.target, flags.max_ms)
     verification = None if flags.no_verify else job.verify(result)
     files, simulation = {}, None
     if verification is None or verification.ok:
@@ -76,7 +79,13 @@ def report(flags: Namespace, step: Step) -> Outcome:
                 verification = saved.verify(flags.runtime, tolerance=flags.tolerance, check=False)
             except (DamageError, UntrustedError) as error:
                 damage.append(error.message)  # the stored report is still worth showing
-        made = saved.report(depth=flags.depth, timings=timings, verification=verification)
+        made = saved.report(
+            depth=flags.depth,
+            timings=timings,
+            verification=verification,
+            simulation=_simulated(saved, flags, step) if flags.samples else None,
+            worst_samples=flags.worst_samples or 0,
+        )
         made.notes.extend(damage)
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)
@@ -87,17 +96,21 @@ def report(flags: Namespace, step: Step) -> Outcome:
 
 def simulate(flags: Namespace, step: Step) -> Outcome:
     saved = SavedDeployment(flags.deployment)
-    check_int8_flags(flags, saved._target)
-    metric, data = metric_of(flags), flags.calibration
-    samples = list(map(Path, flags.samples)) or None
     if flags.dumps:
-        return dumps_compared(saved, data, samples, flags, step)
+        return dumps_compared(saved, flags.calibration, list(map(Path, flags.samples)), flags, step)
+    simulation = _simulated(saved, flags, step)
+    summed_up = summary(flags, _described(saved, with_verdict=False), (), None)
+    return with_int8(summed_up, simulation, flags)
+
+
+def _simulated(saved: SavedDeployment, flags: Namespace, step: Step) -> Simulation:
+    check_int8_flags(flags, saved._target)
+    metric, samples = metric_of(flags), list(map(Path, flags.samples)) or None
     if flags.min_agreement and not flags.task:
         saved._require_share()
     step("Simulating INT8")
-    simulation = saved.simulate_int8(data, samples=samples, metric=metric, task=flags.task)
-    summed_up = summary(flags, _described(saved, with_verdict=False), (), None)
-    return with_int8(summed_up, simulation._held_to(flags.min_agreement), flags)
+    found = saved.simulate_int8(flags.calibration, samples=samples, metric=metric, task=flags.task)
+    return found._held_to(flags.min_agreement)
 
 
 def _keep_inputs(folder: Path, inputs: list[Path]) -> None:
@@ -153,7 +166,8 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
 
 def _described(result: SplitResult, with_verdict: bool = True) -> Document:
     """Describe a deployment, with the verdict that its folder has or the reason for none."""
-    verdict = result._inventory().verdict if with_verdict else None
+    inventory = result._inventory()
+    verdict, time = inventory.verdict if with_verdict else None, inventory.frame_time
     deployment = {
         "name": result.name,
         "target": result.target,
@@ -161,6 +175,7 @@ def _described(result: SplitResult, with_verdict: bool = True) -> Document:
         "outputs": documents.blobs(result.outputs),
         "steps": list(map(asdict, result.steps)),
         "chip_share": result.chip_share,
+        "frame_time": time and time.to_dict(),
         "advice": list(map(for_command, result.advice)),
     }
     described = {"deployment": deployment, "verdict": verdict and documents.verdict(verdict)}

@@ -27,14 +27,7 @@ if TYPE_CHECKING:
 def simulate(flags: Namespace, step: Step) -> Outcome:
     """Simulate the model as one net if it exports so, and otherwise as a deployment."""
     job = Job(flags, step)
-    try:
-        result: Result = job.export()
-    except ExportError as error:
-        if not error.blockers:
-            raise
-        from ...api.deploy import deploy as deploy_model  # slow to import
-
-        result = job.run(deploy_model, "Splitting")
+    result = job.export_or_deploy()
     if flags.dumps:
         return dumps_compared(result, None, job.data(flags.samples), flags, step)
     simulation = simulation_of(job, result, step)

@@ -14,6 +14,7 @@ from ..drafts import drafts_of
 from ..job import Job
 from ..matching import export_like
 from ..outcome import Outcome
+from ..parser import UsageError
 from ..terminal import Step
 from .int8 import shortfall, simulation_of, with_int8
 from .results import summary, with_report
@@ -31,6 +32,8 @@ def convert(flags: Namespace, step: Step) -> Outcome:
     try:
         with drafts_of(drafted, flags.reads) as drafts:
             job = Job(flags, step)
+            if reason := job.target.why_not_caffe():
+                raise UsageError(f"{reason} Use the command deploy, with --calibration.")
             result = job.export()
             step("Writing")
             net_files = drafts["prototxt"], drafts["caffemodel"]
@@ -73,7 +76,11 @@ def report(flags: Namespace, step: Step) -> Outcome:
         simulation = simulation_of(job, result, step)
         step("Reporting")
         made = result.report(
-            depth=flags.depth, timings=timings, verification=verification, simulation=simulation
+            depth=flags.depth,
+            timings=timings,
+            verification=verification,
+            simulation=simulation,
+            worst_samples=flags.worst_samples or 0,
         )
         if drafts:
             made.save(drafts["report"], flags.format, by=flags.by)

@@ -1,29 +1,21 @@
-"""Decides what is not worth the chip's while. Costs are counted in MACs of the host."""
+"""Decides what is not worth the chip's while."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 
-from ...ir import Blob, Node, ops
+from ...estimate import CALL, TRANSFER, Speed, elements, host_cost, total
+from ...ir import Node, ops
 from .probe import Prober
 from .wiring import Wiring
 
-START = 200_000
-"""Starting a net and waiting for it: about 0.1 ms of an ARM core."""
-PER_ELEMENT = 2
-"""Converting one element between the host's numbers and the chip's."""
 SMALL_SHARE = 0.05
-"""The share of the chip's MACs that all small subgraphs together may hold."""
+"""The share of the chip's MACs that speed may take from it, so a small model still runs there."""
 
 SMALL = "it is too little work for a net of its own"
 BESIDE = "it is light work next to the host's"
 
-_MOVES_DATA = (ops.Reshape, ops.Flatten, ops.Transpose, ops.Concat, ops.Slice, ops.Narrow)
-
-
-def elements(blobs: Iterable[Blob]) -> int:
-    return sum(math.prod(blob.shape) for blob in blobs)
+MOVES_DATA = (ops.Reshape, ops.Flatten, ops.Transpose, ops.Concat, ops.Slice, ops.Narrow)
 
 
 def macs(nodes: Iterable[Node]) -> int:
@@ -35,12 +27,16 @@ def is_heavy(node: Node) -> bool:
     return isinstance(node.op, ops.Opaque) or node.macs > elements(node.inputs)
 
 
-def is_small(wiring: Wiring, nodes: Sequence[Node]) -> bool:
-    """Tell whether the host would do this work sooner than it could transfer it."""
+def is_small(wiring: Wiring, nodes: Sequence[Node], speed: Speed) -> bool:
+    """Tell whether the host may do this work sooner than a net of its own would.
+
+    The host rounds nothing, so it is judged by the low end of its range.
+    """
     if any(isinstance(node.op, ops.Opaque) for node in nodes):
         return False
     transferred = elements([*wiring.inputs(nodes), *wiring.outputs(nodes)])
-    return macs(nodes) < START + PER_ELEMENT * transferred
+    as_net = (CALL + TRANSFER * transferred).low + sum(map(speed.layer_ms, nodes))
+    return total(map(host_cost, nodes)).low < as_net
 
 
 def light_start(wiring: Wiring, nodes: Sequence[Node]) -> list[Node]:
@@ -61,7 +57,7 @@ def rearranging_end(wiring: Wiring, nodes: Sequence[Node]) -> list[Node]:
     end: dict[Node | None, None] = {}
     for node in nodes:
         follows = any(wiring.writers.get(blob) in end for blob in node.inputs)
-        if node not in before_heavy and (follows or isinstance(node.op, _MOVES_DATA)):
+        if node not in before_heavy and (follows or isinstance(node.op, MOVES_DATA)):
             end[node] = None
     return [node for node in nodes if node in end]
 

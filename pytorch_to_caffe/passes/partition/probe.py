@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from ...diagnostics import THE_INPUT, THE_OUTPUT, Blocker, Code, Origin, Unsupported
+from ...estimate import Speed, StepCost, net_cost
 from ...ir import Blob, Graph, Node, Shape, Substitution
 
 Fitter = Callable[[Graph], tuple[list[Blocker], list[Substitution]]]
@@ -19,7 +20,12 @@ class Target(Protocol):
     name: str
     max_outputs: int | None
 
+    @property
+    def is_chip(self) -> bool: ...
+
     def cpu_nodes(self, graph: Graph) -> dict[Node, str] | None: ...
+
+    def speed(self) -> Speed: ...
 
 
 class Attempt(NamedTuple):
@@ -35,6 +41,10 @@ class Attempt(NamedTuple):
     unplaced: list[str]
     """Reasons that no node is to blame for, such as the number of outputs."""
     blockers: list[Blocker]
+    layers: dict[Node, list[Node]]
+    """For the given graph's nodes, the fitted nodes that each became."""
+    cost: StepCost
+    """Nothing, if the target cannot load it."""
 
     @property
     def ok(self) -> bool:
@@ -43,7 +53,7 @@ class Attempt(NamedTuple):
 
 class Prober:
     def __init__(self, target: Target, fit: Fitter) -> None:
-        self.target = target
+        self.target, self.speed = target, target.speed()
         self._fitter = fit
         self._input_problems: dict[tuple[Shape, int], str | None] = {}
 
@@ -64,7 +74,10 @@ class Prober:
         def original(origin: Origin) -> Origin:
             return sources[origin].origin if origin in sources else origin
 
+        layers: dict[Node, list[Node]] = {}
         for node in fitted.nodes:
+            if node.origin in sources:
+                layers.setdefault(sources[node.origin], []).append(node)
             node.origin, node.absorbed = original(node.origin), list(map(original, node.absorbed))
         fitted.batch_fixed_by = fitted.batch_fixed_by and original(fitted.batch_fixed_by)
         return Attempt(
@@ -73,6 +86,8 @@ class Prober:
             {sources[origin]: reason for origin, reason in problems[::-1] if origin in sources},
             [reason for origin, reason in problems if origin not in sources],
             [Blocker(original(b.origin), b.reason, b.remedies, b.code) for b in blockers],
+            layers,
+            StepCost() if blockers else net_cost(fitted, self.speed, on_cpu or ()),
         )
 
     def input_problem(self, blobs: Collection[Blob]) -> str | None:

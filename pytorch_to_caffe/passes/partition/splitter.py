@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ...diagnostics import THE_OUTPUT, ExportError
+from ...estimate import host_step_cost
 from ...ir import Graph, Node, Op, ops
 from . import costs
 from .groups import Group, connected_groups, host_groups, packed
+from .helpers import COSTLY, costly_nodes
 from .probe import Attempt, Prober
 from .ranges import MIXED, holding_mixed_values
 from .wiring import Wiring
 
 COPY = "the model returns an input, a constant, or one tensor twice"
+_MOST_CANDIDATES = 4
 
 
 class Part(NamedTuple):
@@ -37,8 +40,15 @@ class Split(NamedTuple):
         return [part for part in self.parts if part.attempt]
 
     @property
-    def host_macs(self) -> int:
-        return costs.macs(self.on_host)
+    def chip_macs(self) -> int:
+        return sum(net.graph.macs for net in self.nets)
+
+    @property
+    def ms(self) -> float:
+        """The estimated time of all steps, with the nets' helper layers."""
+        return sum(
+            (p.attempt.cost if p.attempt else host_step_cost(p.graph)).ms for p in self.parts
+        )
 
     def inner_nodes(self) -> set[Node]:
         """Find the nodes of each net that its heavy work depends on."""
@@ -60,7 +70,17 @@ class Splitter:
         self._confirmed: dict[tuple[Node, ...], Part] = {}
         self._dropped_macs = 0
 
-    def split(self, mixing: Collection[Op]) -> Split:
+    def candidates(self, mixing: Collection[Op]) -> Iterator[Split]:
+        """Give the split with the most on the chip, then others with fewer helper layers."""
+        yield (found := self._first(mixing))
+        for _ in range(_MOST_CANDIDATES - 1 if self._probe.target.is_chip else 0):
+            nets = ((net.graph, net.attempt) for net in found.parts if net.attempt)
+            costly = (node for net in nets for node in costly_nodes(self._wiring, *net))
+            if not self._move((node, COSTLY) for node in costly):
+                return
+            yield (found := self._settled())
+
+    def _first(self, mixing: Collection[Op]) -> Split:
         graph = self._wiring.graph
         self._move((node, COPY) for node in self._wiring.nodes if node.origin is THE_OUTPUT)
         has_mixed = self._move((n, MIXED.reason) for n in holding_mixed_values(graph, mixing))
@@ -68,15 +88,18 @@ class Splitter:
             attempt = self._probe.attempt(whole := self._wiring.part(nodes))
             if attempt.ok and whole.inputs and not has_mixed:
                 self._confirmed[tuple(nodes)] = Part(whole, attempt)
-                return Split(graph, self._parts([Group(0, nodes, set(), 0)]), self._on_host)
+                return self._split([Group(0, nodes, set(), 0)])
             self._move(attempt.refused.items())
+        return self._settled()
+
+    def _settled(self) -> Split:
         while True:
             groups = connected_groups(self._wiring, self._probe, self._on_host, self._sides)
             if self._trim(groups) or self._drop_small_subgraphs(groups):
                 continue
             nets = packed(self._wiring, self._probe, groups)
             if all([self._confirm(net) for net in nets]):  # noqa: C419, each must have its turn
-                return Split(graph, self._parts(nets), self._on_host)
+                return self._split(nets)
 
     def _move(self, reasons: Iterable[tuple[Node, str]]) -> bool:
         """Give nodes to the host, and tell whether there were any. It cannot run a custom layer."""
@@ -97,7 +120,7 @@ class Splitter:
         dropped: list[Node] = []
         for group in sorted(groups, key=sizes.__getitem__):
             affordable = not sizes[group] or self._dropped_macs + sizes[group] <= allowed
-            if affordable and costs.is_small(self._wiring, group.nodes):
+            if affordable and costs.is_small(self._wiring, group.nodes, self._probe.speed):
                 self._dropped_macs += sizes[group]
                 dropped += group.nodes
         return self._move((node, costs.SMALL) for node in dropped)
@@ -124,8 +147,9 @@ class Splitter:
             raise ExportError.listing(attempt.blockers) if attempt.blockers else ExportError(reason)
         return False
 
-    def _parts(self, nets: list[Group]) -> list[Part]:
+    def _split(self, nets: list[Group]) -> Split:
         parts = {net: self._confirmed[tuple(net.nodes)] for net in nets}
         for group in host_groups(self._wiring, nets, self._on_host):
             parts[group] = Part(self._wiring.part(group.nodes))
-        return [parts[group] for group in sorted(parts, key=lambda group: group.stage)]
+        ordered = [parts[group] for group in sorted(parts, key=lambda group: group.stage)]
+        return Split(self._wiring.graph, ordered, dict(self._on_host))

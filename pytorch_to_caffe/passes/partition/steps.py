@@ -6,25 +6,25 @@ from collections.abc import Collection
 
 from ...diagnostics import THE_OUTPUT
 from ...ir import Graph, Op, ops
-from .costs import SMALL, is_heavy
+from .costs import SMALL, SMALL_SHARE, is_heavy
 from .probe import Prober
 from .products import PRODUCTS, with_convolutions
 from .splitter import Split, Splitter
 
 
 def split(graph: Graph, probe: Prober, mixing: Collection[Op] = ()) -> Split:
-    """Split a graph as it is, or with refused products as convolutions if the chip then does more.
+    """Split a graph in several ways, also with refused products as convolutions. Give the fastest.
 
     ``mixing`` are the ops whose results no INT8 tensor can hold. The given graph stays unchanged.
     """
     graph = _with_own_outputs(graph)
-    plain = Splitter(graph, probe).split(mixing)
-    refused = (node for node, reason in plain.on_host.items() if reason != SMALL)
+    found = list(Splitter(graph, probe).candidates(mixing))
+    refused = (node for node, reason in found[0].on_host.items() if reason != SMALL)
     if products := {node for node in refused if isinstance(node.op, PRODUCTS) and is_heavy(node)}:
-        other = Splitter(_with_own_outputs(with_convolutions(graph, products)), probe).split(mixing)
-        if other.host_macs < plain.host_macs:
-            return other
-    return plain
+        rewritten = _with_own_outputs(with_convolutions(graph, products))
+        found += Splitter(rewritten, probe).candidates(mixing)
+    enough = (1 - SMALL_SHARE) * max(one.chip_macs for one in found)
+    return min((one for one in found if one.chip_macs >= enough), key=lambda one: one.ms)
 
 
 def _with_own_outputs(graph: Graph) -> Graph:

@@ -3,7 +3,9 @@
 The substitutions that are a single lowering rule are in ``legalize``, and in the targets' folders.
 """
 
-from .allowed import Allowed, substitution_names
+from .allowed import SMOOTHERS, Allowed, substitution_names
+from .as_hard import AsHard
+from .as_relus import AsRelus
 from .fake_quantization import drop_fake_quantization
 from .quantizers import find_quantizers
-from .smooth import SMOOTH_AS_RELUS, smooth_as_relus
+from .smoother import Smoother

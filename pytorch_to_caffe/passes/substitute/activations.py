@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...ir import Blob, Graph, Node, ops
+from ...ir import Blob, Graph, Node, Op, Weight, ops
 from ...ir.op import Elementwise
 
 _SELF_GATED = (ops.Swish, ops.HardSwish, ops.Gelu, ops.TanhGelu, ops.Mish)
 _SQUASHING = (ops.Sigmoid, ops.TanH)
+_HARD = (ops.HardSwish, ops.HardSigmoid, ops.ReLU, ops.ReLU6, ops.Clamp, ops.Affine, ops.Multiply)
 
 
 class Activation(NamedTuple):
@@ -29,19 +30,35 @@ class Activation(NamedTuple):
             (values[node.output],) = node.op.outputs(*(values[blob] for blob in node.inputs))
         return values[self.nodes[-1].output]
 
+    @property
+    def is_self_gated(self) -> bool:
+        """Whether it is ``x`` times a gate. If not, it is a sigmoid or a tanh."""
+        return not isinstance(self.nodes[-1].op, _SQUASHING)
 
-def smooth_activations(graph: Graph, inner_only: bool) -> Iterator[Activation]:
-    """Find the activations that ReLUs may replace.
+    @property
+    def is_hard(self) -> bool:
+        return all(isinstance(node.op, _HARD) for node in self.nodes)
 
-    A Sigmoid or a TanH counts only if weights follow it, and if it is not the gate of a product.
-    With ``inner_only``, weights must follow any other activation too.
+    def per_channel(self, scale: Tensor, shift: Tensor) -> Op:
+        """Make a layer that scales and shifts, and that no pass merges with the one before it."""
+        if (len(self.source.shape), self.axis) != (4, 1):
+            return ops.Scale(self.axis, Weight(scale), Weight(shift))
+        kernel, window = Weight(scale.reshape(-1, 1, 1, 1)), ops.Window(groups=len(scale))
+        return ops.Convolution(kernel, Weight(shift), window)
+
+
+def smooth_activations(graph: Graph, inner_only: bool, with_gates: bool) -> Iterator[Activation]:
+    """Find the activations that simpler ones may replace.
+
+    A Sigmoid or a TanH counts only if weights follow it, and as the gate of a product only
+    ``with_gates``. With ``inner_only``, weights must follow any other activation too.
     """
     writers, readers, inner = graph.writers(), graph.readers(), before_weights(graph)
     for node in graph.nodes:
         is_inner = not inner.isdisjoint(node.outputs)
         if isinstance(node.op, _SQUASHING):
             is_gate = _reaches_product(node.output, readers)
-            chain = [node] if is_inner and not is_gate else None
+            chain = [node] if is_inner and (with_gates or not is_gate) else None
         elif inner_only and not is_inner:
             continue
         elif isinstance(node.op, ops.Multiply):

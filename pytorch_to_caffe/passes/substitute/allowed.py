@@ -8,7 +8,11 @@ from typing import NamedTuple
 from ...diagnostics import ExportError
 from ...frontend.dequantize import DEQUANTIZE
 from ..legalize import Rule
-from .smooth import DEFAULT_TERMS, SMOOTH_AS_RELUS, TERMS
+from .as_hard import AsHard
+from .as_relus import AsRelus
+from .smoother import Smoother
+
+SMOOTHERS: dict[str, type[Smoother]] = {cls.name: cls for cls in (AsRelus, AsHard)}
 
 
 class Allowed(NamedTuple):
@@ -16,36 +20,38 @@ class Allowed(NamedTuple):
 
     rules: list[Rule]
     dequantize: bool
-    relu_terms: int
-    """How many ReLUs stand for a smooth activation. 0 leaves those as they are."""
+    smoother: Smoother | None
+    """What replaces the smooth activations."""
 
     @classmethod
     def parse(cls, names: Iterable[str], known: Sequence[Rule]) -> Allowed:
         """Look up names, among the ``known`` rules and the substitutions of this package."""
-        plain, terms = set(), set()
+        plain, smoothers = set(), set()
         for name in names:
             stem, colon, argument = str(name).partition(":")
-            if stem == SMOOTH_AS_RELUS:
-                terms.add(_terms(argument) if colon else DEFAULT_TERMS)
+            if kind := SMOOTHERS.get(stem):
+                smoothers.add(kind(_terms(kind, argument) if colon else None))
             elif name in substitution_names(known):
                 plain.add(name)
             else:
                 choices = ", ".join(substitution_names(known))
                 raise ExportError(f"Unknown substitution {name!r}. Choose from: {choices}.")
-        if len(terms) > 1:
-            raise ExportError(f"{SMOOTH_AS_RELUS} is given with different numbers. Give it once.")
+        if len(smoothers) > 1:
+            given = " and ".join(sorted({each.name for each in smoothers}))
+            raise ExportError(f"Smooth activations are replaced twice, by {given}. Give it once.")
         rules = [rule for rule in known if rule.name in plain]
-        return cls(rules, DEQUANTIZE in plain, max(terms, default=0))
+        return cls(rules, DEQUANTIZE in plain, next(iter(smoothers), None))
 
 
 def substitution_names(known: Sequence[Rule]) -> list[str]:
-    return [*dict.fromkeys(rule.name for rule in known), SMOOTH_AS_RELUS, DEQUANTIZE]
+    return [*dict.fromkeys(rule.name for rule in known), *SMOOTHERS, DEQUANTIZE]
 
 
-def _terms(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) not in TERMS:
+def _terms(kind: type[Smoother], text: str) -> int:
+    choices = kind.choices
+    if not text.strip().isdecimal() or int(text) not in choices:
         raise ExportError(
-            f"{SMOOTH_AS_RELUS} takes from {TERMS[0]} to {TERMS[-1]} terms, as in "
-            f"{SMOOTH_AS_RELUS}:{DEFAULT_TERMS}, and not {text!r}."
+            f"{kind.name} takes from {choices[0]} to {choices[-1]} terms, as in "
+            f"{kind.name}:{choices[1]}, and not {text!r}."
         )
     return int(text)

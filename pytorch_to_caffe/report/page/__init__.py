@@ -12,7 +12,8 @@ from ..rows import ReportData
 
 _SCRIPTS = (
     *("data", "elements", "text", "measures", "layout", "scope", "geometry", "axes"),
-    *("graph", "plot", "tree", "table", "details", "summary", "main"),
+    *("graph", "plot", "tree", "table", "details", "answer", "remarks", "steps", "samples"),
+    *("address", "main"),
 )
 
 
@@ -20,7 +21,7 @@ def as_html(report: ReportData) -> str:
     """Names reach the page only as JSON, and its scripts show them only as text."""
     script = "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     return Template(_read("page.html")).substitute(
-        style=_read("page.css") + _read("drawings.css"),
+        style="".join(_read(f"{name}.css") for name in ("page", "head", "drawings")),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=as_json(report, indent=None).replace("<", r"\u003c"),

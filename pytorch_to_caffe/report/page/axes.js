@@ -8,20 +8,28 @@ const layerSlots = () =>
     pick: () => choose(layer),
   }));
 
-// The modules of one level. One that holds most of the layers gives way to those inside it.
-function moduleSlots(some = view.own, depth = partsOf(view.module).length + 1) {
-  const groups = new Map();
-  for (const layer of some) {
-    const path = partsOf(layer.origin.module).slice(0, depth).join(".");
-    if (!groups.has(path)) groups.set(path, []);
-    groups.get(path).push(layer);
+const moduleLabel = (path) => (room) => moduleName(shortModuleName(path, room, view.module));
+
+const moduleSlots = () =>
+  byModule(view.own, partsOf(view.module).length + 1).map(({ path, members }) => ({
+    name: moduleName(path),
+    label: moduleLabel(path),
+    layers: members,
+    pick: () => enter(path),
+  }));
+
+// The names under the plot. Each spans `count` slots from `start`, and stays within them.
+function spansOf(slots, pitch) {
+  if (view.by === "by module" || pitch >= 64) {
+    return slots.map(({ name, label }, start) => ({ name, label, start, count: 1 }));
   }
-  return [...groups].flatMap(([path, members]) => {
-    const isDivisible = members.some((layer) => layer.origin.module !== path);
-    if (isDivisible && members.length > view.own.length / 2) return moduleSlots(members, depth + 1);
-    const label = (room) => moduleName(shortModuleName(path, room, view.module));
-    return { name: moduleName(path), label, layers: members, pick: () => enter(path) };
-  });
+  let end = 0;
+  return runsIn(view.own, view.module).map(({ path, members: { length: count } }) => ({
+    name: moduleName(path),
+    label: moduleLabel(path),
+    start: (end += count) - count,
+    count,
+  }));
 }
 
 // Round ticks that span the values, and where a value lies among them, from 0 to 1.

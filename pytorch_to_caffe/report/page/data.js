@@ -73,3 +73,10 @@ function searchText(layer) {
 }
 
 const matches = (layer, query) => !query || (layer.text ??= searchText(layer)).includes(query);
+const isNamed = (query) => (layer) => layer.name.toLowerCase() === query;
+
+// The layers that a search finds. One with exactly that name comes first.
+function hitsAmong(some, query) {
+  const hits = some.filter((layer) => matches(layer, query));
+  return unique([...hits.filter(isNamed(query)), ...hits]);
+}

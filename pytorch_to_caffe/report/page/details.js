@@ -34,6 +34,7 @@ function factsOf(layer) {
     Time:
       time_ms !== null &&
       `${format.time(time_ms)} ms, ${format.share(time_ms / (total.time_ms || 1))}`,
+    Estimate: layer.estimated_ms > 0 && `${format.time(layer.estimated_ms)} ms`,
     Blame: format.share(rounding.blame),
     Cause: rounding.cause,
     SNR: format.decibels(rounding.snr_db),

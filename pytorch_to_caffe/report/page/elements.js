@@ -49,6 +49,13 @@ function drawChoice(element, names, chosen, choose) {
   redraw(element, names.map(button));
 }
 
+// Shows what needs the whole window.
+function showSheet(title, content) {
+  redraw(byId("sheet-title"), title);
+  redraw(byId("sheet-body"), content);
+  byId("sheet").showModal();
+}
+
 const ROW = 24; // the height of a table's row
 const PAGE = 25; // rows
 

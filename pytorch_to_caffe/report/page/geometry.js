@@ -5,13 +5,14 @@ const PITCH = 47; // from row to row
 const LANE = 6;
 const GUTTER = 16;
 const MARGIN = 10;
+const NARROWEST = 172; // of a node
 
 // Nodes narrow to fit the pane, but keep their labels.
 function graphGeometry() {
   const { gutters } = view.layout;
   const room = byId("graph").clientWidth / view.zoom;
   const gaps = gutters.map((lanes) => GUTTER + LANE * lanes.length);
-  const wide = clamp(Math.floor((room - MARGIN - sum(gaps)) / gutters.length), 172, 230);
+  const wide = clamp(Math.floor((room - MARGIN - sum(gaps)) / gutters.length), NARROWEST, 230);
   const needed = wide * gutters.length + sum(gaps);
   let right = Math.max(MARGIN, Math.floor((room - needed) / 2));
   const lefts = gaps.map((gap) => (right += wide + gap) - wide - gap);
@@ -22,6 +23,13 @@ function graphGeometry() {
     y: (row) => MARGIN + row * PITCH,
     laneX: (node) => lefts[node.gutter] + wide + 10 + LANE * node.lane,
   };
+}
+
+function fittingZoom() {
+  const { gutters, rowCount } = view.layout;
+  const width = MARGIN + sum(gutters.map((lanes) => NARROWEST + GUTTER + LANE * lanes.length));
+  const { clientWidth, clientHeight } = byId("graph");
+  return Math.min(1, clientWidth / width, (clientHeight - 1) / (MARGIN + rowCount * PITCH));
 }
 
 // Down from the source's foot, or else out of its side and along its lane.

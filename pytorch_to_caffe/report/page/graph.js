@@ -12,8 +12,16 @@ function splitName(name, room, prefix) {
   return [shortLayerName(name, room, head), `in ${shortModuleName(head, room, prefix)}`];
 }
 
+const isModule = ({ kind, members }) => kind === "layer" && members.length > 1;
+const isChosen = ({ kind, members }) => kind === "layer" && members.includes(view.layer);
+
 // A node's two lines.
-function nodeLines({ kind, layer, others }, room) {
+function nodeLines(node, room) {
+  const { kind, layer, members, path } = node;
+  if (isModule(node)) {
+    const about = [modules.get(path).type, plural(members.length, "layer")];
+    return [moduleName(shortModuleName(path, room, view.module)), about.join(" · ")];
+  }
   if (kind === "output") return [clipped([...layer.outputs].join(", "), room), "output of the net"];
   const [name, head] = splitName(layer.name, room, kind === "layer" ? view.module : "");
   const shape = format.shapes(layer.shapes.slice(0, 1));
@@ -21,33 +29,38 @@ function nodeLines({ kind, layer, others }, room) {
   const about = {
     layer: [...marks, isOnHost(layer) && HOST, layer.type, shape],
     source: ["outside", shape],
-    readers: [others?.length ? `and ${others.length} more outside` : "outside"],
+    readers: [members.length > 1 ? `and ${members.length - 1} more outside` : "outside"],
   };
   return [name, [head, ...about[kind]].filter(Boolean).join(" · ")];
 }
 
 function drawNode(node, { wide, x, y }) {
-  const { kind, layer } = node;
-  const [name, about] = nodeLines(node, wide - 12);
+  const { kind, layer, members, path } = node;
+  const isLegible = view.zoom > 0.25; // thousands of labels that nobody can read only cost time
+  const [name, about] = isLegible ? nodeLines(node, wide - 12) : [];
   const flags = {
-    chosen: layer === view.layer,
-    host: isOnHost(layer),
-    culprit: layer === culprit,
-    borrowed: view.borrowed.has(layer),
-    missed: !matches(layer, view.query),
+    chosen: isChosen(node),
+    module: isModule(node),
+    host: members.every(isOnHost),
+    culprit: members.includes(culprit),
+    borrowed: members.every((it) => view.borrowed.has(it)),
+    missed: !members.some((it) => matches(it, view.query)),
   };
+  const names = isModule(node) ? [moduleName(path)] : members.map((it) => it.name);
   return svg(
     "g",
     {
-      class: kind === "layer" ? `node ${toneOf(layer)} ${classes(flags)}` : `stub ${kind}`,
+      class: kind === "layer" ? `node ${toneOf(...members)} ${classes(flags)}` : `stub ${kind}`,
       "data-layer": layer.name,
       transform: `translate(${x(node)} ${y(node.row)})`,
-      onclick: () => dragged < 5 && choose(layer),
+      onclick: () => dragged < 5 && (isModule(node) ? enter(path) : choose(layer)),
     },
-    svg("title", {}, [layer, ...(node.others ?? [])].map((it) => it.name).join("\n"), `\n${about}`),
+    svg("title", {}, [...names, about].filter(Boolean).join("\n")),
     svg("rect", { x: -wide / 2, width: wide, height: NODE_HEIGHT, rx: kind === "layer" ? 5 : 15 }),
-    svg("text", { y: 13.5 }, name),
-    svg("text", { y: 26, class: "about" }, clipped(about, (wide - 10) * 1.2)),
+    isLegible && [
+      svg("text", { y: 13.5 }, name),
+      svg("text", { y: 26, class: "about" }, clipped(about, (wide - 10) * 1.2)),
+    ],
   );
 }
 
@@ -55,7 +68,6 @@ const graphPane = new Pane("graph", PITCH, (from, to) => {
   const { nodes, bands, rowCount } = view.layout;
   const geometry = graphGeometry();
   const { width, y } = geometry;
-  const isChosen = (node) => node.kind === "layer" && node.layer === view.layer;
   const wire = (source, reader) =>
     svg("path", {
       class: classes({ wire: true, chosen: isChosen(source) || isChosen(reader) }),
@@ -109,7 +121,10 @@ function drawGraph() {
     " › ",
   ];
   redraw(byId("scope"), above.map(link), html("b", {}, view.step?.name ?? own(view.module)));
-  byId("zoom-out").setAttribute("aria-disabled", view.zoom === ZOOMS[0]);
+  if (view.isFitted) view.zoom = fittingZoom();
+  byId("fit").setAttribute("aria-pressed", view.isFitted);
+  byId("collapse").setAttribute("aria-pressed", view.isCollapsed);
+  byId("zoom-out").setAttribute("aria-disabled", view.zoom <= ZOOMS[0]);
   byId("zoom-in").setAttribute("aria-disabled", view.zoom === ZOOMS.at(-1));
   graphPane.pitch = PITCH * view.zoom;
   graphPane.refresh();
@@ -118,9 +133,15 @@ function drawGraph() {
 function zoomBy(notches) {
   const { scrollTop, clientHeight } = graphPane.element;
   const middle = Math.floor((scrollTop + clientHeight / 2) / graphPane.pitch);
-  update({ zoom: neighbour(ZOOMS, view.zoom, notches) });
+  const zooms = unique([...ZOOMS, view.zoom]).sort((a, b) => a - b);
+  update({ zoom: neighbour(zooms, view.zoom, notches), isFitted: false });
   if (view.layer) revealNode(view.layer);
   else if (scrollTop) graphPane.reveal(middle, Infinity);
+}
+
+function reshape(changes) {
+  update(changes);
+  if (view.layer) revealNode(view.layer);
 }
 
 function revealNode(layer) {
@@ -157,6 +178,8 @@ byId("graph").onkeydown = onKeys({
 
 byId("zoom-out").onclick = () => zoomBy(-1);
 byId("zoom-in").onclick = () => zoomBy(1);
+byId("fit").onclick = () => reshape({ isFitted: !view.isFitted, zoom: 1 });
+byId("collapse").onclick = () => reshape({ isCollapsed: !view.isCollapsed });
 
 // Dragging moves the graph, and chooses nothing.
 let dragged = 0;

@@ -1,30 +1,30 @@
 // Where the graph's nodes and wires go. Data flows down, and branches lie side by side in columns.
 // A wire that skips rows runs in a lane between the columns, so it never crosses a node.
 
-// A node is a layer, or a stub for what lies outside: "source", "readers" or "output".
-function nodesFor(scope) {
-  const inside = new Set(scope);
+// A node is a run of layers, or a stub for what lies outside: "source", "readers" or "output".
+// A run has one layer unless the graph is collapsed. Its last layer stands for it.
+function nodesFor(runs) {
+  const inside = new Set(runs.flatMap((run) => run.members));
   const nodes = [];
   const byLayer = new Map();
-  const add = (kind, layer, sources, others) => {
-    const node = { kind, layer, sources, others, readers: [] };
+  const add = (kind, layer, sources, more) => {
+    const node = { kind, layer, sources, members: [layer], readers: [], ...more };
     for (const source of sources) source.readers.push(node);
     nodes.push(node);
     return node;
   };
-  for (const layer of scope) {
-    for (const source of layer.sources) {
-      if (!byLayer.has(source)) byLayer.set(source, add("source", source, []));
+  for (const run of runs) {
+    const { members } = run;
+    const sources = members.flatMap((layer) => layer.sources);
+    for (const source of sources) {
+      if (!inside.has(source) && !byLayer.has(source)) byLayer.set(source, add("source", source, []));
     }
-    const node = add(
-      "layer",
-      layer,
-      layer.sources.map((source) => byLayer.get(source)),
-    );
-    byLayer.set(layer, node);
-    const [reader, ...others] = layer.readers.filter((it) => !inside.has(it));
-    if (reader) add("readers", reader, [node], others);
-    if (layer.outputs.size) add("output", layer, [node]);
+    const earlier = unique(sources.map((source) => byLayer.get(source))).filter(Boolean);
+    const node = add("layer", members.at(-1), earlier, run);
+    for (const layer of members) byLayer.set(layer, node);
+    const readers = unique(members.flatMap((it) => it.readers)).filter((it) => !inside.has(it));
+    if (readers.length) add("readers", readers[0], [node], { members: readers });
+    for (const layer of members) if (layer.outputs.size) add("output", layer, [node]);
   }
   return { nodes, byLayer };
 }
@@ -34,15 +34,15 @@ function assignRows(nodes) {
   const bands = [];
   let last = -1;
   for (const node of nodes) {
-    const step = steps.get(node.layer.step);
-    if (node.kind === "layer" && step && step !== bands.at(-1)?.step) {
+    const { step } = node;
+    if (step && step !== bands.at(-1)?.step) {
       bands.push({ step, from: last + 1 }); // its first row holds its label
     }
     const floor = bands.length ? bands.at(-1).from + 1 : 0;
     node.row = largest([floor, ...node.sources.map((source) => source.row + 1)]);
     node.isConstant =
       node.kind === "layer" &&
-      node.layer.type !== "Input" &&
+      node.members.every((layer) => layer.type !== "Input") &&
       node.sources.every((source) => source.isConstant);
     last = Math.max(last, node.row);
     if (bands.length) bands.at(-1).to = last;
@@ -104,8 +104,11 @@ function assignLanes(nodes, columnCount) {
   return gutters;
 }
 
-function layOut(scope) {
-  const { nodes, byLayer } = nodesFor(scope);
+function layOut({ scope, module, isCollapsed }) {
+  const alone = (layer) => ({ members: [layer], step: !isCollapsed && steps.get(layer.step) });
+  const folded = (run) => (run.path === module ? run.members.map(alone) : run);
+  const runs = isCollapsed ? runsIn(scope, module).flatMap(folded) : scope.map(alone);
+  const { nodes, byLayer } = nodesFor(runs);
   const bands = assignRows(nodes);
   const { rowCount, columnCount } = assignColumns(nodes);
   return { nodes, byLayer, bands, rowCount, gutters: assignLanes(nodes, columnCount) };

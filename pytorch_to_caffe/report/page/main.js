@@ -11,6 +11,8 @@ const view = {
   listed: null,
   order: null,
   zoom: 1,
+  isFitted: false,
+  isCollapsed: false,
   by: "by layer",
   measure: measureNamed(firstOf(["Blame", "SNR", "Time", "Error", "MACs"], measureNamed)),
   colouring: firstOf(["Device", "Blame", "Time", "Type"], (name) => colourings[name]),
@@ -21,10 +23,8 @@ function update(changes) {
   Object.assign(view, changes);
   const hasMoved = !view.scope || view.module !== before.module || view.step !== before.step;
   if (hasMoved) Object.assign(view, scopeOf(view));
-  view.rows = sorted(
-    view.scope.filter((layer) => matches(layer, view.query)),
-    view.order,
-  );
+  if (hasMoved || view.isCollapsed !== before.isCollapsed) view.layout = layOut(view);
+  view.rows = sorted(hitsAmong(view.scope, view.query), view.order);
   if (!view.scope.includes(view.layer)) view.layer = null;
   if (hasMoved) graphPane.element.scrollTo(0, 0);
   if (hasMoved || view.query !== before.query) tablePane.element.scrollTop = 0;
@@ -35,6 +35,7 @@ function update(changes) {
   drawPlot();
   drawTable();
   if (view.layer && hasMoved) reveal(view.layer);
+  keepAddress();
 }
 
 // In a narrow window the cards lie one under another.
@@ -79,7 +80,8 @@ function search(text) {
   if (query === view.query) return;
   treePane.element.scrollTop = 0;
   if (query) {
-    const layer = view.layer && matches(view.layer, query) ? view.layer : null;
+    const stays = view.layer && matches(view.layer, query) && !layers.some(isNamed(query));
+    const layer = stays ? view.layer : null;
     update({ query, layer, module: "", step: null, ...searchTree(query) });
     if (view.rows.length) revealNode(layer ?? view.rows[0]);
     revealCard("table-card");
@@ -90,6 +92,7 @@ function search(text) {
 }
 
 function onKey(event) {
+  if (byId("sheet").open) return;
   if (event.key === "Escape" && view.layer) closeDetails();
   else if (event.key === "Escape" && view.query) search("");
   else if (event.key === "/" && event.target !== byId("search")) byId("search").select();
@@ -99,7 +102,8 @@ function onKey(event) {
 
 function toNextHit() {
   const { rows, layer } = view;
-  choose(rows[(rows.indexOf(layer) + 1) % rows.length] ?? null);
+  const typed = layersByName.get(byId("search").value.trim()) ?? rows.find(isNamed(view.query));
+  choose((!layer && typed) || (rows[(rows.indexOf(layer) + 1) % rows.length] ?? null));
 }
 
 function toggleWide() {
@@ -109,11 +113,14 @@ function toggleWide() {
 }
 
 drawFigures();
+drawAnswer();
 drawRemarks();
 update({});
-if (culprit) choose(culprit);
+if (location.hash) followAddress();
+else if (culprit) choose(culprit);
 byId("search").oninput = (event) => search(event.target.value);
 byId("search").onkeydown = onKeys({ Enter: toNextHit });
 byId("widen").onclick = toggleWide;
 document.onkeydown = onKey;
+window.onpopstate = followAddress;
 window.onresize = () => update({});

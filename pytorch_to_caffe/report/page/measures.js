@@ -47,6 +47,13 @@ const measures = [
     show: format.time,
   },
   {
+    name: "Estimate",
+    caption: "Estimated milliseconds",
+    of: (layer) => (isTimed ? null : (layer.estimated_ms ?? null)),
+    combine: sum,
+    show: format.time,
+  },
+  {
     name: "MACs",
     caption: "MACs",
     of: (layer) => layer.macs,
@@ -100,5 +107,5 @@ const colourings = {
   ],
 };
 
-const toneOf = (layer) =>
-  colourings[view.colouring].find(([, , fits]) => fits(layer))?.[1] ?? "grey";
+const toneOf = (...some) =>
+  colourings[view.colouring].find(([, , fits]) => some.some(fits))?.[1] ?? "grey";

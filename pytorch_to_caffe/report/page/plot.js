@@ -48,18 +48,17 @@ function drawPlot() {
       d: slots.map((slot) => (slot.layers.some(fits) ? `M${slot.x} ${bottom + 2}v4` : "")).join(""),
     });
 
-  // Each slot is named if there is room. Otherwise modules are, where they start.
-  const isRoomy = pitch >= 64;
-  const starts = new Map(slots.map((slot) => [slot.layers[0], slot.x - pitch / 2]));
-  let free = 0;
-  const captions = (isRoomy ? slots : moduleSlots()).map((slot) => {
-    if (isRoomy) return label(slot.label(pitch * 1.1), slot.x, PLOT_HEIGHT - 3, "middle");
-    const [x, text] = [starts.get(slot.layers[0]), slot.label(110)];
-    const end = x + widthOf(text) * 0.85 + 8;
-    if (x < free || end > width || slot.name === moduleName(view.module)) return null;
-    free = end;
-    const tick = svg("path", { class: "trend", d: `M${x} ${bottom}V${PLOT_HEIGHT - 2}` });
-    return [tick, label(text, x + 3, PLOT_HEIGHT - 3, "start")];
+  const captions = spansOf(slots, pitch).map(({ name, label: fitted, start, count }) => {
+    const [x, wide] = [left + start * pitch, count * pitch];
+    const text = wide >= 24 && fitted((wide - 4) * 1.2); // it is measured in the larger type
+    if (!text) return null;
+    return svg(
+      "g",
+      { class: "span" },
+      svg("title", {}, name),
+      svg("path", { class: "trend", d: `M${x + 1} ${bottom + 6}v3h${wide - 2}v-3` }),
+      label(text, x + wide / 2, PLOT_HEIGHT - 2, "middle"),
+    );
   });
 
   function flag(layer, kind, height) {
@@ -69,6 +68,7 @@ function drawPlot() {
     return svg(
       "g",
       { class: `flag ${kind}`, "data-layer": layer.name },
+      svg("title", {}, layer.name),
       svg("path", { d: `M${slot.x} ${height - 9}V${bottom}` }),
       label(shortLayerName(layer.name, width / 2), slot.x + shift, height, anchor),
     );

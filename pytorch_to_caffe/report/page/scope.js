@@ -25,7 +25,7 @@ function scopeOf({ module: path, step }) {
   const borrowed = borrowedBy(module);
   const members = new Set([...own, ...borrowed]);
   const scope = layers.filter((layer) => members.has(layer));
-  return { own, borrowed, scope, layout: layOut(scope) };
+  return { own, borrowed, scope };
 }
 
 // The modules that show a layer among a few others, from the model inwards.
@@ -36,4 +36,32 @@ function modulesAround(layer) {
   return lineageOf(home.origin.module).filter(
     (path) => !path || (modules.get(path).layers.length > 3 && shows(modules.get(path))),
   );
+}
+
+// The layers by the modules of one level. One that holds most of them gives way to those inside it.
+function byModule(some, depth, whole = some.length) {
+  const groups = new Map();
+  for (const layer of some) {
+    const path = partsOf(layer.origin.module).slice(0, depth).join(".");
+    if (!groups.has(path)) groups.set(path, []);
+    groups.get(path).push(layer);
+  }
+  return [...groups].flatMap(([path, members]) => {
+    const isDivisible = members.some((layer) => layer.origin.module !== path);
+    const givesWay = isDivisible && members.length > whole / 2;
+    return givesWay ? byModule(members, depth + 1, whole) : { path, members };
+  });
+}
+
+// The same, cut wherever a layer of another module runs in between.
+function runsIn(some, module) {
+  const groups = byModule(some, partsOf(module).length + 1);
+  const paths = new Map(groups.flatMap(({ path, members }) => members.map((it) => [it, path])));
+  const runs = [];
+  for (const layer of some) {
+    const path = (isShared(layer) ? runs.at(-1)?.path : null) ?? paths.get(layer);
+    if (path !== runs.at(-1)?.path) runs.push({ path, members: [] });
+    runs.at(-1).members.push(layer);
+  }
+  return runs;
 }

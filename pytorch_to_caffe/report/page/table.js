@@ -25,7 +25,8 @@ const columns = [
   {
     heading: "Module",
     width: 170,
-    of: (layer) => moduleName(shortModuleName(layer.origin.module, 158)),
+    of: (layer) => layer.origin.module,
+    show: (path) => moduleName(shortModuleName(path, 158)),
   },
   { heading: "Source", width: 190, of: (layer) => placeOf(layer.origin) },
 ].filter(Boolean);
@@ -73,8 +74,8 @@ function layerRow(layer, room) {
   ].filter(Boolean);
   const left = room - 30 - sum(tags.map((it) => widthOf(it.textContent) * 0.85 + 15));
   const cell = ({ name, of, show, combine }) => {
-    if (!combine) return html("td", {}, of(layer));
-    const text = show(of(layer));
+    const text = (show ?? String)(of(layer));
+    if (!combine) return html("td", { title: of(layer) }, text);
     const kind = classes({ number: true, past: name === "Error" && isPastTolerance(layer) });
     return html("td", { class: kind }, isBorrowed && text ? `(${text})` : text);
   };

@@ -49,12 +49,14 @@ class InstructionSet(NamedTuple):
     """It holds for pools too."""
     max_depthwise_pad: int | None
     """On the left and at the top, for pools too. None if only the kernel limits it."""
-    products: bool
-    hard_sigmoid: bool
+    gates: bool
+    """It has the hard sigmoid, and multiplies activations."""
+    reads_caffe: bool
+    """The tools of its releases take Caffe files."""
 
 
-ISA0 = InstructionSet(0, ("1.3", "1.4", "2.0"), MAX_POOL_KERNEL, 16, 8, None, False, False)
-ISA1 = InstructionSet(1, ("2.5", "3.0", "3.5"), 256, 256, 256, 15, True, True)
+ISA0 = InstructionSet(0, ("1.3", "1.4", "2.0"), MAX_POOL_KERNEL, 16, 8, None, False, True)
+ISA1 = InstructionSet(1, ("2.5", "3.0", "3.5"), 256, 256, 256, 15, True, False)
 RELEASES = {release: isa for isa in (ISA0, ISA1) for release in isa.releases}
 
 

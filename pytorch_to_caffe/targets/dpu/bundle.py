@@ -57,11 +57,9 @@ class DpuBundler(Bundler):
     def quantized_files(self, stem: str, graph: Graph) -> dict[str, str]:
         if self.vendor_quantizer or not can_write(graph):
             return {}
-        return {
-            "xmodel": f"{stem}_int.xmodel",
-            "deploy_prototxt": f"quantized/{stem}/deploy.prototxt",
-            "deploy_caffemodel": f"quantized/{stem}/deploy.caffemodel",
-        }
+        caffe = ("prototxt", "caffemodel") if self.build.isa.reads_caffe else ()
+        deploy_files = {f"deploy_{kind}": f"quantized/{stem}/deploy.{kind}" for kind in caffe}
+        return {"xmodel": f"{stem}_int.xmodel", **deploy_files}
 
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         if not nets:
@@ -69,11 +67,15 @@ class DpuBundler(Bundler):
         quantized, commands, lacking = [], "", []
         for net in nets:
             if net.grids and (files := self.quantized_files(net.stem, net.graph)):
-                xmodel, prototxt, caffemodel = (folder / name for name in files.values())
+                xmodel, *deploy_files = (folder / name for name in files.values())
                 write_xmodel(net.stem, net.graph, net.grids, xmodel)
-                prototxt.parent.mkdir(parents=True)
-                write_deploy_files(net, net.grids, prototxt, caffemodel)
+                if deploy_files:
+                    write_deploy_files(net, net.grids, *deploy_files)
                 quantized.append(net.stem)
+                continue
+            if not self.build.isa.reads_caffe:
+                commands += script.unquantized(net.stem)
+                lacking.append(net)
                 continue
             # Only on request does the folder get copies of the user's samples.
             fed = net if self.vendor_quantizer else replace(net, images=None, tensors=None)
@@ -82,13 +84,15 @@ class DpuBundler(Bundler):
             commands += script.quantizing(net.stem, blob, batches or _USUAL_BATCHES)
             lacking += [] if batches else [net]
         script.write_script(script.compiling(quantized) + commands, self.build, folder)
-        return Notes(script.readme(self.build, bool(commands)), _warnings(lacking))
+        return Notes(script.readme(self.build, bool(commands)), _warnings(lacking, self.build))
 
 
-def _warnings(lacking: Sequence[BundledNet]) -> list[str]:
+def _warnings(lacking: Sequence[BundledNet], build: Architecture) -> list[str]:
     if not lacking:
         return []
     start = f"The quantizer has no calibration data for {', '.join(net.stem for net in lacking)}. "
+    if lacking[0].tensors and not build.isa.reads_caffe:
+        return ["An .xmodel cannot hold a layer of your own, so this DPU cannot run its net."]
     if lacking[0].tensors:
         reason = "Only the vendor's quantizer can take a layer of your own. To give it copies of "
         return [start + reason + "your samples, deploy again for dpu:vendor_quantizer=true."]

@@ -61,6 +61,7 @@ def write_deploy_files(net: BundledNet, grids: Grids, prototxt: Path, caffemodel
     for layer in quantized.layer:
         if layer.name in pairs:
             layer.fixed_param.fix_info[:] = pairs[layer.name]
+    prototxt.parent.mkdir(parents=True)
     write_net(Net(message, {}), prototxt)
     write_net(Net(quantized, weights), caffemodel=caffemodel)
 

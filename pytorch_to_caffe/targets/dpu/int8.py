@@ -11,11 +11,15 @@ from torch import Tensor
 
 from ...ir import Blob, Editor, Graph, Grid, Grids, Node, Op, ops
 from ...quantize.norms import fold_norms
-from ...quantize.scheme import Observer, Scheme
+from ...quantize.scheme import Observer, Scheme, Unpinning
 from . import int8_ops
+from .architecture import DEFAULT_ARCH, Architecture, find_architecture
 from .int8_observers import own_observers
 from .int8_positions import ALL_ZERO, NEGLIGIBLE, adjustments, deployed_positions, rounded_blobs
 from .int8_steps import Steps, WeightSteps, closest_position, position_of, widest_position
+from .int8_unpinning import unpinnings
+
+_USUAL_BUILD = find_architecture(DEFAULT_ARCH)
 
 
 class _PowersOfTwo(Scheme):
@@ -47,16 +51,18 @@ class _PowersOfTwo(Scheme):
 class OwnScheme(_PowersOfTwo):
     """For a deployment, whose files state the positions. It computes exactly as the chip does."""
 
-    depthwise: bool = True
-    """The build has the depthwise engine."""
+    build: Architecture
     is_ours = True
 
     def prepare(self, net: Graph) -> None:
         super().prepare(net)
-        int8_ops.untie_relu6(net, self.depthwise)
+        int8_ops.untie_fixed_ranges(net, self.build.depthwise)
 
     def observers(self, net: Graph) -> dict[Blob, Observer]:
         return own_observers(net)
+
+    def unpinnings(self, net: Graph) -> list[Unpinning]:
+        return unpinnings(net, self.build)
 
     def hold(self, net: Graph, grids: Grids) -> None:
         int8_ops.hold(net, grids)
@@ -99,14 +105,14 @@ class _VotedAverage(ops.Pooling):
 class DpuScheme(_PowersOfTwo):
     """For an export. It follows ``vai_q_caffe``, but rounds an input as the board's host does."""
 
+    build: Architecture = _USUAL_BUILD
     method: int = 1
     """The quantizer's flag ``-method``."""
-    depthwise: bool = True
     always: bool = False
     """It holds for a deployment too."""
 
     def deployed(self) -> Scheme:
-        return self if self.always else OwnScheme(self.depthwise)
+        return self if self.always else OwnScheme(self.build)
 
     def observers(self, net: Graph) -> dict[Blob, Observer]:
         found: dict[Blob, Observer] = {blob: _Votes(self.method) for blob in rounded_blobs(net)}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ...ir import Blob, Graph, Grid
+from ...ir import Blob, Graph, Grid, ops
 from ...quantize.scheme import Observer
-from .int8_ops import layers_of, rule_of
+from .int8_ops import GATE_POSITION, layers_of, rule_of
 from .int8_steps import Steps, widest_position
 
 _BINS_PER_STEP = 32  # at the widest position
@@ -47,8 +47,8 @@ class _Histogram(Observer):
         return scaled.add_(_MIDDLE + 0.5).to(torch.int16)
 
 
-class _Learnt(Observer):
-    """Keeps the range that quantisation-aware training has learnt."""
+class _Given(Observer):
+    """Keeps a given range, such as one that quantisation-aware training has learnt."""
 
     def __init__(self, low: float, high: float) -> None:
         self.span = low, high
@@ -63,7 +63,7 @@ class _Learnt(Observer):
 def own_observers(net: Graph) -> dict[Blob, Observer]:
     """Make an observer for each blob that the chip stores. Blobs that share a position share it."""
     spans = {b: net.learnt_ranges.get(b.symbol) for b in net.blobs() if b.symbol is not None}
-    learnt = {blob: _Learnt(*span) for blob, span in spans.items() if span}
+    learnt = {blob: _Given(*span) for blob, span in spans.items() if span}
     families = {blob: [blob] for blob in net.inputs}
     for node, last in layers_of(net):
         families.update((blob, [blob]) for blob in last.outputs)
@@ -71,9 +71,12 @@ def own_observers(net: Graph) -> dict[Blob, Observer]:
             continue
         if all(blob in learnt for blob in node.inputs):
             ends = [end for blob in node.inputs for end in learnt[blob].span]
-            learnt = dict.fromkeys(last.outputs, _Learnt(min(ends), max(ends))) | learnt
+            learnt = dict.fromkeys(last.outputs, _Given(min(ends), max(ends))) | learnt
         tied = dict.fromkeys(b for blob in (*node.inputs, *last.outputs) for b in families[blob])
         family = list(tied)
         families.update((blob, family) for blob in family)
+    for node in net.nodes:
+        if isinstance(node.op, ops.HardSigmoid):
+            learnt |= dict.fromkeys(families[node.output], _Given(0, Steps(GATE_POSITION).limit))
     shared = {family[0]: _Histogram() for family in families.values()}
     return {blob: learnt.get(blob) or shared[family[0]] for blob, family in families.items()}

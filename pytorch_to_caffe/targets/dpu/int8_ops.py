@@ -27,6 +27,8 @@ AVERAGE_FACTORS = {
     (7, 7): 21 / 2**10,
     (14, 14): 21 / 2**12,
 }
+SIXTH = 2731 / 2**14  # what the hard sigmoid multiplies by
+GATE_POSITION = 7  # of a hard sigmoid's result
 _MOST_CUT, _MOST_ADD_SHIFT = 16, 15
 _RELU6_POSITION = 4  # at a coarser one, the chip clips above 6
 _EXACT_BITS = 24  # of a float32
@@ -87,6 +89,19 @@ def _held_sum(at: Positions) -> Positions:
     highest = min(*at.inputs, at.output) + _MOST_ADD_SHIFT
     inputs = tuple(min(given, highest) for given in at.inputs)
     return at._replace(inputs=inputs, output=min(at.output, highest))
+
+
+def _held_gating(at: Positions) -> Positions:
+    """Limit the shift that takes a product of two activations to the output's position."""
+    output = min(at.output, sum(at.inputs))
+    excess, finest = max(sum(at.inputs) - output - _MOST_ADD_SHIFT, 0), max(at.inputs)
+    inputs = list(at.inputs)
+    inputs[inputs.index(finest)] -= excess
+    return at._replace(inputs=tuple(inputs), output=output)
+
+
+def _held_hard_sigmoid(at: Positions) -> Positions:
+    return at._replace(inputs=(min(max(at.inputs[0], 0), _MOST_ADD_SHIFT),), output=GATE_POSITION)
 
 
 class _OnChip(Unweighted):
@@ -155,12 +170,18 @@ def _leaky(node: Node, op: ops.LeakyReLU, grids: Grids) -> Op:
     return _OnChip(op, lambda x: F.leaky_relu(x.double(), op.slope))
 
 
+def _hard_sigmoid(node: Node, op: ops.HardSigmoid, grids: Grids) -> Op:
+    return _OnChip(op, lambda x: (x.double() + 3).clamp_(0, 6) * SIXTH)
+
+
 _PRODUCT = Rule(_held_product, _exact_product, carries_activation=True)
 _MOVE = Rule(_tied)
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(["Convolution", "Deconvolution", "InnerProduct", "Scale"], _PRODUCT),
     "EltwiseSum": Rule(_held_sum, _floored_sum, carries_activation=True),
+    **dict.fromkeys(["EltwiseProduct", "ScaleBy"], Rule(_held_gating, carries_activation=True)),
+    "HardSigmoid": Rule(_held_hard_sigmoid, _hard_sigmoid),
     "AVE": Rule(compute=_average),  # the compiler knows an average only by the fix behind it
     "MAX": Rule(_tied, carries_activation=True),
     **dict.fromkeys(["Concat", "Slice", "DeephiResize", "GSTiling"], _MOVE),
@@ -223,17 +244,22 @@ def _hold_layer(node: Node, last: Node, grids: Grids) -> bool:
     return after != before
 
 
-def untie_relu6(net: Graph, depthwise: bool) -> None:
-    """Copy what a ReLU6 gives before a Concat joins it with values that may need a wider range."""
-    capped: set[Blob] = set()
+def untie_fixed_ranges(net: Graph, depthwise: bool) -> None:
+    """Copy what a ReLU6 or a hard sigmoid gives, before a Concat joins it with other values.
+
+    Those two allow only some positions, which the other values may not share.
+    """
+    kinds: dict[Blob, type[Op]] = {}
     editor = Editor(net)
     for node in net.nodes:
-        from_relu6 = [blob in capped for blob in node.inputs]
-        if isinstance(node.op, ops.ReLU6) or (rule_of(node.op).ties and all(from_relu6)):
-            capped.update(node.outputs)
+        given = {kinds.get(blob) for blob in node.inputs}
+        if isinstance(node.op, (ops.ReLU6, ops.HardSigmoid)):
+            kinds[node.output] = type(node.op)
+        elif rule_of(node.op).ties and len(given) == 1 and (kind := given.pop()):
+            kinds.update(dict.fromkeys(node.outputs, kind))
         elif isinstance(node.op, ops.Concat):
             for position, blob in enumerate(node.inputs[:]):
-                if blob in capped and len(blob.shape) == 4:
+                if blob in kinds and len(blob.shape) == 4:
                     editor.insert(_copy(blob.shape[1], depthwise), node, position)
     editor.commit()
 

@@ -24,7 +24,7 @@ from .layers import DeephiResize, GSTiling
 
 _ON_MAPS = (
     *(ops.Weighted, ops.Pooling, ops.Scale, ops.BatchNorm, ops.EltwiseSum),
-    *(DeephiResize, GSTiling),
+    *(DeephiResize, GSTiling, ops.EltwiseProduct, ops.ScaleBy, ops.HardSigmoid),
 )
 _IN_ANY_LAYOUT = (ops.Concat, ops.Softmax, ops.ReLU, ops.LeakyReLU, ops.ReLU6)
 
@@ -66,7 +66,8 @@ def needed_as_feature_maps(graph: Graph) -> set[Blob]:
     """Find the blobs that reach a layer which works on feature maps."""
     needed: set[Blob] = set()
     for node in reversed(graph.nodes):
-        passes_on = isinstance(node.op, (Rearrange, *_IN_ANY_LAYOUT)) and node.output in needed
+        moves = isinstance(node.op, (Rearrange, ops.Reshape, *_IN_ANY_LAYOUT))
+        passes_on = moves and node.output in needed
         if passes_on or isinstance(node.op, _ON_MAPS):
             needed.update(node.inputs)
     return needed
@@ -190,7 +191,9 @@ def layout_problems(graph: Graph) -> Iterator[tuple[Node, str]]:
     layout = layouts(graph)
     for node in graph.nodes:
         op, given = node.op, {layout[blob] for blob in node.inputs} - {Layout.UNKNOWN}
-        if isinstance(op, _ON_MAPS):
+        if isinstance(op, ops.ScaleBy):  # its factors are a vector
+            wrong = layout[node.inputs[0]] not in (Layout.NHWC, Layout.UNKNOWN)
+        elif isinstance(op, _ON_MAPS):
             wrong = bool(given - {Layout.NHWC})
         elif isinstance(op, ops.Concat):
             wrong = len(given) > 1 or Layout.PERMUTED in given

@@ -1,4 +1,4 @@
-"""What the DPUCZDX8G runs under Vitis AI 2.0. The rest falls to the CPU."""
+"""What the DPUCZDX8G runs. The rest falls to the CPU."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...ir import Blob, Graph, Node, Op, Shape, ops
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE
-from .architecture import BANK_DEPTH, LEAKY_SLOPE, Architecture
+from .architecture import BANK_DEPTH, ISA0, LEAKY_SLOPE, Architecture
 from .layers import DeephiResize
 
 ACTIVATIONS = (ops.ReLU, ops.LeakyReLU, ops.ReLU6)
@@ -46,7 +46,10 @@ def limits(op: Op, shapes: Sequence[Shape], architecture: Architecture) -> Itera
         case ops.Convolution(window=window):
             channels, dilation = shapes[0][1], max(window.dilation)
             yield from _convolution(op.kernel, channels // window.groups, op, architecture)
-            yield from _at_most("stride", window.stride, MAX_STRIDE)
+            if is_depthwise(op):
+                yield from _depthwise_window(window.stride, window.pad, architecture)
+            else:
+                yield from _at_most("stride", window.stride, MAX_STRIDE)
             if any(pad > (k - 1) * dilation for pad, k in zip(window.pad, op.kernel, strict=True)):
                 yield f"padding {window.pad} is over (kernel - 1) * dilation"
             limit = architecture.max_channels
@@ -55,21 +58,43 @@ def limits(op: Op, shapes: Sequence[Shape], architecture: Architecture) -> Itera
             yield from _convolution(shapes[0][2:] or (1, 1), shapes[0][1], op, architecture)
         case ops.Deconvolution():
             yield from _deconvolution(op, shapes[0][1], architecture)
-        case ops.Pooling(kernel=kernel):
-            yield from _at_most("kernel", kernel, architecture.isa.max_pool_kernel)
-            yield from _at_most("stride", op.stride, architecture.isa.max_depthwise_stride)
+        case ops.Pooling():
+            yield from pool_limits(op.method, op.kernel, architecture)
+            yield from _depthwise_window(op.stride, op.pad, architecture)
             if op.method == "AVE" and not architecture.average_pool:
                 yield "this build has no average pool"
-            elif op.method == "AVE" and (kernel[0] != kernel[1] or kernel[0] < 2):
-                yield f"an average pool's kernel is square and at least 2, not {kernel}"
         case DeephiResize(mode="linear") if op.factors(shapes[0]) not in [(2, 2), (4, 4)]:
             yield "bilinear resizing needs the same factor on both axes, 2 or 4"
+
+
+def pool_limits(method: str, kernel: Shape, architecture: Architecture) -> Iterator[str]:
+    yield from _at_most("kernel", kernel, architecture.isa.max_pool_kernel)
+    if method != "AVE":
+        return
+    if architecture.isa is ISA0 and (kernel[0] != kernel[1] or kernel[0] < 2):
+        yield f"an average pool's kernel is square and at least 2, not {kernel}"
+    elif sorted(kernel) == [3, 6]:
+        yield "the vendor's tools disagree on the factor of a 3x6 average"
+
+
+def is_product(node: Node) -> bool:
+    """Tell whether a node multiplies a feature map by another, or by a factor for each channel."""
+    shapes = node.input_shapes
+    if isinstance(node.op, ops.ScaleBy):
+        return node.op.axis == 0 and len(shapes[0]) == 4 and shapes[1] == shapes[0][:2]
+    return isinstance(node.op, ops.EltwiseProduct) and len(shapes) == 2
+
+
+def _depthwise_window(stride: Shape, pad: Shape, architecture: Architecture) -> Iterator[str]:
+    yield from _at_most("stride", stride, architecture.isa.max_depthwise_stride)
+    yield from _at_most("padding", pad, architecture.isa.max_depthwise_pad or max(pad))
 
 
 def _convolution(
     kernel: Sequence[int], inputs: int, op: ops.Weighted, architecture: Architecture
 ) -> Iterator[str]:
-    yield from _at_most("kernel", kernel, MAX_KERNEL)
+    largest = architecture.isa.max_depthwise_kernel if is_depthwise(op) else MAX_KERNEL
+    yield from _at_most("kernel", kernel, largest)
     yield from _at_most("output channels", [op.num_output], architecture.max_channels)
     yield from _weight_bank(kernel, inputs, architecture)
 
@@ -131,4 +156,4 @@ def fuses(activation: Op, carrier: Op, architecture: Architecture) -> bool:
     if isinstance(activation, ops.ReLU6):
         has_it = architecture.depthwise_relu6 if is_depthwise(carrier) else architecture.relu6
         return weighted and has_it
-    return weighted or isinstance(carrier, (ops.Eltwise, ops.Pooling))
+    return weighted or isinstance(carrier, (ops.Eltwise, ops.ScaleBy, ops.Pooling))

@@ -14,17 +14,18 @@ from ...ir.shapes import Shape, convolved, on_each_axis, pooled
 from ...ir.value import Value
 from ..chips.filters import MAX_KERNEL, MAX_STRIDE, filtered
 from ..chips.pooling import in_tiles
-from .architecture import MAX_POOL_KERNEL
+from .architecture import MAX_POOL_KERNEL, Architecture
+from .placement import pool_limits
 
 _UNPADDED = (0, 0)
 
 
-def pool(op: ops.Pool, x: Value) -> Value | None:
+def pool(architecture: Architecture, op: ops.Pool, x: Value) -> Value | None:
     method, kernel, stride, pad, size = op.method, op.kernel, op.stride, op.pad, op.size
     if kernel == (1, 1) and not x.infinite and _whole_windows(x, kernel, stride, pad, size):
         return _every(x, stride, size)
-    square = kernel[0] == kernel[1] > 1
-    if max(kernel) <= MAX_POOL_KERNEL and (method == "MAX" or square):
+    fits = max(pad) <= (architecture.isa.max_depthwise_pad or max(pad))
+    if fits and not any(pool_limits(method, kernel, architecture)):
         return None
     # With one window on an axis, any stride will do.
     stride = tuple(k if n == 1 else s for k, s, n in zip(kernel, stride, size, strict=True))
@@ -72,7 +73,7 @@ def _average(x: Value, kernel: Shape, stride: Shape, pad: Shape, size: Shape) ->
         return None
     common = 1 if any(pad) else math.gcd(*kernel, *stride)
     factor = max(f for f in range(1, MAX_POOL_KERNEL + 1) if common % f == 0)
-    if factor > 1:
+    if factor > 1 and kernel != (factor, factor):
         tile, tiles = (factor, factor), tuple(n // factor for n in x.shape[2:])
         kernel, stride = (tuple(n // factor for n in sizes) for sizes in (kernel, stride))
         return p.pool(p.pool(x, "AVE", tile, tile, pad, tiles), "AVE", kernel, stride, pad, size)

@@ -20,7 +20,6 @@ from .layers import DeephiResize, GSTiling
 
 SUBSTITUTIONS = RuleSet()
 RULES = RuleSet()
-RULES.exact(ops.Pool)(pooling.pool)
 RULES.exact(ops.Pooling)(pooling.without_dropped_window)
 RULES.exact(ops.Slice)(chips.cut_apart)  # the compiler misreads a Slice in several ways
 RULES.exact(ops.Convolution)(convolutions.large_patches)
@@ -28,6 +27,7 @@ RULES.exact(ops.Convolution)(convolutions.large_patches)
 
 def rules_for(architecture: Architecture) -> list[Rule]:
     sized = RuleSet()
+    sized.exact(ops.Pool)(partial(pooling.pool, architecture))
     sized.exact(ops.Convolution)(partial(convolutions.grouped, architecture))
     without_engine = partial(convolutions.without_depthwise_engine, architecture)
     sized.exact(ops.Convolution, ops.Deconvolution)(without_engine)

@@ -85,6 +85,11 @@ def quantizing(stem: str, quoted_input: str, batches: int) -> str:
     return _QUANTIZE.format(stem=stem, blob=quoted_input, batches=batches)
 
 
+def unquantized(stem: str) -> str:
+    """Give the commands for a net that no tool can take."""
+    return f'echo "{stem} is not quantised. README.md says what is missing." >&2\nexit 1\n'
+
+
 def write_script(commands: str, build: Architecture, folder: Path) -> None:
     if build.is_exact:
         (folder / "arch.json").write_text(build.arch_json, "utf-8")
@@ -93,6 +98,8 @@ def write_script(commands: str, build: Architecture, folder: Path) -> None:
 
 
 def readme(build: Architecture, needs_quantizer: bool) -> list[str]:
+    if needs_quantizer and not build.isa.reads_caffe:
+        return ["The compiler takes only quantised nets. See below for what is missing."]
     if needs_quantizer:
         task = (
             "This quantizes and compiles each net, in the Caffe environment of Vitis AI up to 2.0:"

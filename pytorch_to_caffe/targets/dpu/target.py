@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...backend.emit import NameRules
 from ...diagnostics import ExportError
+from ...estimate import Speed
 from ...ir import Graph, Node, Pass, drop_dead_nodes, ops
 from ...ir.passes import bound
 from ...passes.legalize import Rule
@@ -16,21 +17,30 @@ from ..chips.chip import Chip
 from ..chips.vectors import as_inner_products
 from ..lacks import lack_of
 from . import layout, passes
-from .architecture import DEFAULT_ARCH, ISA0, Architecture, find_architecture
+from .architecture import DEFAULT_ARCH, Architecture, find_architecture
 from .boards import stock_build
 from .convolutions import bundle_groups
-from .placement import cpu_nodes
+from .placement import cpu_nodes, is_product
 from .rules import SUBSTITUTIONS, rules_for
+from .speed import DpuSpeed
 
 if TYPE_CHECKING:
     from ...quantize.scheme import Scheme
     from ...runtimes.tooling import Tooling
     from ..bundle import Bundler
 
+_LAYERS = frozenset(
+    {
+        *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Eltwise", "Softmax"),
+        *("BatchNorm", "Scale", "ReLU", "ReLU6", "DeephiResize", "GSTiling"),
+        *("Reshape", "Flatten", "Concat", "Permute"),
+    }
+)
+
 
 @dataclass(frozen=True)
 class Dpu(Chip):
-    """The Xilinx DPUCZDX8G: what both the quantizer and the compiler of Vitis AI 2.0 take."""
+    """The Xilinx DPUCZDX8G. Without a release, it is that of Vitis AI 2.0."""
 
     arch: str | os.PathLike[str] | None = None
     """Its build: an arch.json, a fingerprint, a full name, or only a size such as "B2304"."""
@@ -47,13 +57,7 @@ class Dpu(Chip):
     name = vendor = "dpu"
     schema = "xilinx"
     title = "the DPU"
-    layer_types = frozenset(
-        {
-            *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "Eltwise", "Softmax"),
-            *("BatchNorm", "Scale", "ReLU", "ReLU6", "DeephiResize", "GSTiling"),
-            *("Reshape", "Flatten", "Concat", "Permute"),
-        }
-    )
+    layer_types = _LAYERS
     without = (
         *Chip.without,
         "Deconvolution.groups",  # the tools take only one group, or one per channel
@@ -75,11 +79,12 @@ class Dpu(Chip):
             raise ExportError("Give either board, for its stock image, or arch, but not both.")
         if mhz is not None and not (isinstance(mhz, (int, float)) and 1 <= mhz <= 1000):
             raise ExportError(f"mhz is the DPU's clock, a number from 1 to 1000, not {mhz!r}.")
-        if build.isa is not ISA0:
+        if self.vendor_quantizer and not build.isa.reads_caffe:
             raise ExportError(
-                f"{build.value} is a DPU of Vitis AI 2.5 or later, whose compiler reads no Caffe "
-                "files. Put an image of Vitis AI 2.0 or earlier on the board, and name that."
+                "Vitis AI 2.5 and later have no quantizer for Caffe. Leave out vendor_quantizer."
             )
+        if build.isa.gates:
+            object.__setattr__(self, "layer_types", _LAYERS | {"HardSigmoid"})
         for name, value in ("vitis_ai", release), ("mhz", mhz), ("_build", build):
             object.__setattr__(self, name, value)
         if isinstance(arch, os.PathLike) or str(arch).lower().endswith(".json"):
@@ -91,12 +96,23 @@ class Dpu(Chip):
         return DpuBundler(self._build, self.vendor_quantizer)
 
     def tooling(self) -> Tooling:
-        return replace(super().tooling(), settings={"build": self._build})
+        tooling = replace(super().tooling(), settings={"build": self._build})
+        return tooling if self._build.isa.reads_caffe else replace(tooling, runtimes=())
+
+    def why_not_caffe(self) -> str | None:
+        if self._build.isa.reads_caffe:
+            return None
+        return "The compiler of Vitis AI 2.5 and later reads no Caffe files, but only an .xmodel."
 
     def int8(self) -> Scheme:
-        from .int8 import DpuScheme
+        from .int8 import DpuScheme, OwnScheme
 
-        return DpuScheme(depthwise=self._build.depthwise, always=self.vendor_quantizer)
+        if not self._build.isa.reads_caffe:
+            return OwnScheme(self._build)
+        return DpuScheme(self._build, always=self.vendor_quantizer)
+
+    def speed(self) -> Speed:
+        return DpuSpeed(self._build, self.mhz)
 
     def early_passes(self) -> Sequence[Pass]:
         return [bound(bundle_groups, self._build)]
@@ -125,7 +141,8 @@ class Dpu(Chip):
 
     def problems(self, node: Node) -> Iterator[str]:
         yield from super().problems(node)
-        if isinstance(node.op, (ops.EltwiseProduct, ops.EltwiseMax, ops.ScaleBy)):
+        is_gate = self._build.isa.gates and is_product(node)
+        if isinstance(node.op, (ops.EltwiseProduct, ops.EltwiseMax, ops.ScaleBy)) and not is_gate:
             yield lack_of(type(node.op))
 
     def graph_problems(self, graph: Graph) -> Iterator[tuple[Node, str]]:

@@ -15,17 +15,13 @@ from caffe_proto import Array
 from ...ir import Graph, Grids, Node, Op, Shape, ops
 from ...ir.shapes import convolved, on_each_axis
 from ...quantize.rounded import rounded_weights
-from .int8_ops import average_error
-from .int8_steps import Steps
+from .int8_ops import SIXTH, average_error
 from .layers import DeephiResize, GSTiling
 from .xir import XirOp, graph_chunks
 from .xmodel_builder import Builder, held_shape
 
 Writer = Callable[[Builder, Node, Any], XirOp]
 """Adds the ops for a node, given its op with rounded weights. Returns the result, not yet rounded."""
-
-_HARD_SIGMOID_ERROR = 6 * 2731 / 2**14  # the chip divides by 6 as it multiplies by 2731 / 2**14
-_GATE = Steps(7)  # of the hard sigmoid inside a hard swish
 
 
 def write_xmodel(name: str, net: Graph, grids: Grids, path: Path) -> None:
@@ -152,12 +148,7 @@ def _product(built: Builder, node: Node, op: Op) -> XirOp:
 
 
 def _hard_sigmoid(built: Builder, node: Node, op: Op) -> XirOp:
-    return built.times(_applied(built, node, "hard-sigmoid"), _HARD_SIGMOID_ERROR)
-
-
-def _hard_swish(built: Builder, node: Node, op: Op) -> XirOp:
-    gate = built.fix(_hard_sigmoid(built, node, op), _GATE)
-    return built.add("mul", gate.shape, [gate, built.tensors[node.inputs[0]]])
+    return built.times(_applied(built, node, "hard-sigmoid"), 6 * SIXTH)
 
 
 WRITERS: dict[type[Op], Writer] = {
@@ -177,7 +168,6 @@ WRITERS: dict[type[Op], Writer] = {
     ops.Concat: _concat,
     ops.Reshape: _reshape,
     ops.Flatten: _reshape,
-    **dict.fromkeys([ops.EltwiseProduct, ops.Multiply, ops.ScaleBy], _product),
+    **dict.fromkeys([ops.EltwiseProduct, ops.ScaleBy], _product),
     ops.HardSigmoid: _hard_sigmoid,
-    ops.HardSwish: _hard_swish,
 }
