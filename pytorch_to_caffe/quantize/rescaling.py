@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import torch
 
-from ..ir import Blob, Grids, Plan
+from ..ir import Blob, Grids, Plan, ops
 from .calibration import calibrated, spanning
 from .centring import shiftable
 from .equalize import equalize, paying
+from .gates import widen_gates
 from .rounded import Inputs
 from .scheme import Scheme
 from .statistics import Channels, measure_channels
@@ -28,10 +29,16 @@ class Rescaled(NamedTuple):
 
 def unpin(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> None:
     """Change the layers of a prepared plan that keep channels from scales which would pay."""
-    if offers := [offer for net in plan.nets for offer in scheme.unpinnings(net.graph)]:
-        channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
-        for offer in list(paying(Nets(plan, channels), _rounded(plan, scheme), channels, offers)):
-            offer.apply()
+    offers = [offer for net in plan.nets for offer in scheme.unpinnings(net.graph)]
+    gated = [net for net in plan.nets if any(isinstance(n.op, ops.ScaleBy) for n in net.graph.nodes)]
+    if not offers and not gated:
+        return
+    channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)
+    chosen = list(paying(Nets(plan, channels), _rounded(plan, scheme), channels, offers))
+    for net in gated if scheme.is_ours else ():
+        widen_gates(net.graph, channels)
+    for offer in chosen:
+        offer.apply()
 
 
 def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from ..ir import Blob, Grid, Grids, Node, Op, Plan, Weight
+from ..ir import Blob, Grid, Grids, Node, Op, Plan, Weight, ops
 from .scheme import Scheme
 
 Inputs = Sequence[Tensor]
+_TAKE_EXACT_SUMS = (ops.ReLU, ops.ReLU6, ops.LeakyReLU)  # in float64, from the layer around them
 
 
 def rounded_weights(node: Node, grids: Grids) -> Op:
@@ -30,6 +31,8 @@ def rounded_op(node: Node, grids: Grids, scheme: Scheme) -> Op:
 
 def computed(node: Node, op: Op, inputs: Inputs, grids: Mapping[Blob, Grid]) -> list[Tensor]:
     """Compute a node's outputs by this op, and round those that have a grid."""
+    if not isinstance(node.op, _TAKE_EXACT_SUMS):
+        inputs = [x.float() for x in inputs]
     results = zip(node.outputs, op.outputs(*inputs), strict=True)
     return [grids[blob].round(x).float() if blob in grids else x for blob, x in results]
 

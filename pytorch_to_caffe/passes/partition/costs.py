@@ -16,6 +16,7 @@ SMALL = "it is too little work for a net of its own"
 BESIDE = "it is light work next to the host's"
 
 MOVES_DATA = (ops.Reshape, ops.Flatten, ops.Transpose, ops.Concat, ops.Slice, ops.Narrow)
+_BEGIN_THE_END = (*MOVES_DATA, ops.HardSigmoid)  # a nearly shut gate has few steps on the chip
 
 
 def macs(nodes: Iterable[Node]) -> int:
@@ -57,7 +58,7 @@ def rearranging_end(wiring: Wiring, nodes: Sequence[Node]) -> list[Node]:
     end: dict[Node | None, None] = {}
     for node in nodes:
         follows = any(wiring.writers.get(blob) in end for blob in node.inputs)
-        if node not in before_heavy and (follows or isinstance(node.op, MOVES_DATA)):
+        if node not in before_heavy and (follows or isinstance(node.op, _BEGIN_THE_END)):
             end[node] = None
     return [node for node in nodes if node in end]
 
