@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..ir import Blob
 from .channels import FIXED, Factors, free_factors, lowest_linked
+from .linear import Linear
 from .scheme import Scheme, Unpinning
 from .statistics import Channels
 from .transfers import Nets
@@ -22,9 +23,10 @@ from .transfers import Nets
 _POWER = 8  # a smooth stand-in for the largest magnitude is this norm
 _ROUNDS = 60
 _MOST = 256.0  # no factor is larger, or smaller than its inverse
-_LEFT_BY_FIT = 0.3  # the share of the noise of rounded weights that fitting does not remove
+_LEFT_BY_FIT = 0.15  # the share of the noise of rounded weights that fitting does not remove
+_LEFT_BY_SNAPPING = 0.05  # of that, for weights that the factors are then fitted to
 _COVERED = 0.75  # of the largest value: a vendor's quantizer gives up the rest for finer steps
-_OWN_SHARE, _WHOLE_SHARE = 0.3, 0.002  # of the noise, which a change of form must remove
+_OWN_SHARE, _WHOLE_SHARE = 0.15, 0.0005  # of the noise, which a change of form must remove
 _TINY = 1e-300
 
 
@@ -120,6 +122,8 @@ def _terms(free: Factors, blobs: list[Blob], channels: Mapping[Blob, Channels]) 
         if not (rows.any() or columns.any()):
             continue
         weights, gain = layer.by_channel, channels[node.output].gain * _LEFT_BY_FIT
+        if _is_gate(layer, rows):
+            gain = gain * _LEFT_BY_SNAPPING
         power = channels[node.inputs[0]].variance * weights.shape[3]
         vectors = (part.reshape(layer.groups, -1) for part in (rows, columns, gain, power))
         yield _Term(weights.abs().amax(3).double() ** _POWER, *vectors)
@@ -166,6 +170,11 @@ def _fill_ranges(
         factors *= choices[noise.argmin()]
 
 
+def _is_gate(layer: Linear, rows: Tensor) -> bool:
+    """Tell whether a layer only takes each channel back to a fixed scale."""
+    return layer.matrix.shape[1:] == (1, 1) and not rows.any()
+
+
 def _snap_to_weights(factors: Tensor, free: Factors, scheme: Scheme) -> None:
     """Lower the factors that a gate's layer undoes, until its weights lie on their grid.
 
@@ -175,7 +184,7 @@ def _snap_to_weights(factors: Tensor, free: Factors, scheme: Scheme) -> None:
     done[FIXED] = True
     for node, layer in reversed(free.layers.items()):
         rows, columns = free.of_blob[node.output], free.of_blob[node.inputs[0]]
-        if layer.matrix.shape[1:] != (1, 1) or rows.any() or done[columns].any():
+        if not _is_gate(layer, rows) or done[columns].any():
             continue
         weights = layer.matrix.flatten().abs() / factors[columns]
         if weights.all():

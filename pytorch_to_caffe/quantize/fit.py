@@ -16,7 +16,7 @@ _MOST_COLUMNS = 9300  # the second moments of more would take gigabytes
 _BLOCK = 64
 # Few places are easily overfitted. So a pull towards the given weights, as a share of each column's
 # variance, grows with the columns per place. Rounding errors are larger, and need less of it.
-_LEAST_PULL, _PULL_IN_FIT, _PULL_IN_ROUNDING = 0.0005, 5.0, 0.3
+_LEAST_PULL, _PULL_IN_FIT, _PULL_IN_ROUNDING = 0.0005, 15.0, 0.3
 _FEW_COLUMNS = 128  # up to here, a wider search takes little time
 _SWEEPS = 4
 

@@ -62,7 +62,7 @@ def rescaled(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> Rescaled:
     for blob, factor in equalize(nets, _rounded(plan, scheme), channels, scheme).items():
         note(blob, torch.zeros(len(factor), dtype=torch.float64), factor.double())
     if scheme.is_ours:
-        grids = spanning(plan, scheme, {b: _ends(each.needed) for b, each in channels.items()})
+        grids = spanning(plan, scheme, {b: _ends(each.together) for b, each in channels.items()})
         grids.ranges.update((blob, _ends(each.seen)) for blob, each in channels.items())
     for value in centred:  # a zero, of which there may be many, stays a number of the grid
         limits = [grids.blobs[blob].limit for blob in value.blobs if blob in grids.blobs]

@@ -23,7 +23,6 @@ _LEAST_GAIN = 1e-3  # of the mean: a channel that the samples leave idle may mat
 _LARGEST = 1e12  # sums of squares of more may overflow
 _TAIL = 4  # one in so many samples shows how the peaks fall off
 _ROUNDING_NOISE = 1 / (12 * 128**2)  # of a squared range
-_TOGETHER = 4  # places that saturate with a peak
 _DOUBT = 0.5  # how far a channel of one value is taken to be like the others
 
 
@@ -35,6 +34,8 @@ class Channels:
     """The pair of ends on the samples."""
     needed: Tensor
     """The pair of ends that a grid should hold, for other samples too."""
+    together: Tensor
+    """The two ends that a grid should hold, if no channel gets a scale of its own."""
     variance: Tensor
     gain: Tensor
     """The relative noise in the model's outputs, per unit of noise power in this channel."""
@@ -42,7 +43,8 @@ class Channels:
     def moved(self, centre: Tensor | float, factor: Tensor | float = 1) -> Channels:
         """Give the numbers of ``(x - centre) * factor``."""
         seen, needed = ((ends - centre) * factor for ends in (self.seen, self.needed))
-        return Channels(seen, needed, self.variance * factor**2, self.gain / factor**2)
+        together = torch.stack([needed.min(), needed.max()])
+        return Channels(seen, needed, together, self.variance * factor**2, self.gain / factor**2)
 
 
 def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channels]:
@@ -73,13 +75,16 @@ def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channe
         _require_usable(writers[blob], of_samples)
         means, variances, gains = torch.stack(moments[blob], 1).double().nan_to_num(0, 0, 0)
         ends = of_samples.amax(1), _reach(of_samples, math.prod(blob.shape[2:]))
+        together = _reach(of_samples.amax(2, True), math.prod(blob.shape[1:]))[:, 0]
         found[blob] = Channels(
             *(pair * torch.tensor([[-1], [1]]) for pair in ends),
+            together * torch.tensor([-1, 1]),
             variances.mean(0) + means.var(0, correction=0),
             gains.mean(0) + _LEAST_GAIN * gains.mean(),
         )
     for blob, ends in without_flat_ends(plan.joined(), {b: x.needed for b, x in found.items()}):
-        found[blob] = replace(found[blob], needed=ends)
+        together = found[blob].together.clamp(ends.min(), ends.max())
+        found[blob] = replace(found[blob], needed=ends, together=together)
     return found
 
 
@@ -111,5 +116,5 @@ def _reach(peaks: Tensor, places: int) -> Tensor:
     usual, doubt = decay.quantile(0.5, 1, keepdim=True), _DOUBT / (1 + math.log10(places))
     decay = decay.maximum(decay.maximum(usual / 256) ** (1 - doubt) * usual**doubt)
     width = (start + decay).sum(0).clamp(min=torch.finfo().tiny)
-    odds = min(places, _TOGETHER) * decay / (_TAIL * places * width * _ROUNDING_NOISE)
+    odds = decay / (_TAIL * places * width * _ROUNDING_NOISE)
     return start + decay * odds.log().clamp(min=0)

@@ -34,9 +34,8 @@ def fit_gates(
     The error is a share of the variance of ``y``.
     """
     x_all, y_all, shared = pooled(x, y, weights)
-    height, bottom = (
-        (y_all[-1] / x_all[-1], 0) if is_self_gated else (y_all[-1] - y_all[0], y_all[0])
-    )
+    far, (lowest, highest) = x[0, -1], y[0, [0, -1]]  # where it is flat or straight
+    height, bottom = (highest / far, 0) if is_self_gated else (highest - lowest, lowest)
     starts = x.new_tensor(
         [
             [height / (6 * gates), bottom, *(3 * steep / r for r in _REACHES[gates]), *[3] * gates]
