@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -30,6 +31,10 @@ class Grid(ABC):
     @abstractmethod
     def round(self, x: Tensor) -> Tensor:
         """Give the numbers of the grid that the chip takes for these, as a new tensor."""
+
+    @abstractmethod
+    def formula(self) -> tuple[str, Sequence[float]]:
+        """Give the rounding in the syntax of the host's formulas. ``{0}`` is the value."""
 
     def stored(self, rounded: Tensor) -> Tensor:
         """Give the floats to save, so that the vendor's tool makes these numbers of them."""

@@ -124,6 +124,8 @@ class Plan:
     """What each image or preprocessed input means, by its position."""
     task: Task | None = None
     """What the outputs mean, with none of its settings left open."""
+    state: Mapping[int, int] = field(default_factory=dict)
+    """For the position of each input that is fed back, that of the output which feeds it."""
     calibration: Samples | None = None
     exact: Graph | None = None
     """The model with the plan's inputs, before it was split or changed. None if it was neither."""

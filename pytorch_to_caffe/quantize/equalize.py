@@ -99,7 +99,7 @@ def paying(
     """Find the changes that would remove much of their own noise, and enough of the whole."""
     free = free_factors(nets, {offer.node for offer in offers})
     terms = list(_terms(free, [blob for blob in nets.graph.blobs() if blob in rounded], channels))
-    factors = _balanced(free.count, terms)
+    factors = _balanced(free.count, terms, _ROUNDS // 3)
     noises = [term.noise(factors) for term in terms]
     numbers = [{*term.rows.flatten().tolist(), *term.columns.flatten().tolist()} for term in terms]
     for offer in offers:
@@ -131,10 +131,10 @@ def _terms(free: Factors, blobs: list[Blob], channels: Mapping[Blob, Channels]) 
             yield _Term.of_vector(layer.bias.abs(), rows, gain * _LEFT_BY_FIT)
 
 
-def _balanced(count: int, terms: list[_Term]) -> Tensor:
+def _balanced(count: int, terms: list[_Term], rounds: int = _ROUNDS) -> Tensor:
     """Move each factor until what it gains by rising equals what it gains by falling."""
     factors = torch.ones(count, dtype=torch.float64)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         up, down = torch.full((2, count), _TINY, dtype=torch.float64)
         for term in terms:
             term.push(factors, up, down)

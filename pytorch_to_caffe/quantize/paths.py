@@ -22,7 +22,7 @@ class Path:
         self._last_reader = {blob: node for node in graph.nodes for blob in node.inputs}
 
     def __getitem__(self, blob: Blob) -> Iterator[Tensor]:
-        return (values[blob] for values in self._values)
+        return (values[blob].float() for values in self._values)
 
     def fork(self) -> Path:
         """Make a path that continues from here on its own."""
@@ -34,7 +34,8 @@ class Path:
         """Compute a node's outputs by this op, and round those that have a grid."""
         for values in self._values:
             results = computed(node, op, [values[blob] for blob in node.inputs], grids or {})
-            values.update(zip(node.outputs, results, strict=True))
+            for blob, x in zip(node.outputs, results, strict=True):
+                values[blob] = x.bfloat16() if _is_int8((grids or {}).get(blob)) else x
             for blob in set(node.inputs):
                 if self._last_reader[blob] is node:
                     del values[blob]
@@ -46,6 +47,11 @@ class Path:
             self.run(node, node.op)
         for values in self._values:
             yield values[blob] if blob in self._last_reader else values.pop(blob)
+
+
+def _is_int8(grid: Grid | None) -> bool:
+    """Such numbers are exact in bfloat16, which takes half the memory."""
+    return grid is not None and grid.bits == 8 and grid.step_position is not None
 
 
 def peak_bytes(graph: Graph) -> int:

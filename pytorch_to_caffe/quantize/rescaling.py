@@ -30,7 +30,9 @@ class Rescaled(NamedTuple):
 def unpin(plan: Plan, scheme: Scheme, batches: Sequence[Inputs]) -> None:
     """Change the layers of a prepared plan that keep channels from scales which would pay."""
     offers = [offer for net in plan.nets for offer in scheme.unpinnings(net.graph)]
-    gated = [net for net in plan.nets if any(isinstance(n.op, ops.ScaleBy) for n in net.graph.nodes)]
+    gated = [
+        net for net in plan.nets if any(isinstance(n.op, ops.ScaleBy) for n in net.graph.nodes)
+    ]
     if not offers and not gated:
         return
     channels = measure_channels(plan, _rows(batches) if plan.resizes else batches)

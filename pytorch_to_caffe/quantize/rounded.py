@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from ..ir import Blob, Grid, Grids, Node, Op, Plan, Weight, ops
@@ -31,8 +32,8 @@ def rounded_op(node: Node, grids: Grids, scheme: Scheme) -> Op:
 
 def computed(node: Node, op: Op, inputs: Inputs, grids: Mapping[Blob, Grid]) -> list[Tensor]:
     """Compute a node's outputs by this op, and round those that have a grid."""
-    if not isinstance(node.op, _TAKE_EXACT_SUMS):
-        inputs = [x.float() for x in inputs]
+    stays = isinstance(node.op, _TAKE_EXACT_SUMS) and inputs[0].dtype == torch.float64
+    inputs = inputs if stays else [x.float() for x in inputs]
     results = zip(node.outputs, op.outputs(*inputs), strict=True)
     return [grids[blob].round(x).float() if blob in grids else x for blob, x in results]
 

@@ -19,7 +19,7 @@ from .rounded import RoundedNet
 from .scheme import Scheme
 from .transfers import Units, in_units
 
-_MOST_CHECKED = 50  # rows
+_MOST_CHECKED, _FOR_FORMS = 50, 24  # rows
 _FEW_BATCHES, _CLEAR_GAIN_DB = 10, 6.0
 
 
@@ -33,7 +33,7 @@ def tune(plan: Plan, scheme: Scheme) -> Plan:
         snapshot_weights(net.graph)
     tuned = prepared(plan, scheme)
     fit, held_out = samples.split(HELD_OUT)
-    unpin(tuned, scheme, list(inputs_for(plan, _at_most(fit, _MOST_CHECKED), None, MOST_ROWS)))
+    unpin(tuned, scheme, list(inputs_for(plan, _at_most(fit, _FOR_FORMS), None, MOST_ROWS)))
     fitter = Fitter(tuned, scheme, exact)
     example_rows = (plan.shapes[plan.inputs[0]] or (1,))[0]
     fit = _at_most(fit, fitter.most_batches * example_rows)

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from caffe_proto import Array, Net
 
+from ..backend.board import PcNets, Runner
 from ..backend.buffers import BufferFormat
 from ..data.preprocess import Normalization
 from ..data.samples import Samples
 from ..diagnostics import ExportError
-from ..ir import Graph, Grids, Shape
+from ..ir import Graph, Grids, Plan, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,13 @@ class Bundler:
     """The formats of those buffers. The host's code gets functions that convert each."""
     products: Sequence[str] = ()
     """Patterns of the files that the vendor's tool makes from a net, with ``{}`` for its stem."""
+
+    runner: Runner | None = None
+    """What calls the chip's runtime in the board's program."""
+
+    def int8_nets(self, plan: Plan) -> PcNets | None:
+        """Give the nets for ``make pc``, if the folder's own files fix their numbers as int8."""
+        return None
 
     def normalization(self, wanted: Normalization) -> Normalization | None:
         """Choose the part of the model's preprocessing that the vendor's files can state.

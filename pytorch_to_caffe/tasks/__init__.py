@@ -11,7 +11,7 @@ from .classify import Classify
 from .detect import Detect
 from .embed import Embed
 from .segment import Segment
-from .task import Count, Output, Task
+from .task import BuiltInTask, Count, LastStep, Output, Task
 from .text import Text
 
 __all__ = ["Classify", "Count", "Detect", "Embed", "Output", "Segment", "Task", "Text"]
@@ -19,6 +19,13 @@ __all__ = ["Classify", "Count", "Detect", "Embed", "Output", "Segment", "Task", 
 TASKS: dict[str, type[Task]] = {
     cls.__name__.lower(): cls for cls in (Classify, Segment, Detect, Text, Embed)
 }
+
+
+def last_step_of(task: Task | None) -> LastStep | None:
+    """Give the last step of a built-in task. One of the user's own may compute anything."""
+    return (
+        task.last_step() if isinstance(task, BuiltInTask) and type(task) in TASKS.values() else None
+    )
 
 
 def find_task(task: object) -> Task:

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
 from typing_extensions import Self
 
-from .task import Output, Size, Task, is_vector
+from . import kernels
+from .task import BuiltInTask, LastStep, Output, Size, is_vector
 
 
 @dataclass(frozen=True)
-class Classify(Task):
+class Classify(BuiltInTask):
     """An output holds a score for each class. Two results agree if their top class is the same."""
 
     top: int = 5
@@ -30,12 +29,8 @@ class Classify(Task):
         number = self._choose(outputs, "output", is_vector, "one vector of class scores")
         return replace(self, output=number, top=min(self.top, outputs[number].values.size))
 
-    def results(self, outputs: Sequence[ArrayLike]) -> list[dict[str, Any]]:
-        """List the best classes with the model's own scores. Of equal ones the first wins."""
-        task, arrays = self._ready(outputs)
-        scores = arrays[task.output or 0].ravel()
-        best = np.argsort(-scores, kind="stable")[: task.top]
-        return [{"class": int(number), "score": float(scores[number])} for number in best]
+    def last_step(self) -> LastStep:
+        return LastStep(kernels.top_classes, [self.output or 0], {"top": int(self.top)})
 
     def agreement(self, got: Any, wanted: Any) -> float:
         return got[0]["class"] == wanted[0]["class"]

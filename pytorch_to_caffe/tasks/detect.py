@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 from typing_extensions import Self
 
-from .task import Array, Count, Output, Size, Task
+from . import kernels
+from .task import Array, BuiltInTask, Count, LastStep, Output, Size
 
 Layout = Literal["yolov5", "yolov8", "boxes_scores"]
 BoxFormat = Literal["cxcywh", "xyxy"]
@@ -26,14 +26,8 @@ _MARGIN = 0.2  # of the way from the least score to 1: a box below that may come
 _RELATIVE = 2  # boxes whose numbers mostly lie below this are shares of the image's size
 
 
-class _Boxes(NamedTuple):
-    corners: Array
-    scores: Array
-    classes: Array
-
-
 @dataclass(frozen=True)
-class Detect(Task):
+class Detect(BuiltInTask):
     """The outputs hold decoded boxes, and their scores from 0 to 1.
 
     The share is that of the clear detections, on either side, that the other side has too.
@@ -88,58 +82,29 @@ class Detect(Task):
             scale_y=float(self.scale_y or height),
         )
 
-    def results(self, outputs: Sequence[ArrayLike]) -> list[dict[str, Any]]:
-        """List the boxes after NMS, the best first, as corners in the input's pixels."""
-        return [
-            {"box": box.tolist(), "score": float(score), "class": int(number)}
-            for box, score, number in zip(*self._found(outputs), strict=True)
-        ]
+    def last_step(self) -> LastStep:
+        names = "layout", "first_class", "box_format", "score", "iou", "most"
+        settings = {name: getattr(self, name) for name in names}
+        settings["scale"] = self.scale_x, self.scale_y
+        return LastStep(kernels.detections, [self.boxes or 0, self.scores or 0], settings)
 
     def counts(self, got: Sequence[Array], wanted: Sequence[Array]) -> dict[str, Count]:
-        ours, theirs = self._found(got), self._found(wanted)
+        ours, theirs = self.results(got), self.results(wanted)
         kept, confirmed = self._clear_in(theirs, ours), self._clear_in(ours, theirs)
         details = {"kept": sum(kept), "lost": kept.count(False), "extra": confirmed.count(False)}
         return {self.measure: Count(sum(kept + confirmed), len(kept + confirmed), details)}
 
-    def _clear_in(self, found: _Boxes, others: _Boxes) -> list[bool]:
+    def _clear_in(self, found: Sequence[Any], others: Sequence[Any]) -> list[bool]:
         """Tell for each clear detection whether the others have it."""
-        clear = found.scores > self.score + _MARGIN * (1 - self.score)
-        return [
-            bool((_iou(box, others.corners[others.classes == number]) > _SAME_OBJECT).any())
-            for box, number in zip(found.corners[clear], found.classes[clear], strict=True)
-        ]
 
-    def _found(self, outputs: Sequence[ArrayLike]) -> _Boxes:
-        task, arrays = self._ready(outputs)
-        boxes, table = (self._table(arrays[number or 0]) for number in (task.boxes, task.scores))
-        first = task.first_class or 0
-        by_class = table[:, _FIRST_SCORE[self.layout] + first :]
-        scores = by_class.max(1) * (table[:, 4] if self.layout == "yolov5" else 1)
-        order = np.flatnonzero(scores > self.score)
-        order = order[np.argsort(-scores[order], kind="stable")]
-        near, far = boxes[order, :2], boxes[order, 2:4]
-        if task.box_format == "cxcywh":
-            near, far = near - far / 2, near + far / 2
-        corners = np.hstack([near, far]) * np.array([task.scale_x, task.scale_y] * 2, np.float32)
-        classes = by_class[order].argmax(1) + first
-        best = self._suppressed(corners, classes)
-        return _Boxes(corners[best], scores[order][best], classes[best])
+        def is_found(one: Any) -> bool:
+            alike = np.reshape([x["box"] for x in others if x["class"] == one["class"]], (-1, 4))
+            return bool((kernels.overlaps(np.array(one["box"]), alike) > _SAME_OBJECT).any())
 
-    def _suppressed(self, corners: Array, classes: Array) -> list[int]:
-        """Run NMS on boxes that are sorted by score, and list those that stay."""
-        left, kept = np.arange(len(corners)), list[int]()
-        while len(left) and len(kept) < self.most:
-            best, left = left[0], left[1:]
-            overlaps = _iou(corners[best], corners[left]) > self.iou
-            left = left[~(overlaps & (classes[left] == classes[best]))]
-            kept.append(best)
-        return kept
+        return [is_found(x) for x in found if x["score"] > self.score + _MARGIN * (1 - self.score)]
 
     def _table(self, values: Array) -> Array:
-        """Give an output with one row for each box."""
-        if self.layout == "yolov8":
-            return values[0].T
-        return values.reshape(values.shape[1], -1)
+        return kernels.box_rows(values, self.layout)
 
     def _places(self, outputs: Sequence[Output]) -> tuple[int, int]:
         """Find the output with the boxes, and that with the scores."""
@@ -165,10 +130,3 @@ class Detect(Task):
             return fits and output is not boxes
 
         return number, self._choose(outputs, "scores", holds_scores, need)
-
-
-def _iou(box: Array, others: Array) -> Array:
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(0).prod(1)
-    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared
-    return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)

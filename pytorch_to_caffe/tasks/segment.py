@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 from typing_extensions import Self
 
-from .task import Array, Count, Output, Size, Task
+from . import kernels
+from .task import Array, BuiltInTask, Count, LastStep, Output, Size
 
 Form = Literal["scores", "labels", "mask"]
 
@@ -18,7 +18,7 @@ PER_PIXEL = "Per-pixel agreement"
 
 
 @dataclass(frozen=True)
-class Segment(Task):
+class Segment(BuiltInTask):
     """An output gives each pixel a class. Results agree by their mean IoU over the classes.
 
     A class counts if either side has it in any sample, so that a lost rare class shows.
@@ -46,17 +46,11 @@ class Segment(Task):
         axis = self._class_axis(outputs, number, axis) if form == "scores" else 0
         if threshold is None:
             threshold = 0.5 if 0 <= output.values.min() <= output.values.max() <= 1 else 0.0
-        return replace(self, output=number, form=form, axis=axis, threshold=threshold)
+        return replace(self, output=number, form=form, axis=axis, threshold=float(threshold))
 
-    def results(self, outputs: Sequence[ArrayLike]) -> Array:
-        """Give the label map, without axes of size 1. Of equal scores the first class wins."""
-        task, arrays = self._ready(outputs)
-        values = arrays[task.output or 0]
-        if task.form == "scores":
-            values = values.argmax(task.axis)
-        elif task.form == "mask":
-            values = values > (task.threshold or 0)
-        return np.rint(np.nan_to_num(values)).astype(np.int32).squeeze()
+    def last_step(self) -> LastStep:
+        settings = {"form": self.form, "axis": self.axis, "threshold": self.threshold}
+        return LastStep(kernels.label_map, [self.output or 0], settings)
 
     def counts(self, got: Sequence[Array], wanted: Sequence[Array]) -> dict[str, Count]:
         ours, theirs = (self.results(side).ravel().clip(0) for side in (got, wanted))

@@ -143,3 +143,26 @@ class Task(ABC):
 
 def is_vector(output: Output) -> bool:
     return len(output.axes) == 1
+
+
+class LastStep(NamedTuple):
+    """The call that turns outputs into results, in the product and in ``host.py``."""
+
+    kernel: Callable[..., Any]
+    """A function of ``kernels``."""
+    outputs: Sequence[int]
+    """The numbers of the outputs that it takes first."""
+    settings: Mapping[str, Any]
+
+
+class BuiltInTask(Task):
+    """A task whose last step the host's code has too."""
+
+    @abstractmethod
+    def last_step(self) -> LastStep:
+        """Give the call, for a task with none of its settings left open."""
+
+    def results(self, outputs: Sequence[ArrayLike]) -> Any:
+        task, arrays = self._ready(outputs)
+        kernel, numbers, settings = task.last_step()
+        return kernel(*(arrays[number] for number in numbers), **settings)

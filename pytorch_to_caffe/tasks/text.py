@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import Self
 
-from .task import Output, Size, Task
+from . import kernels
+from .task import Array, BuiltInTask, LastStep, Output, Size
 
 
 @dataclass(frozen=True)
-class Text(Task):
+class Text(BuiltInTask):
     """An output holds class scores for each position, as CTC trains them. Equal strings agree."""
 
     blank: int = 0
@@ -48,15 +48,14 @@ class Text(Task):
             alphabet = f"{alphabet[:blank]}-{alphabet[blank:]}"
         return replace(self, blank=blank, alphabet=alphabet, output=number, axis=axis)
 
-    def results(self, outputs: Sequence[ArrayLike]) -> str:
-        """Decode greedily. Without an alphabet, the string lists the classes' numbers."""
-        arrays = list(map(np.asarray, outputs))
-        task = self.resolved(list(map(Output, arrays)))
-        best = arrays[task.output or 0].argmax(task.axis).ravel()
-        read = [int(number) for number, _ in itertools.groupby(best) if number != task.blank]
-        if task.alphabet:
-            return "".join(task.alphabet[number] for number in read)
-        return " ".join(map(str, read))
+    def last_step(self) -> LastStep:
+        settings = {"axis": self.axis, "blank": self.blank, "alphabet": self.alphabet}
+        return LastStep(kernels.greedy_text, [self.output or 0], settings)
+
+    def _ready(self, outputs: Sequence[ArrayLike]) -> tuple[Self, list[Array]]:
+        """Resolve it in any case, since a blank may count from the end."""
+        arrays = [np.asarray(x, np.float32) for x in outputs]
+        return self.resolved(list(map(Output, arrays))), arrays
 
     def is_right(self, result: str, label: int | str) -> bool | None:
         return result == str(label) if self.alphabet else None

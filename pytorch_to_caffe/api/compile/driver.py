@@ -51,7 +51,7 @@ Emit = Callable[[Plan], Plan]
 @collection_paused()
 def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     """Make the Plan of a model. Without ``split`` it is one net, or the model is refused."""
-    options, target = frontend.options, frontend.target
+    target = frontend.target
     _refuse_impossible_tuning(frontend)
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend)

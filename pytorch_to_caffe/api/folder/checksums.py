@@ -17,7 +17,7 @@ from ...diagnostics.wording import listed
 from ...verify import Verification
 from .manifest import MANIFEST, Document, read_manifest
 
-_EDITABLE = {"arch.json": "{", "compile.sh": "#!"}
+_EDITABLE = {"arch.json": "{", "compile.sh": "#!", "Makefile": "#"}
 """The files that users adapt to their board and their tools, and how each starts."""
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from caffe_proto import BACKUP_SUFFIX, Array, FormatError, Transaction, transaction
 
@@ -20,6 +21,7 @@ from ...report import Report
 from ...report.steps import headline, step_rows
 from ...targets import Target
 from ...targets.bundle import Notes
+from .board import APP, write_board
 from .checksums import editable_files, saved_checksums, with_checksums
 from .manifest import MANIFEST, Document, read_manifest, stored_target
 from .stored_plan import write_plan
@@ -47,12 +49,13 @@ def write_folder(
             write_steps(plan, draft, target.bundler().buffers)
             write_plan(plan, draft)
             notes = write_vendor_files(plan, target.bundler(), draft)
+            app = write_board(plan, target, draft, list(map(torch.tensor, reference[0])))
             named = zip(("input", "output"), reference, strict=True)
             arrays = {f"{kind}_{n}": x for kind, group in named for n, x in enumerate(group)}
             np.savez(draft / REFERENCE, **arrays)  # type: ignore[arg-type]
             (draft / REPORT).write_text(report.render("json"), "utf-8")
             (draft / README).write_text(
-                "\n".join(_readme(plan, target, notes, report)) + "\n", "utf-8"
+                "\n".join(_readme(plan, target, notes, report, app)) + "\n", "utf-8"
             )
             manifest = with_checksums(manifest, draft)
             (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")
@@ -91,15 +94,17 @@ def _substance(manifest: Document) -> Document:
 
 
 def _products(folder: Path, manifest: Document, target: Target) -> list[str]:
-    """Find the files that the vendor's tool has made from nets of these names."""
+    """Find the files that ``make`` and the vendor's tool have made from nets of these names."""
     stems = [glob.escape(step["name"]) for step in manifest["steps"] if step["device"] == "chip"]
     patterns = [pattern.format(stem) for pattern in target.bundler().products for stem in stems]
-    paths = (path for pattern in patterns for path in folder.glob(pattern))
+    paths = (path for pattern in (*patterns, APP) for path in folder.glob(pattern))
     found = (path for path in paths if path.is_file() and path.suffix != BACKUP_SUFFIX)
     return [path.relative_to(folder).as_posix() for path in found]
 
 
-def _readme(plan: Plan, target: Target, notes: Notes, report: Report) -> Iterator[str]:
+def _readme(
+    plan: Plan, target: Target, notes: Notes, report: Report, app: list[str]
+) -> Iterator[str]:
     yield f"# A deployment for `{plan.target}`"
     yield ""
     yield f"It has {headline(step_rows(plan))}."
@@ -109,6 +114,7 @@ def _readme(plan: Plan, target: Target, notes: Notes, report: Report) -> Iterato
     yield ""
     yield "To check the files, and to see each step's layers and why it is where it is:"
     yield from ["", "```sh", "pytorch-to-caffe verify .", "pytorch-to-caffe report .", "```"]
+    yield from ["", "## The program", "", *app]
     if notes.readme:
         yield from ["", "## The chip's share", "", *notes.readme]
     if notes.warnings:

@@ -11,19 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MOST_IN_SOURCE = 32
+_BYTES = (np.int8, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Constant:
     name: str
     array: NDArray[Any]
-    """Little-endian float32, or int32 for indices."""
+    """Little-endian float32, int32 for indices, or bytes for a table."""
     offset: int | None
     """Its first byte in the file. None if it is small enough to stand in the source."""
 
     @property
     def is_float(self) -> bool:
         return self.array.dtype.kind == "f"
+
+    @property
+    def c_type(self) -> str:
+        return "float" if self.is_float else f"{self.array.dtype.name}_t"
 
 
 class Constants:
@@ -34,7 +39,9 @@ class Constants:
         self.file_size = 0
 
     def add(self, name: str, values: NDArray[Any]) -> Constant:
-        array = np.asarray(values, "<f4" if values.dtype.kind == "f" else "<i4", order="C")
+        """Add an array. One of bytes must fill whole words, so that the next stays aligned."""
+        wide = "<f4" if values.dtype.kind == "f" else "<i4"
+        array = np.asarray(values, values.dtype if values.dtype in _BYTES else wide, order="C")
         key = array.shape, array.dtype, hashlib.sha256(array.data).digest()
         if key not in self._found:
             in_file = array.size > _MOST_IN_SOURCE

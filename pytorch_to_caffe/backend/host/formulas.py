@@ -5,7 +5,20 @@ Each language's kernels supply ``where``, ``maximum``, ``minimum`` and the names
 
 from __future__ import annotations
 
-MATH = ("exp", "expm1", "log", "log1p", "tanh", "sqrt", "pow", "fabs", "floor", "rint", "erf")
+MATH = (
+    "exp",
+    "expm1",
+    "log",
+    "log2",
+    "log1p",
+    "tanh",
+    "sqrt",
+    "pow",
+    "fabs",
+    "floor",
+    "rint",
+    "erf",
+)
 """By their names in C."""
 
 FUNCTIONS = {
@@ -21,5 +34,9 @@ FUNCTIONS = {
     "hard_swish(x)": "x * clamp(x + 3.0, 0.0, 6.0) / 6.0",
     "gelu(x)": "0.5 * x * (1.0 + erf(x * 0.70710678))",
     "tanh_gelu(x)": "0.5 * x * (1.0 + tanh(0.79788456 * (x + 0.044715 * x * x * x)))",
+    "at_level(level, per_octave, bottom, top)": "where(level >= bottom - per_octave, "
+    "pow(2.0, clamp(rint(level), bottom, top) / per_octave), 0.0)",
+    "log_rounded(x, per_octave, bottom, top)": "where(x < 0.0, -1.0, 1.0) * at_level("
+    "log2(fabs(x)) * per_octave, per_octave, bottom + where(x < 0.0, 1.0, 0.0), top)",
 }
 """Each comes after those that it calls."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...diagnostics import Origin
 from ...ir import Node, Shape
 from ...ir.ops import Margins
+from ...ir.plan import Transfer
 from ...ir.weight import as_array, without_repeats
 from .constants import Constant, Constants
 from .text import described
@@ -51,10 +52,14 @@ class Writer(ABC, Generic[T]):
         self._named: Counter[str] = Counter()
         self._origin: Origin | None = None
 
+    def begin(self, identifier: str) -> None:
+        """Name the arrays from here on after this identifier."""
+        self._stem = identifier
+
     def start(self, node: Node, identifier: str) -> None:
         """Give the statements from here on to this node."""
-        self._stem = identifier
-        for origin in node.origins:
+        self.begin(identifier)
+        for origin in () if isinstance(node.op, Transfer) else node.origins:
             if origin is not self._origin:
                 self.comment(described(origin, self._origin))
             self._origin = origin
@@ -70,9 +75,9 @@ class Writer(ABC, Generic[T]):
         stored = self._constants.add(self.name(role), as_array(without_repeats(values)))
         return self.expand(self.load(stored), tuple(values.shape))
 
-    def finish(self, x: T) -> T:
-        """Make an array ready to be read by later nodes."""
-        return x
+    @abstractmethod
+    def finish(self, x: T, is_shared: bool) -> T:
+        """Make an array ready to be read by later nodes. ``is_shared``: by more than one."""
 
     @abstractmethod
     def comment(self, lines: Sequence[str]) -> None:

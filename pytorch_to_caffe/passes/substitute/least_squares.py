@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_STEPS = 20
+_STEPS = 14
 
 Curve = Callable[[Tensor], tuple[Tensor, Tensor]]
 """Takes (channels, parameters). Gives the values at each point, and their slopes by parameter."""

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...backend.board import PcNets, Runner
 from ...backend.buffers import BufferFormat, Layout
 from ...diagnostics.message import Message, Setting
-from ...ir import Graph
+from ...ir import Graph, Plan
 from ..bundle import BundledNet, Bundler, Normalization, Notes
 from . import script
 from .architecture import Architecture
 from .calibration_files import write_calibration
 from .data_layers import main_input
 from .deploy_files import write_deploy_files
+from .pc import int8_nets
 from .xmodel import can_write, write_xmodel
 
 _USUAL_BATCHES = 100  # the quantizer's own default
@@ -39,6 +41,17 @@ class DpuBundler(Bundler):
     )
     most_tensors = 100
     products = ("compiled/{}.xmodel", "compiled/{}.log", "quantized/{}/*")
+
+    runner = Runner(
+        "vart",
+        Path(__file__).with_name("vart.cpp"),
+        "-lvart-runner -lxir -lglog",
+        ["After `compile.sh`, copy the folder to the board, and run `make vart` there."],
+    )
+
+    def int8_nets(self, plan: Plan) -> PcNets | None:
+        is_ours = plan.grids and all(self.quantized_files(n.name, n.graph) for n in plan.nets)
+        return int8_nets(plan) if is_ours else None
 
     def normalization(self, wanted: Normalization) -> Normalization:
         """Take the means, and a scale that makes the pixels fill the input's 256 steps.

@@ -96,7 +96,9 @@ class _InputVotes(_Votes):
         return WeightSteps(vote).round(x)
 
 
-class _VotedAverage(ops.Pooling):
+class VotedAverage(ops.Pooling):
+    """An average as ``vai_q_caffe`` simulates it."""
+
     def run(self, x: Tensor) -> Tensor:
         return super().run(x) * int8_ops.average_error(self.kernel)
 
@@ -124,7 +126,7 @@ class DpuScheme(_PowersOfTwo):
     def on_chip(self, node: Node, op: Op, grids: Grids) -> Op:
         match op:
             case ops.Pooling(method="AVE") if op.kernel in int8_ops.AVERAGE_FACTORS:
-                return _VotedAverage(op.method, op.kernel, op.stride, op.pad)
+                return VotedAverage(op.method, op.kernel, op.stride, op.pad)
         return op
 
     def warnings(self, net: Graph, grids: Grids) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,10 @@ class Steps(Grid):
         if self.position > _FINEST:
             return torch.zeros_like(x)
         return self.whole(x * 2.0**self.position).mul_(2.0**-self.position)
+
+    def formula(self) -> tuple[str, Sequence[float]]:
+        factor = 0.0 if self.position > _FINEST else 2.0**self.position
+        return "clamp(floor({0} * {1} + 0.5), -128.0, 127.0) * {2}", [factor, factor and 1 / factor]
 
     def whole(self, steps: Tensor) -> Tensor:
         return steps.add_(0.5).floor_().clamp_(-128, 127)

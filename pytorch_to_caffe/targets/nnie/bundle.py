@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...backend.board import Runner
 from ...backend.buffers import BufferFormat, Layout
 from ...diagnostics.message import Message, Setting
 from ..bundle import BundledNet, Bundler, Normalization, Notes
@@ -24,13 +25,18 @@ _SCRIPT = """\
 #!/bin/sh
 # Compiles each net to a .wk file. The mapper is nnie_mapper_11 for a Hi3559A.
 #
-#     ./compile.sh [--dumps] [MAPPER]
+#     ./compile.sh [--dumps] [--yvu] [MAPPER]
 set -eu
 log_level=""
-if [ "${1:-}" = --dumps ]; then
-    log_level='s/^.log_level. .*/[log_level] 3/'
+image_type=""
+while :; do
+    case "${1:-}" in
+        --dumps) log_level='s/^.log_level. .*/[log_level] 3/' ;;
+        --yvu) image_type='s/^.image_type. 1$/[image_type] 3/' ;;
+        *) break ;;
+    esac
     shift
-fi
+done
 mapper=$(realpath "$(command -v "${1:-nnie_mapper_12}")")
 cd "$(dirname "$0")"
 
@@ -40,7 +46,7 @@ compile() (
     mkdir -p "mapper/$1"
     cd "mapper/$1"
     ln -s ../../calibration calibration
-    sed -e 's|] \\./|] ../../|' -e "$log_level" "../../$1.cfg" > "$1.cfg"
+    sed -e 's|] \\./|] ../../|' -e "$log_level" -e "$image_type" "../../$1.cfg" > "$1.cfg"
     "$mapper" "$1.cfg"
 )
 
@@ -53,6 +59,7 @@ _README = [
     "",
     "That mapper is for a Hi3516 or a Hi3519. For a Hi3559A, give `nnie_mapper_11`.",
     "Each net's logs go to `mapper/STEM/`. With `--dumps` first, so do the dumps of its layers.",
+    "With `--yvu` first, the chip takes a colour image as YVU420SP, and converts it itself.",
 ]
 
 
@@ -74,6 +81,16 @@ class NnieBundler(Bundler):
             Layout.PADDED_ROWS,
             position=0,
         ),
+    )
+    runner = Runner(
+        "nnie",
+        Path(__file__).with_name("nnie.c"),
+        "-lnnie -lmpi -lsecurec -lVoiceEngine -lupvqe -ldnvqe -lpthread -ldl",
+        [
+            "For the board, give the SDK's compiler and folders. Copy `app` there with this folder:",
+            "",
+            "    make nnie CC=arm-himix200-linux-gcc INCLUDES=-I$MPP/include LDFLAGS=-L$MPP/lib",
+        ],
     )
     most_tensors = 50  # the mapper wants 20 to 50 samples
 

@@ -48,6 +48,12 @@ class Levels(Grid):
         sign = x.sign().mul_(level >= bottom - per_octave)
         return level.round_().clamp_(max=top).clamp_(min=bottom).div_(per_octave).exp2_().mul_(sign)
 
+    def formula(self) -> tuple[str, Sequence[float]]:
+        top = self._top if self.largest else 0
+        bottom = top + 1 - (4096 if self.wide else 128)
+        numbers = self._per_octave, bottom, top, bool(self.largest)
+        return "log_rounded({0}, {1}, {2}, {3}) * {4}", list(map(float, numbers))
+
     def stored(self, rounded: Tensor) -> Tensor:
         return rounded * (1 + 2.0**-14)  # or the largest might count as the level below its own
 
@@ -95,6 +101,9 @@ class _FixedPoint(Grid, Observer):
 
     def round(self, x: Tensor) -> Tensor:
         return (x * 4096).round_().div_(4096).clamp_(-self.limit, self.limit)
+
+    def formula(self) -> tuple[str, Sequence[float]]:
+        return "clamp(rint({0} * 4096.0) / 4096.0, -{1}, {1})", [self.limit]
 
     def observe(self, x: Tensor) -> Tensor:
         return x

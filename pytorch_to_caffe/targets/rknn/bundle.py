@@ -11,6 +11,7 @@ import numpy as np
 
 from caffe_proto import Array
 
+from ...backend.board import Runner
 from ...backend.buffers import BufferFormat, GivenStep, Layout
 from ..bundle import BundledNet, Notes
 from ..scripted import ScriptBundler
@@ -47,6 +48,16 @@ _OWN_FLOATS = replace(
     description="An input or output, before its cast to float16. Give its `w_stride`.",
     dtype="float32",
 )
+_RUNNER = Runner(
+    "rknn",
+    Path(__file__).with_name("rknn.c"),
+    "-lrknnrt",
+    [
+        "For the board, give your compiler, and the folders of Rockchip's `rknn_api.h` and library:",
+        "",
+        "    make rknn CC=aarch64-linux-gnu-gcc INCLUDES=-I$API/include LDFLAGS=-L$API/aarch64",
+    ],
+)
 
 
 class RknnBundler(ScriptBundler):
@@ -56,6 +67,7 @@ class RknnBundler(ScriptBundler):
     products = ("{}.rknn",)
     chip_normalizes = True
     input_layout = "NHWC"
+    runner: Runner | None = _RUNNER
 
     def __init__(self, chip: str) -> None:
         super().__init__(chip)
@@ -64,6 +76,8 @@ class RknnBundler(ScriptBundler):
         if npu.is_small:
             self.output_layout = "NHWC"
             self.buffers = (_OWN_INT8, _OWN_PIXELS) if npu.int8 else (_OWN_FLOATS,)
+            native = _RUNNER._replace(libraries="-lrknnmrt", flags="-DBOARD_RKNN_NATIVE")
+            self.runner = native if npu.int8 else None
 
     def write(self, nets: Sequence[BundledNet], folder: Path) -> Notes:
         if self._npu.int8:

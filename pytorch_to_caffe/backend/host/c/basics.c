@@ -37,3 +37,14 @@ static inline double saturated(double x, double low, double high)
 {
     return isnan(x) ? 0.0 : x < low ? low : x > high ? high : round(x);
 }
+
+/* Rounds a half up to a whole number in this range. NaN gives 0. It has no call, for vectors. */
+static inline int32_t steps(float x, float low, float high)
+{
+    x += 0.5f;
+    x = x == x ? x : 0.0f;
+    x = x > low ? x : low;
+    x = x < high ? x : high;
+    const int32_t whole = (int32_t)x;
+    return whole - ((float)whole > x);
+}

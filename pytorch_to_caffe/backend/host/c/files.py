@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-import re
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from string import Template
 from typing import NamedTuple
@@ -12,13 +11,13 @@ from typing import NamedTuple
 from ....ir import Shape
 from ....ir.plan import HostStep, NetStep, Plan
 from ...buffers import BufferFormat
-from ..constants import Constant, Constants
-from ..formulas import FUNCTIONS
-from ..library import called_in, needed, read_source
+from ..constants import Constants
+from ..library import read_source
 from ..ops import write_graph
 from ..text import Identifiers, explained, input_lines
 from .buffers import converters
-from .syntax import array, braced, comment, in_float, literal, string
+from .prelude import INCLUDES, prelude
+from .syntax import array, braced, comment, string
 from .views import View
 from .writer import CWriter
 
@@ -26,14 +25,7 @@ _HEAD = """\
 /* The host's share of a deployment, written by pytorch_to_caffe. See host.h. */
 #include "host.h"
 
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
-
-#ifdef __clang__
-#pragma STDC FP_CONTRACT OFF /* round each product, as GCC does with -std=c99 */
-#endif"""
-
+"""
 _RUN_PARAMETERS = {
     "forward": "host_forward ",
     "context": "void *",
@@ -63,18 +55,19 @@ def c_files(plan: Plan, constants: Constants, formats: Sequence[BufferFormat]) -
     run = _run(plan, names, steps, CWriter(constants))
     functions, buffers = [*steps.values(), run], converters(formats)
     code = "\n".join([*(function.code for function in functions), *buffers.definitions])
-    words = set(re.findall(r"\w+", code))
     nets = [step for step in plan.steps if isinstance(step, NetStep)]
     source = [
-        _HEAD,
-        "\n".join(_constants(constants, words)),
+        _HEAD + INCLUDES,
         *_tables(plan, nets),
-        *needed(_library(), called_in(code)),
+        *prelude(constants, code, "host_constants"),
         *buffers.definitions,
         *(function.source for function in functions),
     ]
     exported = ["host_run", "host_inputs", "host_outputs", "host_nets", *buffers.names]
+    exported += ["host_arena_floats", "host_constant_bytes"]
+    exported += [f"host_{kind}_count" for kind in ("input", "output", "net")]
     header = Template(read_source(__package__, "header.h")).substitute(
+        mark=hashlib.sha256("".join(source).encode()).hexdigest()[:16].upper(),
         arena_floats=max(run.arena_size, 1),
         constant_bytes=constants.file_size,
         input_count=len(plan.inputs),
@@ -157,30 +150,3 @@ def _tables(plan: Plan, nets: Sequence[NetStep]) -> Iterator[str]:
             row += [len(ports), name]
         rows.append(braced(row))
     yield table("const host_net host_nets", rows, "{NULL, 0, NULL, 0, NULL}")
-
-
-def _constants(constants: Constants, words: set[str]) -> Iterator[str]:
-    def declared(one: Constant) -> str:
-        return f"{'float' if one.is_float else 'int32_t'} {one.name}[{one.array.size}]"
-
-    if constants.in_file:
-        yield "/* The contents of host.bin. */\nstruct host_constants {"
-        yield from (f"    {declared(one)};" for one in constants.in_file)
-        yield "};"
-    for one in constants.in_source:
-        if one.name in words:
-            numbers = braced(map(literal if one.is_float else str, one.array.flat))
-            code = f"static const {declared(one)} = {numbers};"
-            yield textwrap.fill(code, 100, subsequent_indent="    ", break_on_hyphens=False)
-
-
-def _library() -> list[str]:
-    basics, kernels = (
-        re.split(r"(?<=^})\n\n", read_source(__package__, name), flags=re.MULTILINE)
-        for name in ("basics.c", "kernels.c")
-    )
-    formulas = []
-    for head, formula in FUNCTIONS.items():
-        typed = re.sub(r"\w+(?=[,)])", r"float \g<0>", head)
-        formulas.append(f"static inline float {typed}\n{{\n    return {in_float(formula)};\n}}")
-    return [*basics, *formulas, *kernels]

@@ -4,16 +4,31 @@
  * Compile it with: cc -std=c99 -O2 -c host.c
  * Leave out -ffast-math, which changes how numbers round and loses NaN and infinity.
  */
-#ifndef HOST_H
-#define HOST_H
+#ifndef HOST_H_$mark
+#define HOST_H_$mark
 
 #include <stddef.h>
 
-#define HOST_ARENA_FLOATS $arena_floats
+/* With several deployments in one source file, the arena suits them all, and the other sizes are
+ * only known by prefix: face_host_constant_bytes.
+ */
+#ifndef HOST_H
 #define HOST_CONSTANT_BYTES $constant_bytes /* the size of host.bin; with 0 there is none */
 #define HOST_INPUT_COUNT $input_count
 #define HOST_OUTPUT_COUNT $output_count
 #define HOST_NET_COUNT $net_count
+#elif defined HOST_PREFIX
+#undef HOST_CONSTANT_BYTES
+#undef HOST_INPUT_COUNT
+#undef HOST_OUTPUT_COUNT
+#undef HOST_NET_COUNT
+#else
+#error "This is the header of a second deployment. Define a HOST_PREFIX for each."
+#endif
+#if !defined HOST_ARENA_FLOATS || HOST_ARENA_FLOATS < $arena_floats
+#undef HOST_ARENA_FLOATS
+#define HOST_ARENA_FLOATS $arena_floats
+#endif
 
 /* What host_run takes:
 $meanings
@@ -37,6 +52,17 @@ $prefixed
 extern "C" {
 #endif
 
+enum {
+    host_arena_floats = $arena_floats,
+    host_constant_bytes = $constant_bytes,
+    host_input_count = $input_count,
+    host_output_count = $output_count,
+    host_net_count = $net_count
+};
+
+#ifndef HOST_H
+#define HOST_H
+
 /* An array of floats in row-major order: NCHW for a feature map. */
 typedef struct {
     const char *name; /* UTF-8 */
@@ -54,9 +80,6 @@ typedef struct {
     const host_blob *outputs;
 } host_net;
 
-extern const host_blob host_inputs[], host_outputs[]; /* in the model's order */
-extern const host_net host_nets[];                    /* in the order that they run */
-
 /* Runs one net by any means: reads its inputs, fills its outputs, and returns 0 on success. */
 typedef int (*host_forward)(
     void *context, const host_net *net, const float *const *inputs, float *const *outputs);
@@ -68,6 +91,11 @@ enum {
     HOST_NET_FAILED, /* forward did not return 0 */
     HOST_BAD_INDEX   /* an index that depends on the input lies outside its table */
 };
+
+#endif
+
+extern const host_blob host_inputs[], host_outputs[]; /* in the model's order */
+extern const host_net host_nets[];                    /* in the order that they run */
 
 /* Computes the model's outputs, and returns one of the values above.
  *

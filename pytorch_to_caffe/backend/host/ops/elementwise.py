@@ -35,6 +35,7 @@ _FORMULAS: dict[type[Op], str] = {
     ops.Floor: "floor({})",
     ops.Multiply: "{} * {}",
     ops.Maximum: "maximum({}, {})",
+    ops.EltwiseMax: "where({0} > {1}, {0}, {1})",
     ops.Threshold: "where({} > {}, 1.0, 0.0)",
     ops.AtLeast: "where({} >= {}, 1.0, 0.0)",
     ops.IsZero: "where({} == 0.0, 1.0, 0.0)",
@@ -99,6 +100,18 @@ def scale(w: Writer[T], op: ops.Scale, x: T) -> T:
 @writes(ops.Bias)
 def bias(w: Writer[T], op: ops.Bias, x: T) -> T:
     return w.formula("{} + {}", x, aligned(w, "shift", op.shift.tensor, op.axis, x))
+
+
+@writes(ops.ScaleBy, ops.BiasBy)
+def by_operand(w: Writer[T], op: ops.ScaleBy | ops.BiasBy, x: T, operand: T) -> T:
+    ones = (1,) * (len(x.shape) - op.axis - len(operand.shape))
+    template = "{} * {}" if isinstance(op, ops.ScaleBy) else "{} + {}"
+    return w.formula(template, x, w.reshape(operand, (*operand.shape, *ones)))
+
+
+@writes(ops.EltwiseProduct)
+def product(w: Writer[T], op: ops.EltwiseProduct, *factors: T) -> T:
+    return w.formula(" * ".join(["{}"] * len(factors)), *factors)
 
 
 @writes(ops.BatchNorm)

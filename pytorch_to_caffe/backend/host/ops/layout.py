@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ....ir import ops
+from ....ir.plan import Transfer
 from ....ir.shapes import resized
 from ..writer import Axes, Sizes, T, Writer
 from .table import writes
@@ -18,8 +19,8 @@ def constant(w: Writer[T], op: ops.Constant) -> T:
     return w.constant("values", op.value.tensor)
 
 
-@writes(ops.Reshape, ops.Flatten, ops.Dropout)
-def reshape(w: Writer[T], op: ops.Reshape | ops.Flatten | ops.Dropout, x: T) -> T:
+@writes(ops.Reshape, ops.Flatten, ops.Dropout, Transfer)
+def reshape(w: Writer[T], op: ops.Reshape | ops.Flatten | ops.Dropout | Transfer, x: T) -> T:
     return w.reshape(x, op.infer(x.shape))
 
 

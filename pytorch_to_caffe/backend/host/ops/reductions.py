@@ -15,6 +15,12 @@ def reduce(w: Writer[T], op: ops.Reduce, x: T) -> T:
     return w.call(_REDUCTIONS[op.method], op.infer(x.shape), x, Axes(x.shape, op.axis, op.last))
 
 
+@writes(ops.Reduction)
+def reduction(w: Writer[T], op: ops.Reduction, x: T) -> T:
+    kept = reduce(w, ops.Reduce(op.axis, len(x.shape) - 1, op.method), x)
+    return w.reshape(kept, op.infer(x.shape))
+
+
 @writes(ops.TopK)
 def top_k(w: Writer[T], op: ops.TopK, x: T) -> T:
     return w.call("top_k", op.infer(x.shape), x, Axes(x.shape, op.axis), op.count, int(op.values))
@@ -52,15 +58,19 @@ def local_response_norm(w: Writer[T], op: ops.LRN, x: T) -> T:
 
 
 def _pooled(
-    w: Writer[T], kernel: str, op: ops.Pool | ops.PoolingWithIndices, x: T, results: list[Shape]
+    w: Writer[T],
+    kernel: str,
+    op: ops.Pool | ops.Pooling | ops.PoolingWithIndices,
+    x: T,
+    results: list[Shape],
 ) -> list[T]:
     window = op.sizes(x.shape), op.kernel, op.stride, op.pad
     return w.calls(kernel, results, x, *window, Sizes([x.shape]))
 
 
-@writes(ops.Pool)
-def pool(w: Writer[T], op: ops.Pool, x: T) -> T:
-    if op.kernel == x.shape[2:] and op.size == (1, 1) and not any(op.pad):
+@writes(ops.Pool, ops.Pooling)
+def pool(w: Writer[T], op: ops.Pool | ops.Pooling, x: T) -> T:
+    if op.kernel == x.shape[2:] and op.sizes(x.shape) == (1, 1) and not any(op.pad):
         return reduce(w, ops.Reduce(2, 3, "MAX" if op.method == "MAX" else "MEAN"), x)
     if op.method == "MAX":
         return _pooled(w, "max_pool", op, x, [op.infer(x.shape)])[0]

@@ -17,7 +17,7 @@ WRITERS: dict[type[Op], Callable[..., Any]] = {}
 
 
 def writes(*op_types: type[Op]) -> Callable[[F], F]:
-    """Add a function to the table. It does not serve subclasses, which may compute otherwise."""
+    """Add a function to the table. It serves the subclasses too that compute the same."""
 
     def add(function: F) -> F:
         WRITERS.update(dict.fromkeys(op_types, function))
@@ -26,9 +26,14 @@ def writes(*op_types: type[Op]) -> Callable[[F], F]:
     return add
 
 
+def writer_of(op: Op) -> Callable[..., Any] | None:
+    kinds = (kind for kind in type(op).__mro__ if kind in WRITERS)
+    return next((WRITERS[kind] for kind in kinds if kind.run is type(op).run), None)
+
+
 def check_op_types(graphs: Sequence[Graph]) -> None:
     """Raise one error that lists every node which the host cannot compute."""
-    unknown = [node for graph in graphs for node in graph.nodes if type(node.op) not in WRITERS]
+    unknown = [node for graph in graphs for node in graph.nodes if not writer_of(node.op)]
     blockers = [
         Blocker(n.origin, f"the host has no code for {n.op.type}", [StopAt()], Code.TARGET_LIMIT)
         for n in unknown
@@ -42,12 +47,14 @@ def write_graph(
 ) -> list[T]:
     """Write the nodes that the outputs depend on, and give the outputs."""
     graph = graph.extract(graph.inputs, graph.outputs)
-    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    arrays, readers = dict(zip(graph.inputs, inputs, strict=True)), graph.readers()
     for node in graph.nodes:
         writer.start(node, identifiers.new(node.name or node.op.type))
-        result = WRITERS[type(node.op)](writer, node.op, *(arrays[blob] for blob in node.inputs))
+        write = writer_of(node.op)
+        assert write
+        result = write(writer, node.op, *(arrays[blob] for blob in node.inputs))
         results = result if isinstance(result, list) else [result]
         for blob, x in zip(node.outputs, results, strict=True):
             assert x.shape == blob.shape, f"the host's code for {node.op} gives {x.shape}"
-            arrays[blob] = writer.finish(x)
+            arrays[blob] = writer.finish(x, len(readers[blob]) + graph.outputs.count(blob) > 1)
     return [arrays[blob] for blob in graph.outputs]

@@ -241,3 +241,24 @@ def read_padded_rows(buffer, shape, dtype, width, stride):
 def write_padded_rows(numbers, width, stride):
     margin = stride // numbers.itemsize - width
     return np.pad(numbers.reshape(-1, width), [(0, 0), (0, margin)], "constant")
+
+
+def one_sample(x, axis, sample):
+    return x if axis is None else x.take([sample], axis)
+
+
+def in_frame(found, frame_size, input_size, method, size):
+    """Map boxes from the input's pixels to those of a frame that was scaled and centred in it."""
+    frame, wanted = np.array(frame_size[:2]), np.array(input_size)
+    if method in ("cover", "letterbox"):
+        factor = (max if method == "cover" else min)(wanted / frame)
+        scaled = np.maximum(np.rint(frame * factor), 1)
+    elif method == "shorter_side":
+        scaled = size * frame // frame.min()
+    else:
+        scaled = np.array(size or frame)
+    corner = np.where(scaled <= wanted, (wanted - scaled) // 2, -np.rint((scaled - wanted) / 2))
+    corner, frame, scaled = (np.tile(pair[::-1], 2) for pair in (corner, frame, scaled))
+    for one in found:
+        one["box"] = np.clip((one["box"] - corner) * frame / scaled, 0, frame).tolist()
+    return found

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from .... import tasks
 from ....ir.plan import HostStep, NetStep, Plan
 from ...buffers import BufferFormat, GivenStep, Layout
 from ..constants import Constants
@@ -12,6 +14,7 @@ from ..formulas import FUNCTIONS
 from ..library import called_in, needed, read_source
 from ..ops import write_graph
 from ..text import Identifiers, explained, indented, input_lines, one_line
+from .endings import endings
 from .writer import Expression, NumPyWriter, Statements, in_numpy, literal
 
 _HEAD = '''\
@@ -40,11 +43,14 @@ def python_module(plan: Plan, constants: Constants, formats: Sequence[BufferForm
     if constants.file_size:
         called.add("read_constants")
     converters = [function for one in formats for function in _converters(one)]
+    around = list(endings(plan))
     called |= called_in("".join(converters))
+    called |= called_in(re.sub(r"alphabet=.*", "", "".join(around)))  # that is the user's text
     definitions = "\n".join(_constants(constants))
     parts = [
         _HEAD,
         _run(plan, values),
+        *around,
         *steps,
         *converters,
         *needed(_library(), called),
@@ -122,7 +128,8 @@ def _library() -> list[str]:
     kernels = read_source(__package__, "kernels.py").split("\n\n\n")
     formulas = [f"def {head}:\n    return {in_numpy(body)}" for head, body in FUNCTIONS.items()]
     first = next(n for n, kernel in enumerate(kernels) if kernel.startswith("def sigmoid("))
-    return [*kernels[:first], *formulas, *kernels[first + 1 :]]
+    last_steps = read_source(tasks.__name__, "kernels.py").split("\n\n\n")
+    return [*kernels[:first], *formulas, *kernels[first + 1 :], *last_steps]
 
 
 def _constants(constants: Constants) -> Iterator[str]:

@@ -80,7 +80,7 @@ class NumPyWriter(Writer[Expression]):
         self.body.add(f"{', '.join(map(str, made))} = {code}", made)
         return made
 
-    def finish(self, x: Expression) -> Expression:
+    def finish(self, x: Expression, is_shared: bool) -> Expression:
         return x if x.code.isidentifier() else self._assign(x.code, x.shape)[0]
 
     def comment(self, lines: Sequence[str]) -> None:
