@@ -50,7 +50,7 @@ def write_deploy_files(net: BundledNet, grids: Grids, prototxt: Path, caffemodel
     for node in graph.nodes:
         message.layer.append(layers[node.name])
         message.layer[-1].ClearField("param")  # a shared weight may have a grid for each use
-        message.layer[-1].phase = schema.message_class("NetState")(phase="TRAIN").phase
+        message.layer[-1].MergeFrom(type(message.layer[-1])(phase="TRAIN"))
         pairs[node.name] = _pairs(positions[blob] for blob in (*node.inputs, node.output))
         if node in grids.weights:
             weights[node.name] = rounded_weights(node, grids).stored_weights()
