@@ -19,6 +19,10 @@ from .schema import SCHEMAS, Schema, load_schema
 from .wire import BLOB_DATA, LAYER_BLOBS, NET_LAYER, split
 
 Shape = tuple[int, ...]
+Part = str | tuple[Shape, "Array"]
+"""A layer's name, or one of its blobs."""
+
+_NET_V1_LAYER, _BLOB_DOUBLES = 2, 8
 
 
 def read_net(
@@ -27,7 +31,7 @@ def read_net(
     schema: Schema | None = None,
 ) -> Net:
     """Read both files. Without a schema, the first one that knows every field is used."""
-    net = Net(read_prototxt(prototxt, schema), _read_weights(caffemodel))
+    net = Net(read_prototxt(prototxt, schema), read_weights(caffemodel))
     if missing := net.layers_lacking_weights():
         raise FormatError(
             f"{caffemodel} has no weights for the layer {missing[0]!r}. "
@@ -73,21 +77,27 @@ def _check_wiring(message: Any, path: str | os.PathLike[str]) -> None:
         written.update(layer.top)
 
 
-def _read_weights(path: str | os.PathLike[str]) -> dict[str, list[Array]]:
-    """Read each weight straight into its array. Protobuf would hold three copies of them."""
+def read_weights(path: str | os.PathLike[str]) -> dict[str, list[Array]]:
+    """Read each layer's weights from a caffemodel of any fork and any age.
+
+    Only names and blobs are read, because forks give the other numbers different meanings. Each
+    weight goes straight into its array. Protobuf would hold three copies of them.
+    """
     try:
         with Path(path).open("rb") as file:
             end = os.fstat(file.fileno()).st_size
-            _, layers = split(file, end, NET_LAYER, _WeightReader(end).layer)
-    except (DecodeError, UnicodeDecodeError):
+            reader = _WeightReader(end)
+            _, layers = split(file, end, {NET_LAYER: reader.layer, _NET_V1_LAYER: reader.v1_layer})
+    except DecodeError:
         raise FormatError(f"{path} is not a whole caffemodel: cut short or damaged.") from None
     if not layers:
-        raise FormatError(f"{path} holds no layers. It is empty, or older than Caffe 1.0's format.")
-    return {
-        name: [_shaped(*blob, f"{path}: a weight of {name!r}") for blob in blobs]
-        for name, blobs in layers
-        if blobs
-    }
+        raise FormatError(f"{path} holds no layers. It is cut short, or no caffemodel.")
+    weights = {}
+    for parts in layers:
+        name = "".join(part for part in parts if isinstance(part, str))
+        if blobs := [part for part in parts if not isinstance(part, str)]:
+            weights[name] = [_shaped(*blob, f"{path}: a weight of {name!r}") for blob in blobs]
+    return weights
 
 
 class _WeightReader:
@@ -95,24 +105,48 @@ class _WeightReader:
         # One large block gets huge pages, and so fills much sooner than many small ones.
         self._free: Array = np.empty(file_size // 4, "<f4")
 
-    def layer(self, file: BufferedReader, end: int) -> tuple[str, list[tuple[Shape, Array]]]:
-        rest, blobs = split(file, end, LAYER_BLOBS, self._blob)
-        return load_schema().message_class("LayerParameter").FromString(rest).name, blobs
+    def layer(self, file: BufferedReader, end: int) -> list[Part]:
+        return self._parts(file, end, {1: _name, LAYER_BLOBS: self._blob})
 
-    def _blob(self, file: BufferedReader, end: int) -> tuple[Shape, Array]:
+    def v1_layer(self, file: BufferedReader, end: int) -> list[Part]:
+        return self._parts(file, end, {4: _name, 6: self._blob, 1: self._v0_layer})
+
+    def _v0_layer(self, file: BufferedReader, end: int) -> list[Part]:
+        return self._parts(file, end, {1: _name, 50: self._blob})
+
+    def _parts(self, file: BufferedReader, end: int, readers: dict[int, Any]) -> list[Part]:
+        found: list[list[Part]] = split(file, end, readers)[1]
+        return [part for parts in found for part in parts]
+
+    def _blob(self, file: BufferedReader, end: int) -> list[Part]:
         start = self._free
-        rest, counts = split(file, end, BLOB_DATA, self._floats)
+        rest, counts = split(file, end, {BLOB_DATA: self._floats, _BLOB_DOUBLES: self._doubles})
         blob = load_schema().message_class("BlobProto").FromString(rest)
         legacy_shape = (blob.num, blob.channels, blob.height, blob.width)
         shape = legacy_shape if blob.HasField("num") else tuple(blob.shape.dim)
-        return shape, start[: sum(counts)]
+        unpacked = np.array(blob.data, "<f4")  # as some other tools write them
+        return [(shape, start[: sum(counts)] if counts else unpacked)]
 
     def _floats(self, file: BufferedReader, end: int) -> int:
         size = end - file.tell()
-        numbers, self._free = self._free[: size // 4], self._free[size // 4 :]
+        numbers = self._take(size // 4)
         if file.readinto(numbers.data) != size:
             raise DecodeError
         return len(numbers)
+
+    def _doubles(self, file: BufferedReader, end: int) -> int:
+        data = file.read(end - file.tell())
+        count = len(data) // 8
+        self._take(count)[:] = np.frombuffer(data, "<f8", count)
+        return count
+
+    def _take(self, count: int) -> Array:
+        taken, self._free = self._free[:count], self._free[count:]
+        return taken
+
+
+def _name(file: BufferedReader, end: int) -> list[Part]:
+    return [file.read(end - file.tell()).decode(errors="replace")]
 
 
 def _shaped(shape: Shape, numbers: Array, described: str) -> Array:

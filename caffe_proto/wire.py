@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from io import BufferedReader
 from typing import TypeVar
 
@@ -30,11 +30,11 @@ def varint(number: int) -> Iterator[int]:
 
 
 def split(
-    file: BufferedReader, end: int, number: int, read: Callable[[BufferedReader, int], T]
+    file: BufferedReader, end: int, readers: Mapping[int, Callable[[BufferedReader, int], T]]
 ) -> tuple[bytes, list[T]]:
-    """Read the message that lasts until ``end``, and hand the field ``number`` to ``read``.
+    """Read the message that lasts until ``end``, and hand some fields to ``readers``, by number.
 
-    Returns the other fields as bytes, and what ``read`` made of each occurrence of that field.
+    Returns the other fields as bytes, and what the readers made of theirs.
     """
     others, found = bytearray(), []
     while (start := file.tell()) < end:
@@ -47,8 +47,8 @@ def split(
             raise DecodeError
         if (stop := file.tell() + size) > end:
             raise DecodeError
-        if tag == number << 3 | _DELIMITED:
-            found.append(read(file, stop))
+        if kind == _DELIMITED and tag >> 3 in readers:
+            found.append(readers[tag >> 3](file, stop))
         else:
             file.seek(start)
             others += file.read(stop - start)
