@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .data.photographs import Photographs
     from .data.preprocess import Preprocess
     from .frontend.convert.extend import converter, custom_layer
+    from .importer import load_caffe
     from .ir import primitives
     from .pytorch_to_caffe import (
         Rp,
@@ -37,6 +38,7 @@ else:
             "SavedDeployment": ".api.saved",
             "export": ".api.export",
             "Export": ".api.export",
+            "load_caffe": ".importer",
             "primitives": ".ir",
             "converter": ".frontend.convert.extend",
             "custom_layer": ".frontend.convert.extend",
@@ -77,6 +79,7 @@ __all__ = [
     "deploy",
     "export",
     "layer_names",
+    "load_caffe",
     "log",
     "primitives",
     "pytorch_to_caffe",

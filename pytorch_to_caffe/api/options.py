@@ -87,6 +87,13 @@ class Options:
         "--task",
         metavar="TASK",
     )
+    state: Mapping[str, str] | Sequence[str] | None = option(
+        None,
+        "an input, and the output that feeds it in the next frame",
+        "--state",
+        metavar="INPUT=OUTPUT",
+        repeated=True,
+    )
     tune_int8: bool | None = option(
         None,
         "choose weights that lose less in the chip's INT8; needs calibration, and with that it is "

@@ -216,7 +216,9 @@ class Result:
 
         plan = self._plan
         if task is not None and plan.can_run:
-            plan = replace(plan, task=resolved_task(find_task(task), *self._float_pass()))
+            plan = replace(
+                plan, task=resolved_task(find_task(task), *self._float_pass(), plan.state)
+            )
         return Simulation(plan, self._target, self._model.example(), data, samples, metric)
 
     def _require_share(self) -> None:

@@ -39,7 +39,7 @@ def _model(parser: ArgumentParser) -> None:
         "model",
         metavar="MODEL",
         help="package.module:callable or file.py:callable, perhaps with (arguments); or a "
-        "TorchScript, .pt2, torch.package or pickled model",
+        "TorchScript, .pt2, torch.package or pickled model; or a prototxt",
     )
     add(
         "-i",
@@ -48,7 +48,13 @@ def _model(parser: ArgumentParser) -> None:
         help="[NAME=]SHAPE[:TYPE][:LOW..HIGH] such as 1x3x224x224, or [NAME=]FILE: .npy, .npz "
         f"or an image; once for each input. TYPE is one of {', '.join(values.DTYPE_NAMES)}",
     )
-    add("-w", "--weights", type=Path, metavar="FILE", help="a checkpoint or a safetensors file")
+    add(
+        "-w",
+        "--weights",
+        type=Path,
+        metavar="FILE",
+        help="a checkpoint, a safetensors file or a caffemodel",
+    )
     add("--weights-key", metavar="KEY", help="which state dict in that file, or which prefix")
     add("--model-key", metavar="KEY", help="which of several models in MODEL's file")
     add("--allow-surplus-keys", action="store_true", help="leave out weights that the model lacks")

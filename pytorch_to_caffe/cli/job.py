@@ -28,10 +28,10 @@ from ..targets.substitutions import all_substitutions
 from ..tasks import find_task
 from ..verify import Verification
 from ..verify.chain import modest_limits
-from . import declared
+from . import declared, paths
 from .forward import forward_explained
 from .imports import long_lived
-from .loading import load_inputs, load_metric, load_model, load_weights
+from .loading import load_caffe_model, load_inputs, load_metric, load_model, load_weights
 from .parser import UsageError
 from .terminal import Step
 
@@ -51,11 +51,16 @@ class Job:
             check_limit(getattr(flags, "max_ms", None), self.target)
         self.metric = metric_of(flags)
         step(f"Loading {flags.model}")
+        is_caffe = paths.names_caffe_files(flags)
         with long_lived():
-            self.model = load_model(flags.model, flags.model_key, flags.trust)
-        self.inputs = load_inputs(flags.input, self.model.keywords, self.preprocess)
+            if is_caffe:
+                self.model = load_caffe_model(flags.model, flags.weights)
+            else:
+                self.model = load_model(flags.model, flags.model_key, flags.trust)
+        model = self.model
+        self.inputs = load_inputs(flags.input or [], model.keywords, self.preprocess, model.shapes)
         self.weights = None
-        if flags.weights:
+        if flags.weights and not is_caffe:
             step(f"Loading {flags.weights}")
             self.weights = load_weights(
                 self.model.module,
@@ -131,9 +136,12 @@ class Job:
     def data(self, texts: Sequence[str]) -> Any:
         """Make the library's ``data`` of the files and folders that a flag names."""
         items: list[Any] = []
+        is_stream = bool(self.flags.state)  # its files hold no state, so the library reads them
         names, example = [x.name for x in self.inputs], [x.tensor for x in self.inputs]
         for path in map(Path, texts):
-            items += [path] if names_images(path) else read_samples(path, example, names)
+            items += (
+                [path] if is_stream or names_images(path) else read_samples(path, example, names)
+            )
         if self.flags.preprocess_outside and (preprocess := self._preprocessing()):
             return Photographs(items, preprocess)
         is_one_path = len(items) == 1 and isinstance(items[0], Path)

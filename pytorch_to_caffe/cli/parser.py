@@ -71,6 +71,11 @@ def parse(words: Sequence[str]) -> Namespace:
         allowed = allowed | _TO_SIMULATE_A_FOLDER if simulates_folder else allowed
         for name in (name for name in given if name not in allowed):
             command.error(f"a deployment's folder takes no --{name.replace('_', '-')}")
+    elif hasattr(flags, "weights") and paths.names_caffe_files(flags):
+        if flags.model.lower().endswith(".caffemodel"):
+            command.error("give the prototxt as MODEL, and the caffemodel with --weights")
+        for name in sorted({"model_key", "weights_key", "allow_surplus_keys"}.intersection(given)):
+            command.error(f"Caffe files take no --{name.replace('_', '-')}")
     elif getattr(flags, "input", []) is None:
         takes_folder = flags.command in paths.TAKE_A_FOLDER
         start = f"{flags.model} is no deployment's folder, so " if takes_folder else ""

@@ -58,6 +58,14 @@ def deployment(flags: Namespace) -> Path | None:
     return path if os.path.isdir(path) and not is_stem else None  # noqa: PTH112
 
 
+def names_caffe_files(flags: Namespace) -> bool:
+    """Tell whether MODEL is a prototxt. With a caffemodel as its weights, any name will do."""
+    endings = {Path(name).suffix.lower() for name in (flags.model, flags.weights or "")}
+    return bool(endings & {".prototxt", ".caffemodel"}) and not values.REFERENCE.fullmatch(
+        flags.model
+    )
+
+
 def net_files(names: Sequence[str]) -> tuple[Path, Path]:
     """Give the prototxt and the caffemodel that a stem, or two names, stand for."""
     match names:

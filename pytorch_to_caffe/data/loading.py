@@ -63,7 +63,7 @@ def load_calibration(
 
 def load_inputs(inputs: Sequence[Any], example: Sequence[Tensor], meanings: Meanings) -> Samples:
     """Make one sample of a result's own inputs, which are pixels where they are declared so."""
-    source = Source(_parts(inputs))
+    source = Source(parts_of(inputs))
     _check(1, source, example)
     if not any(isinstance(part, Path) for part in source.parts):
         tensors = [part.detach().cpu() for part in source.parts if isinstance(part, Tensor)]
@@ -152,10 +152,10 @@ def _sources(data: Data, inputs: int) -> Iterator[Source]:
         if isinstance(item, _PATH):
             yield from (Source(*entry) for entry in find_files(item, inputs))
         else:
-            yield Source(_parts(item))
+            yield Source(parts_of(item))
 
 
-def _parts(item: Any) -> tuple[Part, ...]:
+def parts_of(item: Any) -> tuple[Part, ...]:
     leaves, _ = tree_flatten(item)  # the others are frozen into the net
     return tuple(_part(x) for x in leaves if isinstance(x, Tensor | np.ndarray | Path))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -111,6 +111,22 @@ class Samples(Sequence[Sample]):
             raise DataError("One sample is too few, since some are held out as a check. Give more.")
         held = evenly(min(max(round(len(pool) * share), 1), len(pool) - 1), len(pool))
         return pool._at(sorted(set(range(len(pool))) - set(held))), pool._at(held)
+
+    def followed_by(self, others: Iterable[Samples]) -> Samples:
+        more = (source for other in others for source in other._sources)
+        return replace(self, _sources=[*self._sources, *more])
+
+    def repeated(self, count: int) -> Samples:
+        """The same samples over and over, until there are this many."""
+        return self._at(index % len(self) for index in range(count))
+
+    def with_tensors(self, tensors: Mapping[int, Tensor]) -> Samples:
+        """The same samples, with these tensors for the inputs at their positions."""
+        sources = [
+            source._replace(parts=tuple(tensors.get(n, x) for n, x in enumerate(source.parts)))
+            for source in self._sources
+        ]
+        return replace(self, _sources=sources)
 
     def snapshot(self) -> Samples:
         """The same samples in memory of their own, so that no later change reaches them."""

@@ -7,7 +7,9 @@ import os
 from pathlib import Path
 
 
-def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+def read_text(
+    path: str | os.PathLike[str], encoding: str | None = None, errors: str = "strict"
+) -> str:
     """Read a file in UTF-8 or UTF-16, or in the given encoding.
 
     A code page is never guessed, since the same bytes are valid text in several.
@@ -18,7 +20,7 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
     """
     data = Path(path).read_bytes()
     try:
-        return data.decode(encoding or json.detect_encoding(data))  # by its byte order mark
+        return data.decode(encoding or json.detect_encoding(data), errors)  # by its byte order mark
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(

@@ -39,11 +39,14 @@ class StopAt(Remedy):
 
     kind = "stop_at"
     modules: tuple[str, ...] = ()
+    task: str | None = None
+    """The task that then does the NMS which the model did."""
 
     @property
     def message(self) -> str:
         paths: list[Any] = list(self.modules) or [...]
-        return Message("end the export before it with ", Setting("stop_at", paths))
+        rest = (" and ", Setting("task", self.task), ", which does the NMS") if self.task else ()
+        return Message("end the export before it with ", Setting("stop_at", paths), *rest)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import torch
 
 from caffe_proto import FormatError, parse_blocks
 
+from ..data.text import read_text
 from ..diagnostics import Blocker, ExportError, Origin, Unsupported
 from ..diagnostics.limits import check_blob
 from ..diagnostics.wording import listed, one_line, printable, reason_of
@@ -45,8 +46,7 @@ def load_caffe(
         ExportError: If a layer is not known, a file is damaged, or the two do not fit.
     """
     with _refusing(prototxt, f"{prototxt} is not a whole prototxt: {{}}."):
-        # Caffe takes any bytes in a comment.
-        net = parse_blocks(Path(prototxt).read_text(encoding="utf-8-sig", errors="replace"))
+        net = parse_blocks(read_text(prototxt, errors="replace"))  # a comment may hold any bytes
         entries = entries_of(net)
         stored = {entry.name: blobs for entry in entries if (blobs := written_out(entry))}
     with _refusing(caffemodel, "{}"):
@@ -126,7 +126,9 @@ def _refuse(heading: str, refused: list[tuple[Entry, str]], way_out: str) -> Non
         names[entry.type, reason].append(repr(entry.name))
     lines = (f"- {kind} {listed(found, 20)}: {why}" for (kind, why), found in names.items())
     blockers = [Blocker(Origin(e.type, e.type, e.name), why, way_out) for e, why in refused]
-    raise ExportError("\n".join([heading, *map(printable, lines), f"Way out: {way_out}."]), blockers)
+    raise ExportError(
+        "\n".join([heading, *map(printable, lines), f"Way out: {way_out}."]), blockers
+    )
 
 
 def _input_shapes(wiring: Wiring, layers: Layers) -> Iterator[tuple[str, Shape | None]]:

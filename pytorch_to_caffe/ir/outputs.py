@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -36,9 +36,16 @@ def some_samples(
     return [x if axis is None else x.narrow(axis, first, count) for x, axis in pairs]
 
 
-def described(graph: Graph, outputs: Sequence[Tensor]) -> list[Output]:
-    """Describe a graph's outputs for a task, from the first sample of one pass."""
+def described(
+    graph: Graph, outputs: Sequence[Tensor], states: Collection[int] = ()
+) -> list[Output]:
+    """Describe a graph's outputs for a task, from the first sample of one pass.
+
+    Those that are only ``states`` are given as a number, so that no task takes them.
+    """
     first = some_samples(outputs, sample_axes(graph), 0)
+    hidden = states if len(set(states)) < len(outputs) else ()
+    first = [torch.tensor(math.nan) if n in hidden else x for n, x in enumerate(first)]
     axes: dict[Blob, int | None] = {}
     for node in graph.nodes:
         axes.update((blob, _class_axis(node, blob.shape, axes)) for blob in node.outputs)

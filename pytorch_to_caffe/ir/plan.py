@@ -127,6 +127,8 @@ class Plan:
     state: Mapping[int, int] = field(default_factory=dict)
     """For the position of each input that is fed back, that of the output which feeds it."""
     calibration: Samples | None = None
+    sequences: Sequence[Samples] = ()
+    """With a state: the calibration data's frames, in their order."""
     exact: Graph | None = None
     """The model with the plan's inputs, before it was split or changed. None if it was neither."""
     changes: Sequence[Change] = ()

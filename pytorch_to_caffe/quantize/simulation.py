@@ -6,7 +6,7 @@ import copy
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,11 +16,14 @@ from torch import Tensor
 
 from ..ambient import plain_floats
 from ..data.loading import Data, load_calibration, load_inputs, load_measured
+from ..data.samples import Samples
+from ..data.sequences import load_sequences, with_states
 from ..diagnostics import THE_MODEL, ExportError, Message, Setting
 from ..ir import Graph, NetStep, Node, Plan
 from ..runtimes.tooling import HasTooling
 from . import dumps
 from .accuracy.comparison import Comparison, WorstSample
+from .accuracy.runs import Tested
 from .accuracy.verdict import judged, next_steps
 from .blame import layer_rows
 from .calibration import require_known_layers
@@ -39,6 +42,11 @@ _EXAMINED = 8  # rows that the figures of each layer rest on
 _LISTED, _BLAMED = 5, 3  # layers in the printed form, and in the verdict
 _WORST = 8  # samples
 _SECOND_LOOK = 100  # rows of the calibration data
+_OWN_FRAMES = Message(
+    "The state was fed back, on the calibration data's own frames. Test on other sequences with ",
+    Setting("samples", ...),
+    ".",
+)
 
 
 class Bundler(Protocol):
@@ -63,7 +71,7 @@ class Simulation:
         target: Int8Target,
         example: Sequence[Tensor],
         data: Data | None = None,
-        samples: Data | None = None,
+        samples: Data | Tested | None = None,
         metric: Metric | None = None,
     ) -> None:
         """Calibrate on ``data``, or on the plan's own, and test on ``samples``."""
@@ -73,25 +81,33 @@ class Simulation:
         if metric is not None and not callable(metric):
             raise ExportError("The metric must be a function of the outputs in INT8 and in float.")
         require_known_layers(plan)
-        data = None if data is None else load_calibration(data, example, plan.preprocess)
-        samples = None if samples is None else load_measured(samples, example, plan.preprocess)
+        self._has_own_samples = samples is not None
+        calibration, sequences, tested = _loaded(plan, example, data, samples)
         self._plan, self._target, self._example = plan, target, example
         self._caveat = arithmetic.caveat if isinstance(arithmetic, Scheme) else None
         self._fixed = replace(plan, batch_fixed_by=THE_MODEL)
-        trial = Trial(plan, arithmetic, target.bundler().most_tensors, data)
+        trial = Trial(plan, arithmetic, target.bundler().most_tensors, calibration)
         self._fed, self._net, self.calibrated_on = trial.fed, trial.net, trial.calibrated_on
-        self._data, self._holds_out = data, samples is None
-        tested, samples = trial.held_out() if samples is None else (trial.net, samples)
+        self._data, self._holds_out, net = calibration, tested is None and not sequences, trial.net
+        self._notes = [self._caveat] if self._caveat else []
+        if tested is None and sequences:
+            tested = Tested(sequences, is_warmed_up=True)
+            self._notes.append(_OWN_FRAMES)
+        elif tested is None:
+            net, held_out = trial.held_out()
+            tested = Tested([held_out])
         self.warnings = [*trial.data_warnings, *trial.warnings]
         for warning in trial.warnings:
             logger.warning(warning)
-        self.tested_on = samples.rows
-        self._comparison = Comparison(self._fed, tested, samples, metric)
+        self.tested_on = tested.samples.rows
+        self._comparison = Comparison(self._fed, net, tested, metric)
         self._findings = self._comparison.findings(self.is_estimate)
         self._min_agreement: float | None = None
         self.agreement: list[Agreement] = self._findings.measures
         """How well it agrees with the float model, on samples that calibration did not see."""
-        self._examined = list(inputs_for(self._fed, samples.singles().spread(_EXAMINED)))
+        unrolled = (calibration or plan.calibration) if plan.state else None
+        examined = (unrolled or tested.samples).singles().spread(_EXAMINED)
+        self._examined = list(inputs_for(self._fed, examined))
 
     @property
     def is_estimate(self) -> bool:
@@ -108,7 +124,7 @@ class Simulation:
         if found.falls_short:
             can_tune = isinstance(self._net, RoundedNet)
             advice = [*advice, *next_steps(self._plan, blame, can_tune, self.high_precision)]
-        notes = [*found.notes, *filter(None, [self._caveat])]
+        notes = [*found.notes, *self._notes]
         return replace(found, blame=blame[:_BLAMED], advice=advice, notes=notes)
 
     @property
@@ -213,8 +229,8 @@ class Simulation:
         """Test again on the plan's own calibration, if other data calibrated this one."""
         if self._data is None or self._plan.calibration is None:
             return self
-        samples, metric = self._comparison.samples, self._comparison.metric
-        given = None if self._holds_out else samples
+        tested, metric = self._comparison.tested, self._comparison.metric
+        given = tested if self._has_own_samples else None
         return Simulation(self._plan, self._target, self._example, None, given, metric)
 
     @functools.cached_property
@@ -226,7 +242,8 @@ class Simulation:
         if not self._holds_out or not (data := self._data or self._plan.calibration):
             return None
         with plain_floats():
-            comparison = Comparison(self._fed, self._net, data.singles().spread(_SECOND_LOOK))
+            tested = Tested([data.singles().spread(_SECOND_LOOK)])
+            comparison = Comparison(self._fed, self._net, tested)
         found = judged(comparison.findings(self.is_estimate), None, " on the calibration data")
         return found if found.status == "ruined" else None
 
@@ -265,3 +282,22 @@ class Simulation:
                 Message("Say with ", Setting("net"), f" which net was dumped: {names}.")
             )
         return found[0]
+
+
+def _loaded(
+    plan: Plan, example: Sequence[Tensor], data: Data | None, samples: Data | Tested | None
+) -> tuple[Samples | None, Sequence[Samples], Tested | None]:
+    """Load the data to calibrate on, its sequences if there is a state, and the samples to test."""
+
+    def load(given: Data, how: Callable[..., Samples]) -> list[Samples]:
+        if plan.state:
+            return load_sequences(given, example, plan.preprocess, plan.state, how)
+        return [how(given, example, plan.preprocess)]
+
+    tested = samples if isinstance(samples, Tested | None) else Tested(load(samples, load_measured))
+    if data is None:
+        return None, plan.sequences, tested
+    sequences, model = load(data, load_calibration), plan.exact or plan.joined()
+    if not plan.state:
+        return sequences[0], (), tested
+    return with_states(sequences, plan.state, lambda x: model.run(*plan.feed(x))), sequences, tested

@@ -48,6 +48,8 @@ class Detect(BuiltInTask):
     scale_x: float | None = None
     scale_y: float | None = None
     """What turns a box's numbers into the input's pixels."""
+    per_class: int = 0
+    """Above 0, as in SSD: a box counts for every class, and NMS sees this many of each."""
 
     measure = "Detections kept"
 
@@ -57,7 +59,7 @@ class Detect(BuiltInTask):
         self._require("box_format", self.box_format in (None, *formats), " or ".join(formats))
         self._require_shares("score", "iou")
         self._require_integers("most", least=1)
-        self._require_integers("boxes", "scores", "first_class", least=0)
+        self._require_integers("boxes", "scores", "first_class", "per_class", least=0)
 
     def resolved(self, outputs: Sequence[Output], size: Size = (1, 1)) -> Self:
         boxes, scores = self._places(outputs)
@@ -83,7 +85,7 @@ class Detect(BuiltInTask):
         )
 
     def last_step(self) -> LastStep:
-        names = "layout", "first_class", "box_format", "score", "iou", "most"
+        names = "layout", "first_class", "box_format", "score", "iou", "most", "per_class"
         settings = {name: getattr(self, name) for name in names}
         settings["scale"] = self.scale_x, self.scale_y
         return LastStep(kernels.detections, [self.boxes or 0, self.scores or 0], settings)

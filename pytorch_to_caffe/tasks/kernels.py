@@ -57,17 +57,30 @@ def overlaps(box, others):
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
 
 
-def detections(boxes, scores, layout, first_class, box_format, scale, score, iou, most):
+def candidates(by_class, objectness, score, per_class):
+    """List the rows, the classes and the scores that go into NMS, the best first."""
+    factor, least = objectness.prod(1), np.float32(score)
+    if per_class:
+        rows, classes = np.nonzero(by_class * factor[:, None] > least)
+    else:
+        rows = np.flatnonzero(by_class.max(1) * factor > least)
+        classes = by_class[rows].argmax(1)
+    scores = by_class[rows, classes] * factor[rows]
+    order = np.argsort(-scores, kind="stable")
+    for number in np.unique(classes) if per_class else ():
+        order = np.delete(order, np.flatnonzero(classes[order] == number)[per_class:])
+    return rows[order], classes[order], scores[order]
+
+
+def detections(boxes, scores, layout, first_class, box_format, scale, score, iou, most, per_class):
     """List the boxes after NMS, the best first, as corners in the input's pixels."""
     boxes, objectness, by_class = box_columns(boxes, scores, layout, first_class)
-    scores = by_class.max(1) * objectness.prod(1)
-    order = np.flatnonzero(scores > np.float32(score))
-    order = order[np.argsort(-scores[order], kind="stable")]
+    order, classes, scores = candidates(by_class, objectness, score, per_class)
     near, far = boxes[order, :2], boxes[order, 2:]
     if box_format == "cxcywh":
         near, far = near - far / 2, near + far / 2
     corners = np.hstack([near, far]) * np.tile(np.float32(scale), 2)
-    scores, classes = scores[order], by_class[order].argmax(1) + first_class
+    classes = classes + first_class
     left, found = np.arange(len(order)), []  # type: ignore[var-annotated]
     while len(left) and len(found) < most:
         best, left = left[0], left[1:]

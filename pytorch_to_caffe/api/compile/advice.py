@@ -2,19 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import get_args
 
-from ...diagnostics import Blocker, Code, Deploy, Origin, Remedy, SetOption, StopAt
+import torch
+
+from ...diagnostics import (
+    Advice,
+    Blocker,
+    Code,
+    Deploy,
+    ExportError,
+    Message,
+    Origin,
+    Remedy,
+    SetOption,
+    Setting,
+    StopAt,
+)
 from ...frontend.capture import Trace
 from ...frontend.capture.scope import enclosing
 from ...ir import Blob, Graph, Node, ops
+from ...ir.outputs import described
 from ...passes.legalize import Rule
 from ...passes.substitute import AsHard, AsRelus
+from ...tasks import Detect
+from ...tasks.detect import Layout
+from ...tasks.kernels import box_rows
 
 Trial = Callable[[Graph, Sequence[Rule]], list[Blocker]]
 """Fits a graph to the target, with these substitutions too, and gives its blockers."""
 
 _HOST_RUNS = (Code.TARGET_LIMIT, Code.ARITHMETIC)
+_RETURN_BOXES = Advice(
+    Message(
+        "have the model return its decoded boxes and their scores, and pass ",
+        Setting("task", "detect:layout=boxes_scores"),
+        ", which does the NMS",
+    )
+)
 
 
 def with_other_steps(
@@ -53,11 +80,33 @@ def with_stops(
     """Give every ``StopAt`` the same modules: those at which the whole export can end."""
     if not any(isinstance(remedy, StopAt) for b in blockers for remedy in b.remedies):
         return list(blockers)
-    stop = StopAt(_stops(graph, {b.origin for b in blockers} | _too_late(trace), trial))
-    return [
-        Blocker(b.origin, b.reason, [stop if type(r) is StopAt else r for r in b.remedies], b.code)
-        for b in blockers
-    ]
+    modules, part = _stops(graph, {b.origin for b in blockers} | _too_late(trace), trial)
+    ways: list[Remedy] = [StopAt(modules)]
+    if any(blocker.origin.operator.endswith("nms") for blocker in blockers):
+        task = part and _detection_task(part)
+        ways = [StopAt(modules, task)] if task else [_RETURN_BOXES, *ways]
+
+    def remedies(blocker: Blocker) -> list[Remedy]:
+        return [new for old in blocker.remedies for new in (ways if type(old) is StopAt else [old])]
+
+    return [Blocker(b.origin, b.reason, remedies(b), b.code) for b in blockers]
+
+
+def _detection_task(graph: Graph) -> str | None:
+    """Find the layout in which a graph's outputs hold decoded boxes and their scores."""
+    if any(isinstance(node.op, ops.Opaque) for node in graph.nodes):
+        return None
+    generator = torch.Generator().manual_seed(0)
+    outputs = described(
+        graph, graph.run(*(torch.rand(b.shape, generator=generator) for b in graph.inputs))
+    )
+    for layout in get_args(Layout)[::-1]:
+        with contextlib.suppress(ExportError):
+            task = Detect(layout).resolved(outputs)
+            rows, columns = box_rows(outputs[task.boxes or 0].values, layout).shape
+            if rows >= columns or layout != "yolov8":
+                return f"detect:layout={layout}"
+    return None
 
 
 def _too_late(trace: Trace) -> set[Origin]:
@@ -69,8 +118,10 @@ def _too_late(trace: Trace) -> set[Origin]:
     return set(calls[first:])
 
 
-def _stops(graph: Graph, barred: set[Origin], trial: Trial | None) -> tuple[str, ...]:
-    """Find the last modules before the barred calls, on every branch. Empty if there are none.
+def _stops(
+    graph: Graph, barred: set[Origin], trial: Trial | None
+) -> tuple[tuple[str, ...], Graph | None]:
+    """Find the last modules before the barred calls, on every branch, and the graph up to them.
 
     Their results are new outputs, which a target may refuse in turn. So the net is tried.
     """
@@ -84,11 +135,11 @@ def _stops(graph: Graph, barred: set[Origin], trial: Trial | None) -> tuple[str,
         part = graph.extract(graph.inputs, results)
         further = {blocker.origin for blocker in trial(part, [])} if trial else set()
         if not further:
-            return tuple(reversed(modules))
+            return tuple(reversed(modules)), part
         if further <= barred:
             break
         barred = barred | further
-    return ()
+    return (), None
 
 
 def _around(node: Node) -> list[str]:

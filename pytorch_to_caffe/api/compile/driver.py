@@ -10,8 +10,6 @@ from dataclasses import replace
 from caffe_proto import MAX_FILE_BYTES
 
 from ...ambient import collection_paused, float32_defaults
-from ...data.declaring import declare, joined
-from ...data.loading import load_calibration
 from ...data.meaning import Meanings, net_inputs, taking_pixels
 from ...data.samples import Samples
 from ...diagnostics import Blocker, Code, ExportError, Message, Setting, as_list
@@ -35,6 +33,7 @@ from .changes import Substituter
 from .emitting import emitted
 from .feed import net_feed
 from .frontend import Converted, Frontend
+from .inputs import Inputs, inputs_of
 from .naming import blob_keys, name_values
 from .splitting import Splitting
 from .steps import plan_of
@@ -55,7 +54,7 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     _refuse_impossible_tuning(frontend)
     if frontend.program.bytes_to_convert > MAX_FILE_BYTES:
         _refuse_if_too_large(frontend)
-    meanings, samples = _inputs(frontend)
+    inputs = meanings, samples, _, state = inputs_of(frontend)
     if split and samples and not samples.paths:  # what images need is known only after the split
         target.bundler().require_packages(takes_image=False, has_files=False)
     # A split graph starts at the model's own input, and its preprocessing is shared out later.
@@ -65,9 +64,9 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
         outputs = frontend.program.run(frontend.program.example.tensors) if task else []
     with frontend.converted(inside) as converted, float32_defaults():
         if task and not (converted.blockers or converted.trace.blockers):
-            task = resolved_task(task, converted.graph, outputs)
+            task = resolved_task(task, converted.graph, outputs, state.positions)
         mixing = _mixing_nodes(converted.graph, target, samples, inside)
-        planner = _Planner(frontend, converted, meanings, samples, task, mixing)
+        planner = _Planner(frontend, converted, inputs, task, mixing)
         if split:
             converted.refuse_if_blocked()
             snapshot_weights(converted.graph)
@@ -82,17 +81,6 @@ def compile(frontend: Frontend, *, split: bool, classic: bool = False) -> Plan:
     return replace(plan, warnings=[*plan.warnings, *(samples.warnings if samples else ())])
 
 
-def _inputs(frontend: Frontend) -> tuple[Meanings, Samples | None]:
-    """Settle what each input means, and take a snapshot of the calibration data."""
-    options, example = frontend.options, frontend.program.example.tensors
-    if options.calibration is None:
-        return declare(options.preprocess, example), None
-    names = as_list(options.input_names or ())
-    samples = load_calibration(options.calibration, example, options.preprocess, names)
-    stated = declare(options.preprocess, example, samples.image_inputs)
-    return joined(stated, samples.meanings), samples
-
-
 class _Planner:
     """Takes a converted model to its Plan. It can do so again, with other substitutions."""
 
@@ -100,20 +88,24 @@ class _Planner:
         self,
         frontend: Frontend,
         converted: Converted,
-        meanings: Meanings,
-        samples: Samples | None,
+        inputs: Inputs,
         task: Task | None,
         mixing: list[Node],
     ) -> None:
         self._frontend, self._target, self._options = frontend, frontend.target, frontend.options
-        self._meanings, self._samples, self._task, self._mixing = meanings, samples, task, mixing
+        self._meanings, self._samples, self._sequences, _ = inputs
+        self._task, self._mixing = task, mixing
         self._graph, self._converted, trace = (
             converted.graph,
             converted.substitutions,
             converted.trace,
         )
-        self._keys = [*trace.input_names, *trace.output_names] if self._options.name_by_keys else []
-        self._kept_branches, self._warnings = trace.kept_branches, list(_warnings(trace))
+        self._keys, self._state = frontend.keys(trace), inputs.state.positions
+        for position, name in inputs.state.names.items():
+            self._keys += [None] * (position + 1 - len(self._keys))
+            self._keys[position] = name
+        self._kept_branches = trace.kept_branches
+        self._warnings = [*_warnings(trace), *frontend.warnings()]
 
     def in_one_net(self, converted: Converted, classic: bool) -> Plan:
         frontend, graph, target, options = self._frontend, self._graph, self._target, self._options
@@ -136,7 +128,8 @@ class _Planner:
 
     def in_steps(self, allowed: Allowed) -> Plan:
         exact, target, options = self._graph, self._target, self._options
-        splitting = Splitting(target, options.optimize, allowed.rules, [n.op for n in self._mixing])
+        mixing = [node.op for node in self._mixing]
+        splitting = Splitting(target, options.optimize, allowed.rules, mixing, self._state)
         spared = splitting.beside_host(exact, allowed.smoother) if allowed.smoother else ()
         substituter, graph = Substituter(self._frontend, allowed, self._samples, {}), exact.clone()
         substituter.apply(graph, inner_only=True, spared=spared)
@@ -167,7 +160,9 @@ class _Planner:
             target=self._target.name,
             preprocess=self._meanings,
             task=self._task,
+            state=self._state,
             calibration=self._samples,
+            sequences=self._sequences,
             kept_branches=self._kept_branches,
             warnings=[*self._warnings, *plan.warnings],
         )

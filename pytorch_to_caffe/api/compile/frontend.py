@@ -15,6 +15,7 @@ from ...frontend.convert.driver import convert
 from ...frontend.convert.extend import conversions_with
 from ...frontend.convert.registry import Conversions
 from ...frontend.dequantize import dequantize, dequantizing, keep_only_clipping
+from ...importer import CONVERTERS, CaffeModel
 from ...ir import Graph, Substitution
 from ...passes.substitute import Allowed
 from ...targets import find_target
@@ -51,17 +52,34 @@ class Frontend:
     def __init__(
         self, model: nn.Module, args: Any, kwargs: dict[str, Any] | None, options: Options
     ) -> None:
-        self._conversions = conversions_with(options.converters)
+        self._conversions = conversions_with({**CONVERTERS, **(options.converters or {})})
         self.options = options
         stops = as_list(options.stop_at)
         self.program = Program(model, args, kwargs, self._conversions, stops, options.keep_branches)
         self.target = find_target(options.target)
-        self.task = None if options.task is None else find_task(options.task)
+        self._loaded = model if isinstance(model, CaffeModel) else None
+        own_task = self._loaded.task if self._loaded and not stops else None
+        self.task = own_task if options.task is None else find_task(options.task)
         names = as_list(options.substitute)
         self.allowed = Allowed.parse(names, all_substitutions(self.target) if names else [])
-        self.name = type(self.program.model).__name__ if options.name is None else options.name
+        own_name = self._loaded.net_name if self._loaded else type(self.program.model).__name__
+        self.name = own_name if options.name is None else options.name
         if not isinstance(self.name, str):
             raise ExportError(f"The net's name must be a string, not {type(self.name).__name__}.")
+
+    def keys(self, trace: Trace) -> list[str | None]:
+        """Suggest a name for each input and then each output. A loaded net keeps its own."""
+        if not self._loaded:
+            return [*trace.input_names, *trace.output_names] if self.options.name_by_keys else []
+        pairs = zip(trace.input_names, self._loaded.input_shapes, strict=False)
+        outputs = [] if self.options.stop_at else self._loaded.output_names
+        return [*(key or name for key, name in pairs), *outputs]
+
+    def warnings(self) -> Iterator[str]:
+        """Tell of preprocessing that a loaded net's data layer did, and that nothing does now."""
+        found = self._loaded.transformations if self._loaded and not self.options.preprocess else {}
+        for name, done in found.items():
+            yield f"The net takes {name!r} as its data layer gave it ({done}), and not pixels."
 
     @contextmanager
     def converted(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ...data.meaning import Meanings
 from ...data.samples import Samples
@@ -24,11 +24,12 @@ class Splitting:
     """The lowering rules that may change values."""
     mixing: Sequence[Op] = ()
     """The ops that put values of very different ranges into one tensor."""
+    state: Mapping[int, int] = field(default_factory=dict)
 
     def split(self, graph: Graph) -> Split:
         target, optimize, rules = self.target, self.optimize, self.rules
         probe = Prober(target, lambda g: fitting.fit_to_target(g, target, optimize, rules))
-        return split(graph, probe, self.mixing)
+        return split(graph, probe, self.mixing, self.state)
 
     def with_preprocessing(
         self, graph: Graph, meanings: Meanings, samples: Samples | None

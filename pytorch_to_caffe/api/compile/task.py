@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
@@ -24,13 +24,15 @@ def require_model_share(frontend: Frontend) -> None:
             require_share(converted.graph, outputs)
 
 
-def resolved_task(task: Task, graph: Graph, outputs: Sequence[Tensor]) -> Task:
+def resolved_task(
+    task: Task, graph: Graph, outputs: Sequence[Tensor], state: Mapping[int, int]
+) -> Task:
     """Settle the task's open settings, from the model's graph and its outputs for the example."""
-    shape = graph.inputs[0].shape
+    shape = next(blob.shape for n, blob in enumerate(graph.inputs) if n not in state)
     if (shape or (1,))[0] > 1 and None in sample_axes(graph):
         reason = f"An output has no axis for the {shape[0]} samples of the example, so the "
         way_out = " cannot tell them apart. Give an example of one sample."
         raise ExportError(Message(reason, Setting("task"), way_out))
     is_channels_last = len(shape) == 4 and shape[3] < min(shape[1], 5)
     height, width = shape[1:3] if is_channels_last else (1, 1, *shape)[-2:]
-    return task.resolved(described(graph, outputs), (height, width))
+    return task.resolved(described(graph, outputs, state.values()), (height, width))

@@ -59,6 +59,7 @@ def manifest(plan: Plan, target: Target, options: Document, verdict: Verdict | N
         "options": without_paths(options),
         "inputs": [_input(plan, position) for position in range(len(plan.inputs))],
         "outputs": [_value(name, plan.shapes[name]) for name in plan.outputs],
+        "state": {plan.inputs[n]: plan.outputs[number] for n, number in plan.state.items()},
         "steps": [
             dataclasses.asdict(row) | _step(plan, target, step)
             for step, row in zip(plan.steps, step_rows(plan), strict=True)

@@ -47,6 +47,7 @@ def write_plan(plan: Plan, folder: Path) -> None:
             batch_fixed_by=plan.batch_fixed_by,
             preprocess=plan.preprocess,
             task=plan.task if type(plan.task) in TASKS.values() else None,
+            state=plan.state,
             grids=plan.grids,
             exact=plan.exact if names else None,
             changes=changes,

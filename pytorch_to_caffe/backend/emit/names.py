@@ -93,8 +93,9 @@ def assign_names(
     for blob in graph.inputs:
         blob.name = blob.name or names.fresh(hints[blob])
     for layer in layers:
-        if rules.fetches_by_layer and layer.tops and layer.tops[0].name:
-            layer.node.name = layer.tops[0].name
+        top = layer.tops[0].name if layer.tops else ""
+        if top and (rules.fetches_by_layer or top == hints.get(layer)):
+            layer.node.name = top
         elif layer in hints:
             layer.node.name = names.fresh(hints[layer])
     for made in calls(layers).values():

@@ -145,7 +145,7 @@ def _as_deployed(flags: Namespace, saved: SavedDeployment) -> Namespace:
     stored: dict[str, Any] = dict(manifest.get("options", {}))
     stored["task"] = None  # only its name is recorded here, and verifying does not need it
     if saved._plan.can_run:  # nothing is fitted again
-        stored |= {"calibration": None, "tune_int8": None}
+        stored |= {"calibration": None, "tune_int8": None, "state": None}
     if isinstance(each := stored.get("preprocess"), list):
         stored["pixel_inputs"] = [number for number, one in enumerate(each, 1) if one]
         each = next(filter(None, each), None)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from ...data.preprocess import Preprocess
 from ...diagnostics import Unsupported
 from ...diagnostics.limits import check_blob
 from ...diagnostics.wording import one_line
+from ...ir import Shape
 from ..values import DTYPE_NAMES, INPUT
 from .failures import LoadError
 
@@ -63,22 +65,41 @@ class Inputs:
 
 
 def load_inputs(
-    texts: Sequence[str], keywords: Sequence[str] | None = (), preprocess: Preprocess | None = None
+    texts: Sequence[str],
+    keywords: Sequence[str] | None = (),
+    preprocess: Preprocess | None = None,
+    shapes: Mapping[str, Shape | None] = MappingProxyType({}),
 ) -> Inputs:
-    """Those named in ``keywords`` go to the model by name, and the others in order."""
+    """Those named in ``keywords`` go to the model by name, and the others in order.
+
+    ``shapes`` are those that the model's file declares. They hold where ``texts`` give none.
+    """
     generator, inputs = torch.Generator().manual_seed(0), Inputs([], [])
     for text in texts:
-        for found in _read(text, generator, preprocess):
+        name = (parts := INPUT.fullmatch(text.strip())) and parts["name"]
+        unnamed = next(iter(list(shapes)[len(inputs.positional) :]), "")
+        for found in _read(text, generator, preprocess, shapes.get(name or unnamed)):
             if found.name and any(found.name == name for name, _ in inputs):
                 raise LoadError(f"Two inputs are called {found.name!r}. Give each its own name.")
             by_keyword = found.name and (keywords is None or found.name in keywords)
             (inputs.by_keyword if by_keyword else inputs.positional).append(found)
+    for name in list(shapes)[len(inputs.positional) :]:
+        if name not in inputs.kwargs:
+            if (shape := shapes[name]) is None:
+                raise LoadError(
+                    f"The prototxt does not tell the shape of {name!r}. Give it, such as with "
+                    f"--input {name}=1x3x224x224."
+                )
+            drawn = Input(name, _drawn(name, shape, torch.float32, None, generator))
+            (inputs.by_keyword if inputs.by_keyword else inputs.positional).append(drawn)
     if keywords:  # so that the net does not depend on the order of the flags
         inputs.by_keyword.sort(key=lambda found: keywords.index(found.name))
     return inputs
 
 
-def _read(text: str, generator: torch.Generator, preprocess: Preprocess | None) -> list[Input]:
+def _read(
+    text: str, generator: torch.Generator, preprocess: Preprocess | None, declared: Shape | None
+) -> list[Input]:
     parts = INPUT.fullmatch(text.strip())
     assert parts is not None
     name, source = parts["name"], parts["source"].strip()
@@ -93,7 +114,8 @@ def _read(text: str, generator: torch.Generator, preprocess: Preprocess | None) 
         sizes = parts["shape"] and tuple(map(int, parts["shape"].split("x")))
         if dtype and not dtype.is_floating_point:
             preprocess = preprocess or Preprocess()  # integers from 0 to 255
-        image = load_example(source, preprocess, sizes or None)
+        one_image = (1, *declared[1:]) if declared else None
+        image = load_example(source, preprocess, sizes or one_image)
         return [Input(name, image.to(dtype or image.dtype))]
     if span or parts["shape"] or not (Path(source).is_file() or source.endswith((".npy", ".npz"))):
         raise LoadError(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -14,6 +14,8 @@ from torch.export import ExportedProgram
 
 from ...diagnostics.wording import listed
 from ...frontend.capture import unwrapped
+from ...importer import load_caffe
+from ...ir import Shape
 from ...torch_private import describe, operator_name, tree_unflatten
 from .choice import entries
 from .failures import LoadError
@@ -27,6 +29,13 @@ class Model:
     name: str
     keywords: Sequence[str] | None
     """The inputs that ``forward`` takes by name. None if it takes all of them so."""
+    shapes: Mapping[str, Shape | None] = field(default_factory=dict)
+    """The inputs that its file declares."""
+
+
+def load_caffe_model(prototxt: str, caffemodel: Path | None) -> Model:
+    module = load_caffe(prototxt, caffemodel)
+    return Model(module, module.net_name, list(module.input_shapes), module.input_shapes)
 
 
 def load_model(text: str, key: str | None = None, trust: bool = False) -> Model:

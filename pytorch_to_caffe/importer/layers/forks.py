@@ -95,8 +95,12 @@ class Resize(Layer):
     interp_mode: InterpMode | None = None  # Rockchip's
 
     def forward(self, x: Tensor) -> Tensor:
-        nearest = Interpolation.nearest is self.interpolation or InterpMode.NEAREST is self.interp_mode
-        return F.interpolate(x, (self.height, self.width), mode="nearest" if nearest else "bilinear")
+        nearest = (
+            Interpolation.nearest is self.interpolation or InterpMode.NEAREST is self.interp_mode
+        )
+        return F.interpolate(
+            x, (self.height, self.width), mode="nearest" if nearest else "bilinear"
+        )
 
 
 # ---- Xilinx

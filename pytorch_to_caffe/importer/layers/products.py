@@ -34,7 +34,9 @@ class Embed(Layer):
         return {"weight": table, "bias": (self.num_output,) if self.bias_term else None}
 
     def forward(self, ids: Tensor) -> Tensor:
-        return F.embedding(ids.long(), self.weight if self.bias is None else self.weight + self.bias)
+        return F.embedding(
+            ids.long(), self.weight if self.bias is None else self.weight + self.bias
+        )
 
 
 class _Recurrent(Layer):

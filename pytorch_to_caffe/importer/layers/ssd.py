@@ -58,7 +58,9 @@ class PriorBox(Layer):
         ys = (torch.arange(rows) + self.offset) * (self.step_h or self.step or height / rows)
         centres = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), 2)[:, :, None]
         halves = torch.tensor(list(self._sides())) / 2
-        corners = torch.cat([centres - halves, centres + halves], 3) / torch.tensor([width, height] * 2)
+        corners = torch.cat([centres - halves, centres + halves], 3) / torch.tensor(
+            [width, height] * 2
+        )
         corners = corners.clamp(0, 1) if self.clip else corners
         both = torch.stack([corners, torch.tensor(self.variance).expand_as(corners)])
         return both.reshape(1, 2, -1).to(x.device, x.dtype)

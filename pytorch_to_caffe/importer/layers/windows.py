@@ -106,7 +106,9 @@ class Pooling(_Window):
         window = kernel, self.sizes("stride", 2, 1), self.sizes("pad", 2, 0)
         rounds_up = self.ceil_mode and self.round_mode is RoundMode.CEIL
         if self.tops == 1:
-            return _pooled(x, (ops.Pooling if rounds_up else ops.FloorPooling)(self.pool.name, *window))
+            return _pooled(
+                x, (ops.Pooling if rounds_up else ops.FloorPooling)(self.pool.name, *window)
+            )
         if not _suits_pytorch(op := ops.PoolingWithIndices(self.pool.name, *window), x):
             return op.run(x)
         maxima, places = F.max_pool2d_with_indices(x, *window, ceil_mode=rounds_up)

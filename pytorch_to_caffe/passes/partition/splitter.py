@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...diagnostics import THE_OUTPUT, ExportError
@@ -14,6 +14,7 @@ from .groups import Group, connected_groups, host_groups, packed
 from .helpers import COSTLY, costly_nodes
 from .probe import Attempt, Prober
 from .ranges import MIXED, holding_mixed_values
+from .state import CARRIED, carrying_nodes
 from .wiring import Wiring
 
 COPY = "the model returns an input, a constant, or one tensor twice"
@@ -70,9 +71,9 @@ class Splitter:
         self._confirmed: dict[tuple[Node, ...], Part] = {}
         self._dropped_macs = 0
 
-    def candidates(self, mixing: Collection[Op]) -> Iterator[Split]:
+    def candidates(self, mixing: Collection[Op], state: Mapping[int, int]) -> Iterator[Split]:
         """Give the split with the most on the chip, then others with fewer helper layers."""
-        yield (found := self._first(mixing))
+        yield (found := self._first(mixing, state))
         for _ in range(_MOST_CANDIDATES - 1 if self._probe.target.is_chip else 0):
             nets = ((net.graph, net.attempt) for net in found.parts if net.attempt)
             costly = (node for net in nets for node in costly_nodes(self._wiring, *net))
@@ -80,13 +81,15 @@ class Splitter:
                 return
             yield (found := self._settled())
 
-    def _first(self, mixing: Collection[Op]) -> Split:
+    def _first(self, mixing: Collection[Op], state: Mapping[int, int]) -> Split:
         graph = self._wiring.graph
         self._move((node, COPY) for node in self._wiring.nodes if node.origin is THE_OUTPUT)
-        has_mixed = self._move((n, MIXED.reason) for n in holding_mixed_values(graph, mixing))
+        needs_float = self._move((n, MIXED.reason) for n in holding_mixed_values(graph, mixing))
+        if self._probe.target.is_chip:
+            needs_float |= self._move((node, CARRIED) for node in carrying_nodes(graph, state))
         if nodes := [node for node in self._wiring.nodes if node not in self._on_host]:
             attempt = self._probe.attempt(whole := self._wiring.part(nodes))
-            if attempt.ok and whole.inputs and not has_mixed:
+            if attempt.ok and whole.inputs and not needs_float:
                 self._confirmed[tuple(nodes)] = Part(whole, attempt)
                 return self._split([Group(0, nodes, set(), 0)])
             self._move(attempt.refused.items())

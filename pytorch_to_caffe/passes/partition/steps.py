@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ...diagnostics import THE_OUTPUT
 from ...ir import Graph, Op, ops
@@ -12,17 +12,18 @@ from .products import PRODUCTS, with_convolutions
 from .splitter import Split, Splitter
 
 
-def split(graph: Graph, probe: Prober, mixing: Collection[Op] = ()) -> Split:
+def split(graph: Graph, probe: Prober, mixing: Collection[Op], state: Mapping[int, int]) -> Split:
     """Split a graph in several ways, also with refused products as convolutions. Give the fastest.
 
-    ``mixing`` are the ops whose results no INT8 tensor can hold. The given graph stays unchanged.
+    ``mixing`` are the ops whose results no INT8 tensor can hold. ``state`` is the Plan's. The
+    given graph stays unchanged.
     """
     graph = _with_own_outputs(graph)
-    found = list(Splitter(graph, probe).candidates(mixing))
+    found = list(Splitter(graph, probe).candidates(mixing, state))
     refused = (node for node, reason in found[0].on_host.items() if reason != SMALL)
     if products := {node for node in refused if isinstance(node.op, PRODUCTS) and is_heavy(node)}:
         rewritten = _with_own_outputs(with_convolutions(graph, products))
-        found += Splitter(rewritten, probe).candidates(mixing)
+        found += Splitter(rewritten, probe).candidates(mixing, state)
     enough = (1 - SMALL_SHARE) * max(one.chip_macs for one in found)
     return min((one for one in found if one.chip_macs >= enough), key=lambda one: one.ms)
 

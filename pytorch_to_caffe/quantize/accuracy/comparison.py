@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,18 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ...data.samples import Batch, Samples
 from ...diagnostics import ExportError, Message, Setting
 from ...diagnostics.wording import listed
 from ...ir import Plan
 from ...ir.outputs import joined_parts, sample_axes, some_samples
 from ...tasks import Count, Task
-from ..feeding import MOST_ROWS, batches_for
 from ..measures import Metric, Outputs
 from ..rows import Agreement, SampleRow
 from ..trial import Int8Net
 from .parts import OutputNoise
 from .readings import Reading, guesses
+from .runs import Pair, Tested
 from .shares import share_of
 
 Label = int | str | None
@@ -58,9 +58,10 @@ class Comparison:
     """Goes through the samples once, and keeps only a few numbers of each."""
 
     def __init__(
-        self, plan: Plan, net: Int8Net, samples: Samples, metric: Metric | None = None
+        self, plan: Plan, net: Int8Net, tested: Tested, metric: Metric | None = None
     ) -> None:
-        self.samples, self.metric, self._plan, self._net = samples, metric, plan, net
+        self.tested, self.samples, self.metric = tested, tested.samples, metric
+        self._plan, self._net = plan, net
         self.reference = plan.exact or plan.joined()
         """The float model."""
         self._axes = sample_axes(self.reference)
@@ -72,8 +73,8 @@ class Comparison:
         self._notes: list[str] = []
         self._scores: list[float] = []
         labels = iter(self._labels())
-        for batch in batches_for(plan, samples, "Comparing with float", MOST_ROWS):
-            self._add(batch, labels)
+        for pair in tested.pairs(plan, net, self.reference, "Comparing with float"):
+            self._add(pair, labels)
 
     def findings(self, is_estimate: bool) -> Findings:
         def finished(measure: Agreement, decides: bool = False) -> Agreement:
@@ -106,21 +107,21 @@ class Comparison:
         """Run one sample again, and give its results on both sides."""
         one = self.samples.singles()[row.number : row.number + 1]
         task = self._readings[0].task if len(self._readings) == 1 else None
-        both = self._both_sides(next(batches_for(self._plan, one)))
-        sides = [[x.numpy() for x in some_samples(side, self._axes, 0)] for side in both]
+        # A frame of a stream depends on all before it.
+        tested, skipped = (self.tested, row.number) if self._plan.state else (Tested([one]), 0)
+        pairs = tested.pairs(self._plan, self._net, self.reference)
+        rows = ((pair, number) for pair in pairs for number in range(pair.batch.rows))
+        (_, *both), number = next(itertools.islice(rows, skipped, None))
+        sides = [[x.numpy() for x in some_samples(side, self._axes, number)] for side in both]
         in_int8, in_float = map(task.results, sides) if task else sides
         return WorstSample(
             row, one.paths[0] if one.paths else None, one[0], task, in_int8, in_float
         )
 
-    def _both_sides(self, batch: Batch) -> tuple[Outputs, Outputs]:
-        got, wanted = self._net.run(*batch.inputs), self.reference.run(*batch.inputs)
-        return got, [y.reshape(x.shape) for x, y in zip(got, wanted, strict=True)]
-
-    def _add(self, batch: Batch, labels: Iterator[Label]) -> None:
-        sides = self._both_sides(batch)
+    def _add(self, pair: Pair, labels: Iterator[Label]) -> None:
+        batch, *sides = pair
         if not self._rows and not self._plan.task:
-            self._readings = guesses(self.reference, sides[1])
+            self._readings = guesses(self.reference, sides[1], self._plan.state.values())
         for row in range(batch.rows):
             got, wanted = (some_samples(side, self._axes, row) for side in sides)
             self._add_sample(got, wanted, next(labels, None))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,11 +34,11 @@ class Reading(NamedTuple):
     of_labels: bool = False
 
 
-def guesses(graph: Graph, outputs: Sequence[Tensor]) -> list[Reading]:
+def guesses(graph: Graph, outputs: Sequence[Tensor], states: Collection[int] = ()) -> list[Reading]:
     """Read each output that holds classes, from the float model's outputs for one batch."""
     shape, axes = graph.inputs[0].shape, sample_axes(graph)
     is_batch = (shape or (1,))[0] > 1
-    found = _readings(described(graph, outputs), shape)
+    found = _readings(described(graph, outputs, states), shape)
     return [x for x in found if not (is_batch and axes[x.output or 0] is None)]
 
 

@@ -62,6 +62,7 @@ typedef struct {
 
     float iou, scale_x, scale_y;
     int first_class, has_objectness, is_centred;
+    int per_class; /* above 0, a box counts for every class, and NMS sees this many of each */
     int run_count;
     const board_rows *runs;
 } board_ending;

@@ -17,9 +17,14 @@ static size_t own_bytes(const board_ending *e)
     return (((size_t)e->most + 1) * sizes[e->task] + 15) / 16 * 16;
 }
 
+static size_t most_candidates(const board_ending *e)
+{
+    return (size_t)e->places * (size_t)(e->per_class ? e->classes : 1);
+}
+
 size_t board_result_bytes(const board_ending *e)
 {
-    const size_t search = (size_t)e->places * sizeof(candidate) + (size_t)e->classes * sizeof(float);
+    const size_t search = most_candidates(e) * sizeof(candidate) + (size_t)e->classes * (sizeof(float) + sizeof(int));
     return (size_t)e->samples * own_bytes(e) + (e->task == BOARD_DETECT ? search : 0);
 }
 
@@ -82,7 +87,7 @@ static void unit_vector(float *vector, const float *values, int count)
 
 static int is_better(const candidate *a, const candidate *b)
 {
-    return a->score > b->score || (a->score == b->score && a->row < b->row);
+    return a->score > b->score || (a->score == b->score && (a->row == b->row ? a->label < b->label : a->row < b->row));
 }
 
 /* Restores a heap, whose best is first. qsort may allocate, and NMS seldom needs all boxes. */
@@ -110,9 +115,11 @@ static int find_candidates(const board *b, int sample, candidate *found, float *
         for (; row < end && (row = run->next(b->tensors, b->constants, row)) < end; row++) {
             run->scores(b->tensors, b->constants, b->arena, row, scores);
             const int best = best_of(scores + first, e->classes - first);
-            const candidate one = {scores[first + best] * (first ? scores[0] : 1), e->first_class + best, run->first + row};
-            if (one.score > e->least)
-                found[count++] = one;
+            for (int n = e->per_class ? 0 : best; n < (e->per_class ? e->classes - first : best + 1); n++) {
+                const candidate one = {scores[first + n] * (first ? scores[0] : 1), n, run->first + row};
+                if (one.score > e->least)
+                    found[count++] = one;
+            }
         }
     }
     return count;
@@ -125,7 +132,7 @@ static board_item decoded(const board *b, candidate one)
     while (one.row >= run->first + run->count)
         run++;
     float v[4];
-    board_item item = {one.label, one.score, {0, 0, 0, 0}};
+    board_item item = {e->first_class + one.label, one.score, {0, 0, 0, 0}};
     run->box(b->tensors, b->constants, b->arena, one.row - run->first, v);
     for (int n = 0; n < 2; n++) {
         const float scale = n ? e->scale_y : e->scale_x;
@@ -147,17 +154,21 @@ static float overlap(const float *a, const float *b)
 static int detections(const board *b, int sample, board_item *kept, candidate *heap)
 {
     const board_ending *e = &b->model->ending;
-    int left = find_candidates(b, sample, heap, (float *)(heap + e->places)), count = 0;
+    int *seen = (int *)(heap + most_candidates(e)); /* of each class */
+    int left = find_candidates(b, sample, heap, (float *)(seen + e->classes)), count = 0;
+    memset(seen, 0, (size_t)e->classes * sizeof *seen);
     for (int at = left / 2 - 1; at >= 0; at--)
         sink(heap, left, at);
     while (left && count < e->most) {
-        const board_item item = decoded(b, heap[0]);
-        int n = 0;
-        while (n < count && !(kept[n].label == item.label && overlap(kept[n].box, item.box) > e->iou))
-            n++;
-        if (n == count)
-            kept[count++] = item;
-        heap[0] = heap[--left];
+        if (!e->per_class || seen[heap->label]++ < e->per_class) {
+            const board_item item = decoded(b, *heap);
+            int n = 0;
+            while (n < count && !(kept[n].label == item.label && overlap(kept[n].box, item.box) > e->iou))
+                n++;
+            if (n == count)
+                kept[count++] = item;
+        }
+        *heap = heap[--left];
         sink(heap, left, 0);
     }
     return count;
