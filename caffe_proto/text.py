@@ -84,6 +84,7 @@ def _value(tokens: Any, depth: int) -> str | Block:
 
 
 def _typed(name: str, value: str | Block, kind: Any) -> Any:
+    parse: Any
     if issubclass(kind, Enum):
         members = {key: member for member in kind for key in (member.name, str(member.value))}
         parse, wanted = members.__getitem__, " or ".join(kind.__members__)
@@ -91,7 +92,7 @@ def _typed(name: str, value: str | Block, kind: Any) -> Any:
         parse, wanted = _SCALARS.get(kind, (Block, "a block in braces"))
     try:
         if isinstance(value, Block) == (kind is Block):
-            return parse(value)  # type: ignore[arg-type]
+            return parse(value)
     except (ValueError, KeyError):
         pass
     given = "a block" if isinstance(value, Block) else repr(value)

@@ -78,7 +78,7 @@ class Job:
         return self.run(trans_net if flags.classic_names else export, "Exporting", flags)
 
     def export_or_deploy(self) -> Result:
-        """Export the model if it is one net whose files the target's tools take, or else split it."""
+        """Export the model if it is one net that the target's tools take, or else split it."""
         try:
             if not self.target.why_not_caffe():
                 return self.export()

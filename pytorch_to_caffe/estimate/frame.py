@@ -107,7 +107,7 @@ class FrameTime:
 
 def frame_time(plan: Plan, target: Timed) -> FrameTime:
     """Estimate a plan's frame time. Without a fitted formula, only count the work."""
-    basis, steps, layers = target.speed().basis, [], {}
+    basis, steps, layers = target.speed().basis, [], dict[str, float]()
     if not plan.can_run:
         basis = None
     for step, cost in zip(plan.steps, step_costs(plan, target), strict=True):

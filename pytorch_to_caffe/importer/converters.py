@@ -37,7 +37,7 @@ def _arg_max(layer: ArgMax, x: Value) -> Value:
         return p.top_k(x, x.axis(layer.axis), layer.top_k, layer.out_max_val)
     rows = p.reshape(x, (x.shape[0], 1, -1, *[1] * (x.ndim - 3)))
     kinds = [False, True] if layer.out_max_val else [False]
-    return p.concat([p.top_k(rows, 2, layer.top_k, values) for values in kinds], 1)
+    return p.cat([p.top_k(rows, 2, layer.top_k, values) for values in kinds], 1)
 
 
 CONVERTERS: dict[Any, Any] = {Scale: _scale, Eltwise: _eltwise, ArgMax: _arg_max}

@@ -31,7 +31,7 @@ class Change(NamedTuple):
 
 
 class Smoothing(NamedTuple):
-    """What ``smooth_as_relus`` or ``smooth_as_hard`` did to a model."""
+    """What ``smooth_as_relus`` did to a model."""
 
     activations: int
     terms: int
@@ -39,8 +39,10 @@ class Smoothing(NamedTuple):
     macs_after: int
     change: float
     """How far the outputs moved, as noise to signal, on calibration data or on the example."""
-    made_of: str
-    """Such as "3 ReLUs"."""
+
+    @property
+    def made_of(self) -> str:
+        return f"{self.terms} ReLUs"
 
     def __str__(self) -> str:
         cost = f", for {self.macs_after / self.macs_before:.2f} times the MACs"
@@ -49,6 +51,14 @@ class Smoothing(NamedTuple):
             f"{self.made_of}{cost if self.macs_before else ''}. "
             f"The outputs moved by {self.change:.2g} of their size."
         )
+
+
+class Gating(Smoothing):
+    """What ``smooth_as_hard`` did. ``terms`` is the most gates that one activation has."""
+
+    @property
+    def made_of(self) -> str:
+        return f"up to {self.terms} hard sigmoid{'s' * (self.terms > 1)}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -18,7 +18,7 @@ _FAINT = 1e-3  # the weight of a net's own outputs, in case no gradient comes th
 class Probed(NamedTuple):
     value: Tensor
     gradient: Tensor
-    """For a small error ``e``, the square of ``(gradient * e).sum()`` estimates the outputs' noise."""
+    """For a small error ``e``, ``(gradient * e).sum() ** 2`` estimates the outputs' noise."""
 
 
 class Prober:
@@ -61,7 +61,7 @@ class Prober:
                 if blob in self._inside:
                     values[blob] = x if x.requires_grad else x.requires_grad_()
                 elif x.requires_grad:  # a root or a mask on the host may have no finite slope
-                    x.register_hook(_finite)  # type: ignore[no-untyped-call]
+                    x.register_hook(_finite)
             return results
 
         ends += self._whole.run(*inputs, hook=hook)

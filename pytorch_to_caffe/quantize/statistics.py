@@ -74,11 +74,12 @@ def measure_channels(plan: Plan, batches: Sequence[Inputs]) -> dict[Blob, Channe
         of_samples = torch.cat(of_batches, 1).double()
         _require_usable(writers[blob], of_samples)
         means, variances, gains = torch.stack(moments[blob], 1).double().nan_to_num(0, 0, 0)
-        ends = of_samples.amax(1), _reach(of_samples, math.prod(blob.shape[2:]))
+        signs = torch.tensor([[-1], [1]])
         together = _reach(of_samples.amax(2, True), math.prod(blob.shape[1:]))[:, 0]
         found[blob] = Channels(
-            *(pair * torch.tensor([[-1], [1]]) for pair in ends),
-            together * torch.tensor([-1, 1]),
+            of_samples.amax(1) * signs,
+            _reach(of_samples, math.prod(blob.shape[2:])) * signs,
+            together * signs[:, 0],
             variances.mean(0) + means.var(0, correction=0),
             gains.mean(0) + _LEAST_GAIN * gains.mean(),
         )

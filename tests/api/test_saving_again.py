@@ -36,7 +36,7 @@ def images(tmp_path_factory):
     return folder
 
 
-def deployed(seed, target="dpu", **options):
+def deployed(seed, target="dpu:arch=B4096_MAX,vendor_quantizer=true", **options):
     torch.manual_seed(seed)
     x = torch.randn(1, 3, 6, 6)
     return p2c.deploy(nn.Conv2d(3, 2, 3), x, target=target, preprocess=IMAGENET, **options)

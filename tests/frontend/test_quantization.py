@@ -116,15 +116,15 @@ def qnnpack(monkeypatch):
 @pytest.mark.usefixtures("qnnpack")
 @pytest.mark.parametrize("variant", CONVERTED)
 def test_a_converted_model_exports_as_its_float_equivalent(variant):
-    model, original, x = CONVERTED[variant]()
+    model, _, x = CONVERTED[variant]()
     error = refusal(model, x)
     assert "substitute=['dequantize']" in str(error)
     assert "before torch.ao.quantization.convert" in str(error)
     result = p2c.export(model, x, substitute="dequantize")
     assert {s.name for s in result.substitutions} == {"dequantize"}
     other = x.flip(-1)
-    # What remains is the rounding to 8 bits.
-    assert_close(run_saved(result, other)[0], tree_leaves(original(other))[0], tolerance=0.05)
+    # What remains is the rounding to 8 bits. Both clip what lies beyond the calibrated range.
+    assert_close(run_saved(result, other)[0], tree_leaves(model(other))[0], tolerance=0.05)
     assert result.verify("caffe", samples=[other], max_change=0.1)
 
 

@@ -15,6 +15,7 @@ from pytorch_to_caffe.quantize.calibration import weight_grids
 from pytorch_to_caffe.quantize.equalize import equalize
 from pytorch_to_caffe.quantize.linear import Linear, places_in, planes
 from pytorch_to_caffe.quantize.statistics import measure_channels
+from pytorch_to_caffe.quantize.transfers import Nets
 from tests.quantize.test_int8 import DATA, TEST, classifier, figures, noise
 from tests.support import Net, saved
 
@@ -94,8 +95,9 @@ def test_equalising_keeps_the_outputs_on_any_input():
     result = p2c.export(branching(), DATA[0], target="dpu")
     graph, scheme = result._graph.clone(), result._target.int8()
     scheme.prepare(graph)
-    channels = measure_channels(Plan.of(NetStep("", graph, (), ())), [[x] for x in DATA])
-    factors = equalize(graph, scheme.observers(graph), channels, scheme)
+    plan = Plan.of(NetStep("", graph, (), ()))
+    channels = measure_channels(plan, [[x] for x in DATA])
+    factors = equalize(Nets(plan, channels), scheme.observers(graph), channels, scheme)
     assert {"stem", "up", "after"} <= {
         b.name for b, f in factors.items() if (f - 1).abs().max() > 0.01
     }

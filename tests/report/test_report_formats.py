@@ -154,7 +154,7 @@ def test_json(result):
     assert (document["format_version"], document["name"], document["depth"]) == (1, "Tiny", 1)
     assert document["total"] == {
         **{"layer_count": 4, "cpu_layer_count": 0, "parameters": 242, "macs": 59392},
-        **{"blob_bytes": 14128, "time_ms": 4.0, "error": None},
+        **{"blob_bytes": 14128, "time_ms": 4.0, "error": None, "estimated_ms": None},
     }
     assert document["unmatched"] == [{"name": "dma", "time_ms": 7.0}]
     assert [row["path"] for row in document["totals"]] == ["", "stem", "body"]
@@ -197,7 +197,7 @@ def test_a_deployment_and_its_int8_figures_in_the_csv():
         "256",
         "the DPU has no Softmax",
     ]
-    assert list(layers[-1].values())[-3:] == ["Signal to noise", "21.34", "True"]
+    assert list(layers[-1].values())[-6:-3] == ["Signal to noise", "21.34", "True"]
 
 
 def test_a_deployment_and_its_int8_figures_in_the_json():

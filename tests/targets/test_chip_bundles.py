@@ -19,7 +19,10 @@ from tests.support import Net
 
 RGB = np.random.default_rng(0).integers(0, 256, (3, 3, 8, 10), dtype=np.uint8)
 IMAGENET = Normalization((123.675, 116.28, 103.53), (1 / 58.395, 1 / 57.12, 1 / 57.375), "RGB")
-TARGETS = {"dpu": p2c.targets.Dpu("B2304_MAX_BG2"), "nnie": p2c.targets.Nnie()}
+TARGETS = {
+    "dpu": p2c.targets.Dpu("B2304_MAX_BG2", vendor_quantizer=True),
+    "nnie": p2c.targets.Nnie(),
+}
 
 
 def bundled(stem, model, example, target):

@@ -218,8 +218,6 @@ def test_reads_an_arch_json(content, has_depthwise, encoding, tmp_path):
         ("target: B4096", "as an arch.json"),
         ("[]", 'no "target"'),
         ('{"target": "DPUCVDX8G_ISA3_C32B1"}', "no known DPUCZDX8G"),
-        ('{"target": "DPUCZDX8G_ISA1_B4096"}', "Vitis AI 2.5 or later"),
-        ('{"fingerprint": "0x101000016010407"}', "Vitis AI 2.5 or later"),
     ],
 )
 def test_a_bad_arch_json_is_explained(text, problem, tmp_path):

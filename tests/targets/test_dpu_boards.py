@@ -53,8 +53,7 @@ def test_the_script_never_guesses_the_board(target, tmp_path):
         ("arch=B512_MAX_BG2", "Unknown DPU size"),
         ("arch=B2304_MAX_EM", "Unknown DPU size"),
         ("arch=B4096_MIN,vitis_ai=3.0", "Vitis AI 3.0 cannot compile for"),
-        ("board=kv260,vitis_ai=3.5", "Vitis AI 2.5 or later"),
-        ("vitis_ai=2.5", "Vitis AI 2.5 or later"),
+        ("vitis_ai=2.5,vendor_quantizer=true", "no quantizer for Caffe"),
     ],
 )
 def test_bad_settings_are_explained(settings, problem):

@@ -104,8 +104,7 @@ class Substituter:
             samples = given or load_samples([tuple(example)], example)
             change = self._measure(exact, graph, samples) if can_run else math.nan
             self._made += made
-            made_of = smoother.made_of.format(terms)
-            self._smoothing = Smoothing(len(made), terms, exact.macs, graph.macs, change, made_of)
+            self._smoothing = smoother.record(len(made), terms, exact.macs, graph.macs, change)
 
     def _measure(self, before: Graph, after: Graph, samples: Samples) -> float:
         return max(

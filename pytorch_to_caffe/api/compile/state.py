@@ -41,7 +41,7 @@ def state_of(frontend: Frontend) -> State:
         if (
             number is None
             and len(alike) == 1
-            and not any(map(any, named))
+            and not any([*named[0], *keys])
             and not result.isdecimal()
         ):
             number = alike[0]  # a tuple's parts have no names, so this one gets it
@@ -78,9 +78,8 @@ def _unknown(
 ) -> ExportError:
     names = ", ".join(dict.fromkeys(each for of_one in namings for each in of_one if each))
     choices = f"one of {names}, or " if names else ""
-    return _bad(
-        f"names {name!r}, which is no {side} of its own. Give {choices}its number, from 0 to {count - 1}."
-    )
+    way_out = f"Give {choices}its number, from 0 to {count - 1}."
+    return _bad(f"names {name!r}, which is no {side} of its own. {way_out}")
 
 
 def _bad(fault: str) -> ExportError:

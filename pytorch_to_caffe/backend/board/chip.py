@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Runner(NamedTuple):
-    """The code that calls a chip's runtime. It defines the ``board_runner`` named ``board_NAME``."""
+    """The code that calls a chip's runtime. It defines the ``board_runner`` ``board_NAME``."""
 
     name: str
     """What ``make`` is told to build."""
@@ -33,6 +33,6 @@ class PcNets(NamedTuple):
 @dataclass(frozen=True)
 class Chip:
     holds_int8: bool = False
-    """A net's inputs and outputs are int8 in NHWC, on the Plan's grids. Otherwise they are floats."""
+    """A net's inputs and outputs are int8 in NHWC, on the Plan's grids. Otherwise floats."""
     pixel_layout: str | None = None
     """If the chip normalises an image itself, the order in which it takes the bytes."""

@@ -26,7 +26,7 @@ class Ending:
         plan, self._stage = staged.plan, staged.stages[-1]
         self._graph, self._axes = self._stage.graph, sample_axes(plan.joined())
         self.whole = self._graph
-        """The last stage's graph, with all the blobs that its targets and its runs are read from."""
+        """The last stage's graph, with every blob that its targets and its runs read."""
         self.sources = self._stage.sources
         self.targets: dict[Blob, BoardTensor] = {}
         self.runs: list[Run] = []

@@ -14,7 +14,7 @@ from .tensors import BoardTensor
 
 @dataclass
 class Stage:
-    """One function in C. It reads a tensor for each input of its graph, and writes one for each output."""
+    """One function in C. It has a tensor for each input of its graph, and for each output."""
 
     graph: Graph
     sources: list[BoardTensor]

@@ -16,11 +16,10 @@ def called_in(code: str) -> set[str]:
 
 
 def needed(definitions: Sequence[str], called: Iterable[str]) -> list[str]:
-    """Keep the functions that are called, directly or not. Each must follow those that it calls."""
-    wanted, kept = set(called), []
-    for definition in reversed(definitions):
-        name = re.search(r"^(?:def|static)\b[^(]*?(\w+)\(", definition, re.MULTILINE)
-        if name and name[1] in wanted:
-            wanted |= called_in(definition)
-            kept.append(definition.strip())
-    return kept[::-1]
+    """Keep the functions that are called, directly or not, in their own order."""
+    heads = (re.search(r"^(?:def|static)\b[^(]*?(\w+)\(", x, re.MULTILINE) for x in definitions)
+    by_name = {head[1]: head.string.strip() for head in heads if head}
+    wanted = [name for name in set(called) if name in by_name]
+    for name in wanted:
+        wanted += called_in(by_name[name]) & by_name.keys() - set(wanted)
+    return [definition for name, definition in by_name.items() if name in wanted]

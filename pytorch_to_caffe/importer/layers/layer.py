@@ -101,7 +101,7 @@ def aligned(operand: Tensor, x: Tensor, axis: int) -> Tensor:
 
 
 @functools.cache
-def _fields(cls: type[Layer]) -> dict[str, Any]:
+def _fields(cls: type) -> dict[str, Any]:
     own = reversed(cls.__mro__[: cls.__mro__.index(Layer)])
     annotations = (inspect.get_annotations(base, eval_str=True).items() for base in own)
     return {name: kind for items in annotations for name, kind in items if kind is not Tensor}

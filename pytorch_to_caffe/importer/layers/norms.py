@@ -38,11 +38,13 @@ class BatchNorm(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         stored = not self.training if self.use_global_stats is None else self.use_global_stats
-        running = (self.running_mean, self.running_var) if stored or self.training else (None, None)
+        mean, variance = (
+            (self.running_mean, self.running_var) if stored or self.training else (None, None)
+        )
         if not stored and x.numel() == x.shape[1]:  # which PyTorch refuses
             return x * 0
         momentum = 1 - self.moving_average_fraction
-        return F.batch_norm(x, *running, None, None, not stored, momentum, self.eps)
+        return F.batch_norm(x, mean, variance, None, None, not stored, momentum, self.eps)
 
 
 class LRN(Layer):

@@ -91,7 +91,9 @@ class _WrittenConvolution(Convolution):
 class Im2col(_Sliding):
     def forward(self, x: Tensor) -> Tensor:
         kernel, window = self.sizes("kernel_size", 2, 0), self.window(2)
-        shape = ops.Im2col(kernel, ops.Window(*window.values())).infer(x.shape)
+        shape = ops.Im2col(
+            kernel, ops.Window(window["stride"], window["padding"], window["dilation"])
+        ).infer(x.shape)
         return F.unfold(x, kernel, **window).reshape(shape)
 
 

@@ -14,6 +14,7 @@ import torch
 
 from ...estimate import Speed
 from ...ir import Blob, Graph, Node, Op, Weight, ops
+from ...ir.change import Gating
 from .activations import Activation, before_weights
 from .gate_fit import GateSum, fit_gates
 from .smoother import Add, Site, Smoother, Stand
@@ -22,7 +23,7 @@ _MORE_TIME = 0.42  # the share of the chip's time that further gates may add
 
 
 class AsHard(Smoother):
-    name, choices, made_of = "smooth_as_hard", range(1, 4), "up to {} hard sigmoids"
+    name, choices, record = "smooth_as_hard", range(1, 4), Gating
     makes_gates = True
 
     def fit(self, sites: Sequence[Site], graph: Graph, speed: Speed) -> list[Stand]:

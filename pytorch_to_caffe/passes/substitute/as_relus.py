@@ -22,7 +22,7 @@ _USUAL_TERMS = 3
 
 
 class AsRelus(Smoother):
-    name, choices, made_of = "smooth_as_relus", range(2, 7), "{} ReLUs"
+    name, choices = "smooth_as_relus", range(2, 7)
 
     def fit(self, sites: Sequence[Site], graph: Graph, speed: Speed) -> list[Stand]:
         terms = self.terms or _USUAL_TERMS

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...diagnostics import Origin
 from ...estimate import Speed
-from ...ir import Blob, Graph, Node, Op, Substitution, drop_dead_nodes
+from ...ir import Blob, Graph, Node, Op, Smoothing, Substitution, drop_dead_nodes
 from .activations import Activation, smooth_activations
 from .histogram import Histogram
 
@@ -46,7 +46,7 @@ class Smoother(ABC):
     name: ClassVar[str]
     choices: ClassVar[range]
     """The numbers of terms that it takes."""
-    made_of: ClassVar[str]
+    record: ClassVar[type[Smoothing]] = Smoothing
     makes_gates: ClassVar[bool] = False
     """Its activations are products, so it is for a chip that has those, and it replaces gates."""
 

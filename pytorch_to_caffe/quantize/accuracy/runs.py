@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Tested:
-    """What a simulation tests on. Without a state, it is one sequence whose order does not matter."""
+    """What a simulation tests on. Without a state, it is one sequence in any order."""
 
     sequences: Sequence[Samples]
     is_warmed_up: bool = False

@@ -53,7 +53,7 @@ def _write_images(images: Samples, folder: Path, data: Path) -> int:
 
 def _write_tensors(inputs: list[Array], folder: Path, data: Path) -> int:
     """One file for each batch, as the quantizer holds a whole file in memory."""
-    import h5py  # type: ignore[import-untyped]
+    import h5py
 
     (folder / data).mkdir(parents=True)
     paths = [(data / f"{number:05}.h5").as_posix() for number in range(len(inputs[0]))]

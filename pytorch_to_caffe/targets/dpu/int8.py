@@ -107,9 +107,9 @@ class VotedAverage(ops.Pooling):
 class DpuScheme(_PowersOfTwo):
     """For an export. It follows ``vai_q_caffe``, but rounds an input as the board's host does."""
 
-    build: Architecture = _USUAL_BUILD
     method: int = 1
     """The quantizer's flag ``-method``."""
+    build: Architecture = _USUAL_BUILD
     always: bool = False
     """It holds for a deployment too."""
 

@@ -131,7 +131,7 @@ def _exact_product(node: Node, op: ops.Weighted | ops.Scale, grids: Grids) -> Op
     base = 2.0 ** max(_EXACT_BITS - math.ceil(math.log2(reach)), 1)
 
     def run(x: Tensor) -> Tensor:
-        rest, unit, parts = x * 2.0**given, 2.0**-given, []
+        rest, unit, parts = x * 2.0**given, 2.0**-given, list[Tensor]()
         while not parts or rest.any():
             digit = rest.nan_to_num().fmod(base)
             parts.append(bare.outputs(digit)[0].double() * unit)

@@ -51,7 +51,8 @@ compile() {
     rm -f "compiled/$1.xmodel"
     if ! $compiler "$1" > "$log" 2>&1; then
         fault="The compiler failed on $1."
-    elif ! grep -Eq 'DPU subgraph number 1([^0-9]|$)' "$log" || grep -q 'assigned to CPU' "$log"; then
+    elif ! grep -Eq 'DPU subgraph number 1([^0-9]|$)' "$log" ||
+        grep -q 'assigned to CPU' "$log"; then
         fault="$1 is not one DPU subgraph, so the board would run only a part of it."
     else
         echo "$1 is one DPU subgraph: compiled/$1.xmodel"

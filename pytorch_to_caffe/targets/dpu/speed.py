@@ -81,7 +81,7 @@ def _of_one(op: Op, x: Shape, result: _Map, build: Architecture) -> float:
     return _windows((1, 1), result, build)
 
 
-CYCLES: dict[type[Op], Callable[[Any, Shape, _Map, Architecture], float]] = {
+CYCLES: dict[type, Callable[[Any, Shape, _Map, Architecture], float]] = {
     ops.Sliding: _convolution,
     ops.InnerProduct: _inner_product,
     **dict.fromkeys([ops.Pool, ops.Pooling], _pool),

@@ -109,7 +109,7 @@ class Dpu(Chip):
 
         if not self._build.isa.reads_caffe:
             return OwnScheme(self._build)
-        return DpuScheme(self._build, always=self.vendor_quantizer)
+        return DpuScheme(build=self._build, always=self.vendor_quantizer)
 
     def speed(self) -> Speed:
         return DpuSpeed(self._build, self.mhz)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _attributes(number: int, attributes: Mapping[str, object]) -> Chunks:
     return [chunk for entry in entries for chunk in wire.field(number, entry)]
 
 
-def _value(value: object) -> Chunks:
+def _value(value: Any) -> Chunks:
     """Encode an ``AttrValue``, which has one field for each type."""
     match value:
         case bool():

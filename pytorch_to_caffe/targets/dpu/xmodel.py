@@ -21,7 +21,7 @@ from .xir import XirOp, graph_chunks
 from .xmodel_builder import Builder, held_shape
 
 Writer = Callable[[Builder, Node, Any], XirOp]
-"""Adds the ops for a node, given its op with rounded weights. Returns the result, not yet rounded."""
+"""Adds the ops for a node, given its op with rounded weights. Gives the unrounded result."""
 
 
 def write_xmodel(name: str, net: Graph, grids: Grids, path: Path) -> None:
@@ -53,7 +53,7 @@ def can_write(net: Graph) -> bool:
 
 
 def _rounded(built: Builder, x: XirOp, node: Node) -> XirOp:
-    """Round inside the net, under the name that Xilinx's quantizer uses and a board's dumps have."""
+    """Round inside the net, under the name that Xilinx's quantizer and a board's dumps use."""
     if x.type == "fix":
         return x
     return built.fix(x, built.grids.blobs[node.output], built.unused(f"{node.output.name}_fixed"))

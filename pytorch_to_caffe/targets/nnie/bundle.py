@@ -87,7 +87,7 @@ class NnieBundler(Bundler):
         Path(__file__).with_name("nnie.c"),
         "-lnnie -lmpi -lsecurec -lVoiceEngine -lupvqe -ldnvqe -lpthread -ldl",
         [
-            "For the board, give the SDK's compiler and folders. Copy `app` there with this folder:",
+            "For the board, give the SDK's compiler and folders. Then copy this folder there:",
             "",
             "    make nnie CC=arm-himix200-linux-gcc INCLUDES=-I$MPP/include LDFLAGS=-L$MPP/lib",
         ],

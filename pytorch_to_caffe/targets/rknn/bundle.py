@@ -53,7 +53,7 @@ _RUNNER = Runner(
     Path(__file__).with_name("rknn.c"),
     "-lrknnrt",
     [
-        "For the board, give your compiler, and the folders of Rockchip's `rknn_api.h` and library:",
+        "For the board, give your compiler, and where Rockchip's `rknn_api.h` and library are:",
         "",
         "    make rknn CC=aarch64-linux-gnu-gcc INCLUDES=-I$API/include LDFLAGS=-L$API/aarch64",
     ],

@@ -96,7 +96,7 @@ def as_formula(x: Array) -> Formula:
 
 def memory_order(x: View) -> list[int]:
     """List a view's axes from the outermost in memory to the innermost."""
-    return sorted(range(len(x.shape)), key=lambda axis: -x.layout.stride(axis))
+    return sorted(range(len(x.shape)), key=x.layout.stride().__getitem__, reverse=True)
 
 
 class Axis(NamedTuple):

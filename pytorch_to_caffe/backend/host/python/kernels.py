@@ -1,6 +1,6 @@
 """The functions that ``host.py`` calls. Those that it needs are copied into it.
 
-Each follows the ones that it calls, and uses nothing but NumPy. Boards have old versions of both
+Each uses nothing but NumPy. Boards have old versions of both
 Python and NumPy, so there is no recent syntax here, and there are no annotations.
 """
 # mypy: allow-untyped-defs
