@@ -5,7 +5,7 @@ python -m sweeps.xmodel 3 --timm resnet18.a1_in1k --images CALIBRATION TEST --ru
 
 The count is of random nets, or of test images for each trained model. The judges are:
   reader   the tests' own reader, on the .xmodel
-  runner   AMD's cpu-runner, on the .xmodel. It needs the packages of ./run vendor.
+  runner   AMD's cpu-runner, on the .xmodel. It needs the packages of ./run board.
   xnnc     the reader, on what the compiler's front end makes of the Caffe deploy files
 """
 
@@ -103,7 +103,7 @@ def verdicts(
 ) -> Iterator[tuple[str, str, int]]:
     """For each judge and net on each sample: the judge, its complaint, and the number of values."""
     with tempfile.TemporaryDirectory() as name:
-        deployment.save(folder := Path(name))
+        deployment.save(folder := Path(name), simulation=False)
         steps = nets_of(folder)
         nets = (net for inputs in samples for net in simulated(deployment, inputs))
         for (stem, fed, wanted), (name, judge) in itertools.product(nets, judges.items()):
@@ -117,7 +117,7 @@ def verdicts(
 
 
 def random_case(seed: int, target: str = "dpu") -> tuple[Any, p2c.Deployment | None, list[Any]]:
-    """Give a program, its deployment unless that is refused, and a sample that saturates a little."""
+    """Give a program, its deployment unless that is refused, and a sample that saturates."""
     program = ChipProgram(seed)
     calibration = [program.inputs() for _ in range(3)]
     try:
@@ -131,7 +131,8 @@ def trained_case(name: str, options: argparse.Namespace) -> tuple[str, p2c.Deplo
     model, preprocess = classifier(name)
     calibration, test = (p2c.Photographs(folder, preprocess) for folder in options.images)
     example = load_example(options.images[0], preprocess)
-    settings = {"target": options.target, "calibration": calibration, "tune_int8": options.tune}
+    settings = {"target": options.target, "calibration": calibration}
+    settings["substitute"] = options.substitute
     images = itertools.islice(load_samples(test, [example]), options.count)
     return name, p2c.deploy(model, example, **settings), list(images)
 
@@ -143,12 +144,12 @@ def main() -> int:
     add = parser.add_argument
     add("count", type=int)
     add("--first-seed", type=int, default=0)
-    add("--target", default="dpu")
+    add("--target", default="dpu", help="--xnnc needs one of Vitis AI 2.0")
     add("--runner", type=Path, help="the cpu-runner of github.com/amd/vart, as a shared library")
     add("--xnnc", metavar="PYTHON", help="a Python that imports xnnc")
     add("--timm", nargs="+", default=[], help="trained classifiers, in place of random nets")
     add("--images", nargs=2, metavar=("CALIBRATION", "TEST"), help="two folders, for --timm")
-    add("--tune", action="store_true", help="tune the trained models")
+    add("--substitute", nargs="+", default=[], help="for the trained models")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
