@@ -3,13 +3,17 @@
 python -m benchmarks.int8 CALIBRATION TEST resnet18.a1_in1k tf_efficientnet_lite0=weights.pth
 
 The figures of docs/int8.md come from here. Each row is measured in a fresh process on one thread.
+On dpu, the tests' own reader runs the saved .xmodel files under host.py. The agreement is counted
+here, apart from the package.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import runpy
+import tempfile
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -60,18 +64,21 @@ def detections_kept(first: Tensor, second: Tensor) -> tuple[int, int]:
     return kept, total
 
 
-def measure(spec: str, flags: argparse.Namespace, tune: bool) -> list[str]:
+def measure(spec: str, flags: argparse.Namespace) -> list[str]:
     import torch
 
     import pytorch_to_caffe as p2c
     from pytorch_to_caffe.data.loading import load_example, load_samples
+    from tests.xmodel_reader import forward_of
 
     torch.set_grad_enabled(False)
     detects = spec in flags.detector
     model, preprocess = detector(spec, flags.size) if detects else classifier(spec)
-    calibration, test = (p2c.Photographs(x, preprocess) for x in (flags.calibration, flags.test))
     example = load_example(flags.calibration, preprocess)
-    images = load_samples(calibration, [example])
+    images, others = (
+        load_samples(p2c.Photographs(folder, preprocess), [example])
+        for folder in (flags.calibration, flags.test)
+    )
 
     one_pass = 0.0
     model(example)
@@ -80,30 +87,28 @@ def measure(spec: str, flags: argparse.Namespace, tune: bool) -> list[str]:
         model(x)
         one_pass += time.process_time() - start
 
-    options: dict[str, Any] = {"target": flags.target, "calibration": calibration}
-    options["substitute"] = [f"smooth_as_relus:{flags.terms}"] * detects
+    options: dict[str, Any] = {"target": flags.target, "substitute": flags.substitute}
+    options |= {"preprocess": preprocess, "calibration": flags.calibration}
     start = time.process_time()
-    result = (p2c.deploy if detects else p2c.export)(model, example, tune_int8=tune, **options)
-    cost = [f"{(time.process_time() - start) / one_pass:.1f}", f"{memory_mib('VmHWM') / 1024:.1f}"]
+    result = p2c.deploy(model, example, tune_int8=not flags.untuned, **options)
+    cost = [f"{(time.process_time() - start) / one_pass:.0f}", f"{memory_mib('VmHWM') / 1024:.1f}"]
 
-    counts = []
-
-    def detections(got: list[Tensor], wanted: list[Tensor]) -> float:
-        counts.append(detections_kept(got[0][0], wanted[0][0]))
-        return 0
-
-    measures = result.simulate_int8(samples=test, metric=detections if detects else None).agreement
-    share = sum(k for k, _ in counts) / sum(n for _, n in counts) if detects else measures[0].value
-    snr = next(measure.value for measure in measures if measure.unit == "dB")
+    with tempfile.TemporaryDirectory() as folder:
+        if result.target == "dpu":
+            result.save(folder, simulation=False)
+            run = functools.partial(runpy.run_path(f"{folder}/host.py")["run"], forward_of(folder))
+        else:
+            run = result.simulate_int8().run
+    kept = total = 0
+    for (x,) in others:
+        got, wanted = torch.as_tensor(run(preprocess.pixels_for(x).numpy())[0][0]), model(x)[0]
+        same = (
+            detections_kept(got, wanted) if detects else (int(got.argmax() == wanted.argmax()), 1)
+        )
+        kept, total = kept + same[0], total + same[1]
     name = spec.rpartition(":")[2] if detects else spec.partition("=")[0]
-    return [
-        name,
-        str(len(images)),
-        "yes" if tune else "no",
-        f"{share:.1%}",
-        f"{snr:.1f}",
-        *cost,
-    ]
+    times = (f"{ms:.2f}" if ms else "" for ms in (result.frame_time.chip_ms, result.frame_time.ms))
+    return [name, str(len(result.nets)), f"{kept / total:.1%}", *times, *cost]
 
 
 def main() -> None:
@@ -121,16 +126,12 @@ def main() -> None:
         help="makes a model that returns (N, boxes, 5 + classes), as YOLOv5 does",
     )
     add("--size", type=int, default=320, help="of a detector's input")
-    add("--terms", type=int, default=3, help="ReLUs for each of a detector's activations")
-    add("--target", default="dpu")
-    add("--tuned-only", action="store_true")
+    add("--substitute", action="append", default=[])
+    add("--target", default="dpu:board=kv260,vitis_ai=2.0")
+    add("--untuned", action="store_true")
     flags = parser.parse_args()
-    header = ["Model", "Images", "Tuned", "Agreement", "dB", "Float passes", "Peak GiB"]
-    rows = (
-        in_fresh_process(measure, spec, flags, tune)
-        for spec in [*flags.models, *flags.detector]
-        for tune in ([True] if flags.tuned_only else [False, True])
-    )
+    header = ["Model", "Nets", "Agreement", "Chip ms", "Frame ms", "Float passes", "Peak GiB"]
+    rows = (in_fresh_process(measure, spec, flags) for spec in [*flags.models, *flags.detector])
     print_table(f"INT8 on {flags.target}", header, rows)
 
 

@@ -90,7 +90,8 @@ def front_end(python: str) -> Judge:
 
 def simulated(deployment: Any, inputs: Sequence[Tensor]) -> Iterator[tuple[str, Blobs, Blobs]]:
     """Give each net's stem, and its input and output blobs in the simulation."""
-    plan = deployment._plan
+    if not (plan := deployment._plan).nets:
+        return
     values = RoundedNet(plan, scheme_for(plan, deployment._target.int8())).values(*inputs)
     for net in plan.nets:
         sides = net.graph.inputs, net.graph.outputs

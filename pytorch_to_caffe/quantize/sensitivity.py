@@ -61,7 +61,7 @@ class Prober:
                 if blob in self._inside:
                     values[blob] = x if x.requires_grad else x.requires_grad_()
                 elif x.requires_grad:  # a root or a mask on the host may have no finite slope
-                    x.register_hook(_finite)
+                    x.register_hook(lambda slope: None if slope is None else _finite(slope))
             return results
 
         ends += self._whole.run(*inputs, hook=hook)

@@ -111,7 +111,7 @@ def test_with_trust_the_c_is_run_too(command, edit, said):
 
 
 def test_a_tuned_folder_is_verified_against_its_model_without_tuning_again(command):
-    np.save("data.npy", torch.randn(12, 3, 8, 8).numpy())
+    np.save("data.npy", (torch.rand(48, 3, 8, 8) + 3).numpy())
     assert command(f"{DEPLOY} --tune-int8 --calibration data.npy")[0] == 0
     Path("data.npy").unlink()
     status, document = command("verify model.py:Net out")

@@ -185,7 +185,7 @@ def test_large_constants_lie_in_one_file_once(tmp_path):
 def test_the_arena_is_used_again_as_blobs_die():
     graph = Graph([x := Blob((1000,))])
     for _ in range(50):
-        x = graph.add(ops.TanH(), x)
+        x = graph.add(ops.Softmax(0), x)
     graph.outputs = [x]
     assert b"#define HOST_ARENA_FLOATS 2000\n" in host_files(plan_of([graph]))["host.h"]
 
@@ -195,7 +195,7 @@ def test_a_long_step_is_cut_into_functions(tmp_path):
     ids, table = graph.inputs
     early = x = graph.add(ops.Affine(2.0, 0.0), table)
     for _ in range(210):
-        x = graph.add(ops.Affine(1.0, 1.0), x)
+        x = graph.add(ops.Reduce(1, 1, "MAX"), graph.add(ops.Affine(1.0, 1.0), x))
     graph.outputs = [graph.add(ops.Lookup(), graph.add(ops.Add(), x, early), ids), early]
     host, column = Host(plan_of([graph]), tmp_path), [[1], [2], [3]]
     assert "part_3_of_step" in (tmp_path / "host.c").read_text()
@@ -208,6 +208,9 @@ def test_a_long_step_is_cut_into_functions(tmp_path):
 def test_every_unknown_kind_is_listed():
     class Halved(ops.ReLU):
         layer = None
+
+        def run(self, x):
+            return x.relu() / 2
 
     graph = Graph([x := Blob((2,))])
     for op in Halved(), ops.Custom(((2,),), "Mine", "mine_param", {}):

@@ -82,6 +82,10 @@ NODES = [
     ),
     (ops.Select(), (7, 1), IMAGE, ()),
     (ops.EltwiseSum((-1.0, 2.0, 1.0)), IMAGE, IMAGE, IMAGE),
+    *((op, IMAGE, IMAGE) for op in (ops.EltwiseProduct(), ops.EltwiseMax())),
+    *((op, IMAGE, (4, 7)) for op in (ops.ScaleBy(1), ops.BiasBy(1))),
+    *((ops.Pooling(method, (3, 2), (2, 3), (1, 1)), IMAGE) for method in ("MAX", "AVE")),
+    *((ops.Reduction(2, method), IMAGE) for method in ("SUM", "MEAN")),
     (ops.Concat(2), IMAGE, (2, 4, 1, 9)),
     (ops.MatMul(), (3, 1, 5, 2), (4, 2, 7)),
     (
@@ -126,7 +130,8 @@ def nodes(tmp_path_factory):
 
 
 def test_each_op_type_has_a_case():
-    assert set(WRITERS) - {type(op) for op, *_ in NODES} == {ops.Lookup}  # see test_host.py
+    public = {kind for kind in WRITERS if hasattr(ops, kind.__name__)}  # tests/board has the rest
+    assert public - {type(op) for op, *_ in NODES} == {ops.Lookup}  # see test_host.py
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

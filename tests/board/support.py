@@ -15,7 +15,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from tests.support import Net
 
-STRICT = "-O1 -Wall -Wextra -Wpedantic -Wshadow -Werror"
+STRICT = "-O0 -Wall -Wextra -Wpedantic -Wshadow -Werror"
 SANITIZED = f"{STRICT} -fsanitize=address,undefined -fno-sanitize-recover=all"
 OLD_DPU, NEW_DPU = "dpu:board=kv260,vitis_ai=2.0", "dpu:board=kv260,vitis_ai=3.5"
 IMAGENET = 1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -100,5 +100,7 @@ def assert_same(got, wanted, tolerance=1e-4):
     if isinstance(wanted, list):
         for one, other in zip(got, wanted, strict=True):
             assert_same(one, other, tolerance)
+    elif isinstance(wanted, str):
+        assert got == wanted
     else:
         assert got == pytest.approx(wanted, rel=tolerance, abs=tolerance)

@@ -19,7 +19,10 @@ def compile_nets(tmp_path_factory):
     """Give a function that runs a folder's ``compile.sh``."""
     tools, compiler = tmp_path_factory.mktemp("tools"), ["c++", "-std=c++17", "-o"]
     libraries = "-lvart-runner", "-lxir", "-lglog"
-    for name, source in ("vai_c_xir", ["vai_c_xir.cpp"]), ("dpu.so", ["dpu.cpp", "-shared", "-fPIC"]):
+    for name, source in (
+        ("vai_c_xir", ["vai_c_xir.cpp"]),
+        ("dpu.so", ["dpu.cpp", "-shared", "-fPIC"]),
+    ):
         subprocess.run([*compiler, tools / name, *source, *libraries], cwd=STAND_INS, check=True)
     env = {"PATH": f"{tools}:{os.environ['PATH']}", "STAND_IN_RUNNER": str(tools / "dpu.so")}
     return lambda folder: subprocess.run([folder / "compile.sh"], env=env).returncode
@@ -46,7 +49,7 @@ def board(request, images, compile_nets, tmp_path_factory):
     deployed(model, images, folder, (request.param, 3, 24, 32))
     make(folder, "pc", flags=STRICT).rename(folder / "pc")
     assert compile_nets(folder) == 0
-    make(folder, "vart", "INCLUDES=-isystem /usr/include")
+    make(folder, "vart")
     return folder
 
 

@@ -400,7 +400,7 @@ def test_stdout_of_the_process_is_one_json_document(cli):
         f"report {TINY} --samples folder -o folder/below/a.png --format html",
         f"convert {TINY} -o net --calibration-list folder/conv.txt --report folder/conv.txt",
         f"convert {TINY} -o kept -w kept.caffemodel",
-        "convert kept.caffemodel -i 1x3x6x6 -o kept",
+        "convert net.prototxt -w kept.caffemodel -o kept",
     ],
 )
 def test_no_output_replaces_an_input(cli, words):

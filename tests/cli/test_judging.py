@@ -27,7 +27,7 @@ def broken(got):
 """
 CHIP = "-i 1x3x4x4 -t dpu --scale 1/64 --mean 2 --calibration images"
 GOOD = f"'nets.py:scores(0, 0, 0)' {CHIP}"
-RUINED = f"'nets.py:scores(1000, 1001, gain=0.01)' {CHIP}"
+RUINED = f"'nets.py:scores(1000, 1001, gain=0.01)' {CHIP} --no-tune-int8"
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 4, 4, 3), np.uint8)
 
 
@@ -46,7 +46,7 @@ def measures(ran):
 
 @pytest.mark.parametrize("command", ["deploy", "convert"])
 def test_a_ruined_net_is_not_written_unless_the_bar_is_zero(run, command):
-    ran = run(f"{command} {RUINED} --no-tune-int8 -o out", 1)
+    ran = run(f"{command} {RUINED} -o out", 1)
     assert all(x in ran.err for x in ("To blame: 1", "--tune-int8", "--min-agreement 0", "--task"))
     assert not list(Path().glob("out*"))
     assert "Not fit to ship" in run(f"{command} {RUINED} --min-agreement 0 -o out").out
@@ -67,7 +67,7 @@ def test_a_folder_is_judged_without_its_model(run):
     assert "Not fit to ship" in run("simulate bad --samples images", 1).err
     assert "Not fit to ship" in run("verify bad").out
     assert "takes no --target" in run("simulate out --samples images -t nnie", 2).err
-    assert "--samples" in run("simulate out", 1).err
+    assert "--samples" in run("simulate out", 2).err
 
 
 def test_a_folder_with_a_task_s_settings_verifies_against_its_model(run):
@@ -92,7 +92,7 @@ def test_a_folder_with_a_task_s_settings_verifies_against_its_model(run):
     ],
 )
 def test_a_flag_that_cannot_apply_is_refused_before_the_work(run, monkeypatch, words, status, said):
-    monkeypatch.delattr("pytorch_to_caffe.api.compile.driver._in_steps")
+    monkeypatch.delattr("pytorch_to_caffe.api.compile.driver._Planner.in_steps")
     assert said in run(f"deploy {words} -o out", status).err
 
 

@@ -19,7 +19,7 @@ from tests.support import (
     vary_norms,
 )
 
-X = torch.randn(2, 3, 6, 6)
+X = torch.randn(2, 3, 6, 6, generator=torch.Generator().manual_seed(0))
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

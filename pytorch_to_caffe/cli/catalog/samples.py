@@ -58,7 +58,7 @@ ELEMENTWISE: dict[str, Call] = {
     "__iand__": lambda mask, flag: operator.iand(mask.clone(), flag),
     "__ior__": lambda mask, flag: operator.ior(mask.clone(), flag),
     "__ixor__": lambda mask, flag: operator.ixor(mask.clone(), flag),
-    "__lshift__": lambda ints: ints << 3,
+    "__lshift__": lambda ints: ints.clamp(-99, 99) << 3,
     "__rshift__": lambda ints: ints >> 1,
     "acosh": lambda positive: (positive + 1).acosh(),
     "addcdiv": lambda x, y, positive: x.addcdiv(y, positive, value=0.5),

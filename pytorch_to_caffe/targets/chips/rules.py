@@ -102,7 +102,7 @@ def broadcast(op: ops.Add | ops.Multiply, a: Value, b: Value) -> Value | None:
     shape = common_shape(a.shape, b.shape)
     if a.is_constant or b.is_constant:
         return None
-    per_channel = (*shape[:2], 1, 1) if shape[1] > 1 else shape
+    per_channel = (*shape[:2], 1, 1) if len(shape) == 4 and shape[1] > 1 else shape
     wanted = [per_channel if x.shape[2:] == (1, 1) else shape for x in (a, b)]
     if wanted == [a.shape, b.shape]:
         return None

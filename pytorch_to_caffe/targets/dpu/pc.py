@@ -55,7 +55,7 @@ def int8_nets(plan: Plan) -> PcNets:
         "ARENA_BYTES": max(net.arena.size for net in nets),
         "MOST_CHANNELS": max(node.output.shape[1] for node in nodes),
         "MOST_COLUMNS": max(x.matrix.shape[2] if (x := Linear.of(node)) else 1 for node in nodes),
-        "MOST_INPUTS": max(len(node.inputs) for node in nodes),
+        "MOST_INPUTS": max(2, *(len(node.inputs) for node in nodes)),
     }
     defines = "\n".join(f"#define {name} {size}" for name, size in sizes.items())
     filled = "\n\n".join([defines, *tables, f"static const net_layers NETS[] = {{\n{rows}}};"])

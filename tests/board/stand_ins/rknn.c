@@ -88,6 +88,13 @@ static void send_inputs(const net *n)
     }
 }
 
+int rknn_destroy_mem(rknn_context context, rknn_tensor_mem *memory)
+{
+    free(memory->virt_addr);
+    free(memory);
+    return ((net *)context)->memories--, 0;
+}
+
 #ifdef BOARD_RKNN_NATIVE
 
 rknn_tensor_mem *rknn_create_mem(rknn_context context, uint32_t size)
@@ -97,13 +104,6 @@ rknn_tensor_mem *rknn_create_mem(rknn_context context, uint32_t size)
     rknn_tensor_mem *memory = malloc(sizeof *memory);
     *memory = (rknn_tensor_mem){calloc(1, size), size};
     return ((net *)context)->memories++, memory;
-}
-
-int rknn_destroy_mem(rknn_context context, rknn_tensor_mem *memory)
-{
-    free(memory->virt_addr);
-    free(memory);
-    return ((net *)context)->memories--, 0;
 }
 
 int rknn_set_io_mem(rknn_context context, rknn_tensor_mem *memory, rknn_tensor_attr *attr)

@@ -17,12 +17,9 @@ typedef struct { void *virt_addr; uint32_t size; } rknn_tensor_mem;
 
 int rknn_init(rknn_context *, void *, uint32_t, uint32_t, void *), rknn_destroy(rknn_context);
 int rknn_query(rknn_context, rknn_query_cmd, void *, uint32_t), rknn_run(rknn_context, void *);
-#ifdef BOARD_RKNN_NATIVE
 rknn_tensor_mem *rknn_create_mem(rknn_context, uint32_t);
 int rknn_set_io_mem(rknn_context, rknn_tensor_mem *, rknn_tensor_attr *);
 int rknn_destroy_mem(rknn_context, rknn_tensor_mem *);
-#else
 int rknn_inputs_set(rknn_context, uint32_t, rknn_input *);
 int rknn_outputs_get(rknn_context, uint32_t, rknn_output *, void *);
 int rknn_outputs_release(rknn_context, uint32_t, rknn_output *);
-#endif
