@@ -1,6 +1,6 @@
 """Every speed and memory figure of the docs, as ratios within one run. Linux only.
 
-python -m benchmarks [export] [release] [command] [imports] [scaling] [inference] [host]
+python -m benchmarks [export] [release] [command] [imports] [scaling] [inference] [host] [board]
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import sys
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-from . import command, export, host, imports, inference, release, scaling
+from . import board, command, export, host, imports, inference, release, scaling
 
 PARTS = {
     "export": export,
@@ -20,6 +20,7 @@ PARTS = {
     "scaling": scaling,
     "inference": inference,
     "host": host,
+    "board": board,
 }
 
 if __name__ == "__main__":

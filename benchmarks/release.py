@@ -37,8 +37,8 @@ with tempfile.TemporaryDirectory() as folder:
 """
 
 
-def check_out(folder: Path) -> None:
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=_ROOT)
+def check_out(folder: Path, commit: str = RELEASE) -> None:
+    archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     for schema in (_ROOT / "caffe_proto" / "schemas").glob("*.binpb"):

@@ -92,7 +92,7 @@ def _plus(x, bias):
     return Exact(x.at(finest) + bias.at(finest), finest) if bias else x
 
 
-def _fix(x, fix_point, bit_width, if_signed, round_mode):
+def _fix(x, fix_point, bit_width, if_signed, round_mode, **_):
     assert (bit_width, if_signed) == (8, True)
     if isinstance(x, Exact):
         halves = x.at(fix_point + 1) // x.divisor
@@ -128,7 +128,7 @@ def _convolve(x, weights, kernel, stride, pad, dilation, bias=None, depthwise=Fa
     return _plus(Exact(sums, x.position + weights.position), bias)
 
 
-def _deconvolve(x, kernel, stride, pad, dilation, **rest):
+def _deconvolve(x, kernel, stride, pad, dilation=(1, 1), **rest):
     """Convolve the input with zeros between its pixels."""
     _, height, width, channels = x.steps.shape
     spread = np.zeros((1, (height - 1) * stride[1] + 1, (width - 1) * stride[0] + 1, channels), int)
@@ -157,7 +157,7 @@ def _maximum(x, **attributes):
     return x.moved(np.max([*_pooled(x.steps, attributes, fill=-999, beyond=-999)], 0))
 
 
-def _resize(x, scale, mode, align_corners, half_pixel_centers):
+def _resize(x, scale, mode, align_corners=False, half_pixel_centers=False):
     assert not align_corners and (mode == "NEAREST" or half_pixel_centers)
     for axis, factor in (2, int(scale[0])), (1, int(scale[1])):
         size = x.steps.shape[axis]

@@ -22,7 +22,8 @@ INPUT = Cost(2, 3, 10) * _NS
 
 _PLAIN = Cost(3, 5.5, 8) * _NS  # arithmetic, or a copy
 _EXPONENTIAL = Cost(30, 45, 60) * _NS
-_MAC = Cost(0.8, 4.5, 6) * _NS  # the least is that of a tuned convolution
+_MAC = Cost(0.8, 4.5, 6) * _NS  # the least is that of a tuned product of matrices
+_SLIDING_MAC = Cost(3, 4.5, 6) * _NS  # in plain loops
 
 _PER_VALUE: dict[type[Op], Cost] = {
     # The C code only takes another view of the same memory.
@@ -40,7 +41,10 @@ _PER_VALUE: dict[type[Op], Cost] = {
 
 def host_cost(node: Node) -> Cost:
     """Estimate one node in the host's C: its MACs, and a pass over its values."""
-    return _MAC * node.macs + _PER_VALUE.get(type(node.op), _PLAIN) * _values(node)
+    slides = isinstance(node.op, ops.Sliding) and math.prod(node.op.kernel) > 1
+    return (_SLIDING_MAC if slides else _MAC) * node.macs + _PER_VALUE.get(
+        type(node.op), _PLAIN
+    ) * _values(node)
 
 
 def _values(node: Node) -> int:

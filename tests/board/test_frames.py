@@ -48,7 +48,12 @@ def test_each_format_and_fit(fit, images, tmp_path):
     p2c.deploy(model, example, preprocess=preprocess).save(folder := tmp_path / "out")
     app = make(folder, "pc")
     loud = np.random.default_rng(0).choice(np.uint8([0, 255]), (50, 70, 3))
-    for rgb in [*(np.asarray(Image.open(path)) for path in images[1:3]), loud, loud[:2, :2]]:
+    for rgb in [
+        *(np.asarray(Image.open(path)) for path in images[1:3]),
+        loud,
+        loud[:2, :2],
+        loud[:24, :38],
+    ]:
         for name, (frame, image) in as_frames(np.ascontiguousarray(rgb)).items():
             Image.fromarray(image).save(path := tmp_path / "image.png")
             ((wanted,),) = load_samples(p2c.Photographs(path, preprocess), [example])

@@ -42,8 +42,7 @@ def test_the_report_has_the_time_of_each_layer_and_module(tmp_path):
     times = [layer["estimated_ms"] or 0 for layer in report["layers"]]
     assert sum(times) == pytest.approx(deployment.frame_time.chip_ms, rel=0.02)
     assert (
-        next(row for row in report["modules"] if row["path"] == "stem")["totals"]["estimated_ms"]
-        > 0
+        next(row for row in report["modules"] if row["path"] == "stem")["total"]["estimated_ms"] > 0
     )
     deployment.save(tmp_path, min_agreement=0)
     assert p2c.SavedDeployment(tmp_path).frame_time.ms == pytest.approx(deployment.frame_time.ms)

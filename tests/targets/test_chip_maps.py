@@ -258,3 +258,11 @@ def test_a_pool_that_is_one_channel_deep_stays_on_the_chip(stride, pool, target)
     result = p2c.export(model, torch.randn(2, 3, 12, 16), target=target)
     assert all(segment.device == "accelerator" for segment in result.segments)
     result.verify(samples=[torch.randn(2, 3, 12, 16)])
+
+
+@pytest.mark.parametrize("target", ["dpu", "nnie"])
+@pytest.mark.parametrize("margins", [(0, 1, 0, 1), (1, 1, 1, 1), (0, -1, 0, -2), (2, 0, -1, 0)])
+def test_a_linear_layer_keeps_the_pad_before_it(margins, target):
+    x = torch.randn(1, 3, 7, 5)
+    fc = nn.Linear(F.pad(x, margins).numel(), 2)
+    assert_right(Net(lambda m, x: m.fc(F.pad(x, margins).flatten(1)), fc=fc), x, target=target)

@@ -43,5 +43,7 @@ def _flattens(node: Node) -> bool:
 def _works_on_vectors(node: Node) -> bool:
     op = node.op
     per_channel = isinstance(op, (ops.Scale, ops.Bias, ops.Softmax)) and op.axis == 1
-    fits = per_channel or isinstance(op, (Dense, Elementwise))
+    fits = per_channel or isinstance(op, Elementwise)
+    if isinstance(op, Dense):  # a pad or a crop may have been folded into its window
+        fits = op.kernel == node.inputs[0].shape[2:] and not any(op.window.pad)
     return fits and node.output.shape[2:] == (1, 1)

@@ -536,6 +536,12 @@ void board_write_frame(
     axis down = axis_from(input->filter, frame->height, p.height, top - p.top);
     start(&r, axis_from(input->filter, frame->width, p.width, left - p.left), &down);
     for (int y = top; y < bottom; y++) {
+        if (p.height == frame->height && p.width == frame->width) { /* as from a camera's own scaler */
+            uint8_t *planes = (uint8_t *)r.fine;
+            read_row(&r, y - p.top, planes, PITCH);
+            write_row(input, tensor, sample, y, left, planes + (left - p.left - r.left), r.planes == 3 ? PITCH : 0, r.width);
+            continue;
+        }
         (r.is_quick ? quick_row : exact_row)(&r, &down);
         write_row(input, tensor, sample, y, left, r.row, r.planes == 3 ? r.width : 0, r.width);
     }
