@@ -139,6 +139,8 @@ class Deployment(SplitResult):
         if not isinstance(folder, (str, os.PathLike)) or not os.fspath(folder):
             raise ExportError(f"Saving needs the path of a folder, not {folder!r}.")
         check_bar(min_agreement)
+        if self._plan.grids:
+            self._refuse_edits()
         require_in_time(self._plan, self._target, max_ms)
         if min_agreement:
             self._require_share()
@@ -175,6 +177,7 @@ class Deployment(SplitResult):
     ) -> Report:
         if simulation is None:
             simulation = self._own_simulation
-        if isinstance(simulation, Simulation):
+        if simulation is not None and simulation is not False:
+            self._require_own(simulation)
             simulation = simulation._as_saved()._held_to(min_agreement)
         return report_of(self._plan, self._inventory(), None, None, None, simulation or None)

@@ -90,7 +90,12 @@ class Export(Result):
         if not self._is_part and (reason := self._target.why_not_caffe()):
             way_out = " Use deploy, with ", Setting("calibration", ...), ", which writes that."
             raise ExportError(Message(reason, *way_out))
+        self._refuse_losses()
         save_net(self._plan.nets[0], prototxt_path, caffemodel_path)
+
+    def _refuse_losses(self) -> None:
+        if self._plan.losses:
+            raise ExportError.listing(self._plan.losses)
 
     def save_calibration(
         self,

@@ -57,6 +57,21 @@ class Result:
         self.warnings, self.kept_branches = list(plan.warnings), list(plan.kept_branches)
         self.substitutions = list(plan.substitutions)
         self.smoothing, self.tuning = plan.smoothing, plan.tuning
+        self._unedited = self._serialized()
+
+    def _serialized(self) -> list[bytes]:
+        return [step.net.message.SerializeToString() for step in self._plan.nets if step.net]
+
+    def _refuse_edits(self) -> None:
+        if self._serialized() != self._unedited:
+            raise ExportError(
+                "A net was edited, and INT8 is computed from the layers as they were exported. "
+                "Make the change in the model, and export again."
+            )
+
+    def _require_own(self, simulation: Simulation) -> None:
+        if getattr(getattr(simulation, "_plan", None), "steps", None) is not self._plan.steps:
+            raise ExportError("simulation takes what this result's own simulate_int8() returns.")
 
     @property
     def model_inputs(self) -> dict[str, Shape]:
@@ -214,6 +229,7 @@ class Result:
         from ..quantize.simulation import Simulation
         from .compile.task import resolved_task
 
+        self._refuse_edits()
         plan = self._plan
         if task is not None and plan.can_run:
             plan = replace(
@@ -261,6 +277,8 @@ class Result:
         """
         from ..report.build import report_of
 
+        if simulation is not None:
+            self._require_own(simulation)
         simulation = simulation or self._own_simulation
         report = report_of(self._plan, self._inventory(), depth, timings, verification, simulation)
         if worst_samples:

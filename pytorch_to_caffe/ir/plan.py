@@ -14,7 +14,7 @@ from caffe_proto import Net
 from ..data.meaning import Meanings, model_inputs, net_inputs
 from ..data.preprocess import Normalization
 from ..data.samples import Samples
-from ..diagnostics import THE_INPUT, Origin
+from ..diagnostics import THE_INPUT, Blocker, Origin
 from ..tasks import Task
 from . import ops
 from .change import Change, Smoothing, Substitution, Tuning
@@ -143,6 +143,8 @@ class Plan:
     floats, which a reader rounds by the table. An export is saved as it is and quantised by the
     vendor's tool, so only its simulation's copy has a table.
     """
+    losses: Sequence[Blocker] = ()
+    """What the calibration data shows that INT8 would lose. It can be simulated, but not saved."""
     kept_branches: Sequence[Origin] = ()
     warnings: Sequence[str] = ()
     advice: Callable[[], list[str]] = list

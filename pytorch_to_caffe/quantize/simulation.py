@@ -96,7 +96,7 @@ class Simulation:
         elif tested is None:
             net, held_out = trial.held_out()
             tested = Tested([held_out])
-        self.warnings = [*trial.data_warnings, *trial.warnings]
+        self.warnings = [*trial.data_warnings, *trial.warnings, *_undeclared_states(plan)]
         for warning in trial.warnings:
             logger.warning(warning)
         self.tested_on = tested.samples.rows
@@ -301,3 +301,16 @@ def _loaded(
     if not plan.state:
         return sequences[0], (), tested
     return with_states(sequences, plan.state, lambda x: model.run(*plan.feed(x))), sequences, tested
+
+
+def _undeclared_states(plan: Plan) -> list[str]:
+    """Name each further input that an output could feed. An open loop would flatter it."""
+    first, *others = plan.inputs
+    fed = {plan.shapes[name]: name for name in others if plan.shapes[name] != plan.shapes[first]}
+    pairs = ((fed[plan.shapes[name]], name) for name in plan.outputs if plan.shapes[name] in fed)
+    return [
+        Message(
+            f"If {end} is fed back as {start}, errors add up. Then give ", Setting("state"), "."
+        )
+        for start, end in (() if plan.state else pairs)
+    ]

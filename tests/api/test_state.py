@@ -114,3 +114,10 @@ def test_the_command_takes_folders_of_frames(tmp_path, capsys):
 def test_a_state_that_does_not_fit_is_refused(state, cause):
     with pytest.raises(p2c.ExportError, match=cause):
         deployed(Background(), state=state)
+
+
+def test_a_state_that_is_not_declared_gets_a_warning():
+    samples = [(x[None], torch.rand(1, 8, 8, 8)) for x in video(12)]
+    deployment = p2c.deploy(Background().eval(), EXAMPLE, target="dpu", calibration=samples)
+    assert any("h_next is fed back" in line for line in deployment.simulate_int8().warnings)
+    assert not any("fed back" in line for line in deployed(Background()).simulate_int8().warnings)

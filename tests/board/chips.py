@@ -1,4 +1,4 @@
-"""Runs ``app`` against a stand-in for a vendor's runtime, and computes the nets that it asks for."""
+"""Runs ``app`` against a stand-in for a vendor's runtime, and computes its nets."""
 
 import math
 import os

@@ -79,7 +79,8 @@ def test_the_host_joins_boxes_and_scores(name, target, tmp_path):
 def test_calibration_data_shows_other_joins(target, tmp_path):
     model, options = detector(without_a_sigmoid), {"target": target, "calibration": IMAGES}
     assert_keeps_small_values(model, tmp_path / "out", **options)
-    assert "very different ranges" in str(refusal(model, IMAGES[:1], **options))
+    with pytest.raises(p2c.ExportError, match="very different ranges"):
+        p2c.export(model, IMAGES[:1], **options).save(None, None)
 
 
 @pytest.mark.parametrize("target", ["nnie", "rknn", "sophgo"])
@@ -102,7 +103,8 @@ def test_an_inner_join_is_refused_if_its_small_part_matters():
     p2c.export(model, IMAGES[:1], target="dpu", calibration=IMAGES)
     with torch.no_grad():
         model.last.weight[:, :4] /= 5000
-    assert "very different" in str(refusal(model, IMAGES[:1], target="dpu", calibration=IMAGES))
+    with pytest.raises(p2c.ExportError, match="very different ranges"):
+        p2c.export(model, IMAGES[:1], target="dpu", calibration=IMAGES).save(None, None)
 
 
 @pytest.mark.parametrize("calibration", [None, IMAGES])

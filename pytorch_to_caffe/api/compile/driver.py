@@ -33,6 +33,7 @@ from .changes import Substituter
 from .emitting import emitted
 from .feed import net_feed
 from .frontend import Converted, Frontend
+from .host_memory import check_host_memory
 from .inputs import Inputs, inputs_of
 from .naming import blob_keys, name_values
 from .splitting import Splitting
@@ -115,8 +116,9 @@ class _Planner:
         substituter.apply(graph)
         unfitted = converted._replace(graph=graph.clone()) if target.is_chip else converted
         blockers, made = fit_to_target(graph, target, options.optimize, frontend.allowed.rules)
-        mixed = (MIXED.at(node.origin) for node in self._mixing)
-        _refuse_if_blocked(frontend, unfitted, [*blockers, *mixed])
+        mixed = [MIXED.at(node.origin) for node in self._mixing]
+        is_measured = mixed and not blockers and not mixing_nodes(unfitted.graph)
+        _refuse_if_blocked(frontend, unfitted, [] if is_measured else [*blockers, *mixed])
 
         def emit(plan: Plan) -> Plan:
             named = Plan.of(emitted(plan.nets[0], target, options, classic, self._keys), shapes)
@@ -124,7 +126,7 @@ class _Planner:
             return replace(plan, steps=named.steps, **ports)
 
         net = NetStep(frontend.name, graph, (), (), substitutions=made)
-        return self._finished(Plan.of(net, shapes), substituter, emit)
+        return self._finished(replace(Plan.of(net, shapes), losses=mixed), substituter, emit)
 
     def in_steps(self, allowed: Allowed) -> Plan:
         exact, target, options = self._graph, self._target, self._options
@@ -134,6 +136,7 @@ class _Planner:
         substituter, graph = Substituter(self._frontend, allowed, self._samples, {}), exact.clone()
         substituter.apply(graph, inner_only=True, spared=spared)
         feed, split = splitting.with_preprocessing(graph, self._meanings, self._samples)
+        check_host_memory(part.graph for part in split.parts if not part.attempt)
         named = name_values(split.graph, options, self._keys)
         unnamed = replace(options, input_names=None, output_names=None)
 

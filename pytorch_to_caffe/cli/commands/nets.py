@@ -57,7 +57,9 @@ def convert(flags: Namespace, step: Step) -> Outcome:
 
 def check(flags: Namespace, step: Step) -> Outcome:
     job = Job(flags, step)
-    return _summary(job, job.export())
+    result = job.export()
+    result._refuse_losses()
+    return _summary(job, result)
 
 
 def verify(flags: Namespace, step: Step) -> Outcome:

@@ -54,3 +54,7 @@ class Rearrange(Unweighted):
 
 class Dense(ops.Convolution):
     """A fully connected layer, as a convolution whose kernel covers the whole feature map."""
+
+    def covers(self, x: Shape) -> bool:
+        """Tell whether it still does. A pad or a crop may have been folded into its window."""
+        return self.kernel == x[2:] and not any(self.window.pad)

@@ -43,7 +43,6 @@ def _flattens(node: Node) -> bool:
 def _works_on_vectors(node: Node) -> bool:
     op = node.op
     per_channel = isinstance(op, (ops.Scale, ops.Bias, ops.Softmax)) and op.axis == 1
-    fits = per_channel or isinstance(op, Elementwise)
-    if isinstance(op, Dense):  # a pad or a crop may have been folded into its window
-        fits = op.kernel == node.inputs[0].shape[2:] and not any(op.window.pad)
+    is_dense = isinstance(op, Dense) and op.covers(node.inputs[0].shape)
+    fits = per_channel or is_dense or isinstance(op, Elementwise)
     return fits and node.output.shape[2:] == (1, 1)

@@ -65,7 +65,7 @@ def many_groups(op: ops.Sliding, x: Value) -> Value | None:
 
 @RULES.exact(Dense)
 def large_kernel(op: Dense, x: Value) -> Value | None:
-    if max(op.kernel) <= MAX_FIELD:
+    if max(op.kernel) <= MAX_FIELD or not op.covers(x.shape):
         return None
     product = apply(ops.InnerProduct(weight_of(op.weight.tensor.flatten(1)), op.bias), x)
     return p.reshape(product, op.infer(x.shape))
