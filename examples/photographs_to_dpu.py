@@ -1,9 +1,10 @@
-"""Takes a ResNet-18 from a checkpoint and images to a folder for the Xilinx DPU.
+"""Takes a ResNet-18 from a checkpoint and images to a program for a KV260, and runs that on this PC.
 
 python examples/photographs_to_dpu.py [FOLDER] [SIZE]
 """
 
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import skimage.data
 import timm
 import torch
 from PIL import Image
+from torchvision.models import ResNet18_Weights
 
 from pytorch_to_caffe.cli import main
 
@@ -30,10 +32,16 @@ for name in ("astronaut", "chelsea", "coffee", "rocket"):
 
 words = [
     *("deploy", "torchvision.models:resnet18", "--weights", str(checkpoint)),
-    *("--input", f"1x3x{size}x{size}", "--target", "dpu"),
+    *("--input", f"1x3x{size}x{size}", "--target", "dpu:board=kv260,vitis_ai=3.5"),
     *("--scale", "1/255", "--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"),
-    *("--calibration", str(images), "--tune-int8", "-o", str(folder / "dpu")),
+    *("--calibration", str(images), "--task", "classify:top=1", "-o", str(folder / "dpu")),
 ]
 print("$ pytorch-to-caffe", shlex.join(words), flush=True)
 if status := main(words):
     sys.exit(status)
+
+Image.fromarray(skimage.data.chelsea()).save(folder / "cat.ppm")
+(folder / "classes.txt").write_text("\n".join(ResNet18_Weights.DEFAULT.meta["categories"]), "utf-8")
+for command in "make --silent -C dpu pc", "dpu/app --names classes.txt cat.ppm":
+    print("$", command, flush=True)
+    print(subprocess.check_output(command.split(), cwd=folder, text=True), end="")

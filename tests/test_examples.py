@@ -17,10 +17,13 @@ EXPECTED = {
         "accelerator: 50 layers",
         ["calibration.prototxt", "float.caffemodel", "float.prototxt", "names.csv"],
     ),
-    "photographs_to_dpu.py": ("INT8", ["dpu", "images", "resnet18.pth"]),
+    "photographs_to_dpu.py": (
+        'cat"}]}',
+        ["cat.ppm", "classes.txt", "dpu", "images", "resnet18.pth"],
+    ),
     "resnet18.py": ("cat", ["resnet18.caffemodel", "resnet18.names.json", "resnet18.prototxt"]),
 }
-SMALLER = {"photographs_to_dpu.py": ["64"]}
+SMALLER = {"photographs_to_dpu.py": ["128"]}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))

@@ -40,6 +40,8 @@ class Timed(Protocol):
 def step_costs(plan: Plan, target: Timed) -> list[StepCost]:
     speed = target.speed()
     costs = []
+    # The board's program normalises by a table, as it writes the frame into the chip's buffer.
+    normalized = {name for net in plan.nets if net.normalization for name in net.reads}
     for step in plan.steps:
         graph = step.graph
         if isinstance(step, NetStep):
@@ -47,7 +49,8 @@ def step_costs(plan: Plan, target: Timed) -> list[StepCost]:
             frame = [blob for name, blob in read if step.normalization or name in plan.inputs]
             costs.append(net_cost(graph, speed, target.cpu_nodes(graph) or (), frame))
         else:
-            costs.append(StepCost() if step.done_by_chip else host_step_cost(graph))
+            is_free = step.done_by_chip or normalized.issuperset(step.writes)
+            costs.append(StepCost() if is_free else host_step_cost(graph))
     return costs
 
 

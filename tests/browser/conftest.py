@@ -38,7 +38,7 @@ def show(context, tmp_path):
     problems, requests = [], set()
     page.on("pageerror", lambda error: problems.append(error.stack))
     page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: requests.add(request.url))
+    page.on("request", lambda request: requests.add(request.url.partition("#")[0]))
 
     def show(report, width=1280):
         report.save(path)

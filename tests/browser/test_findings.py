@@ -55,15 +55,15 @@ def test_every_view_names_the_damaged_layer(show, result, tmp_path, damage):
 
 def test_steps_on_the_chip_and_on_the_host(show):
     page = show(deployment())
-    expect(page.locator(".step .tag")).to_have_text(["chip", "host", "chip", "host"])
+    expect(page.locator(".step.host")).to_have_text(["gate", "tail"])
     expect(page.locator("#remarks")).to_contain_text("would save two transfers")
     assert names(page, ".node.host") == ["se.sigmoid", "se.mul", "head.softmax"]
     band, inside = page.locator(".band").nth(1).bounding_box(), node(page, "se.mul").bounding_box()
     assert band["y"] < inside["y"] < band["y"] + band["height"] - inside["height"]
     gate = page.locator(".step").nth(1)
-    for words in ("no product of activations", "64 B in, 2.0 KiB out", "0 MACs"):
-        expect(gate).to_contain_text(words)
     gate.click()
+    for words in ("no product of activations", "64 B in, 2.0 KiB out", "0 MACs"):
+        expect(page.locator("#steps .why")).to_contain_text(words)
     assert names(page, "#layers [data-layer]") == ["se.sigmoid", "se.mul"]
     assert names(page, ".stub") == ["body.wide", "head.conv"]
     page.locator(".stub.readers").click()

@@ -70,3 +70,14 @@ def test_advice_gives_what_the_substitution_really_gives():
     time = deployed(model, NEW, substitute="smooth_as_hard").frame_time
     assert f"1 net of these 3, and take about {time.ms:.3g} ms" in advice
     assert "In INT8, Top-1 agreement would be" in advice
+
+
+def test_normalising_an_image_takes_no_time_of_its_own():
+    model, x, preprocess = nn.Conv2d(3, 8, 3), X[:, :3], p2c.Preprocess(1 / 255, 0.5, 0.25)
+    plain, fed = (p2c.deploy(model, x, target=NEW, preprocess=p) for p in (None, preprocess))
+    assert fed.frame_time.host_ms == pytest.approx(plain.frame_time.host_ms)
+
+
+def test_a_substitution_that_gains_nothing_is_no_advice():
+    advice = " ".join(deployed(excited(F.silu, torch.sigmoid), "dpu").advice)
+    assert "smooth_as_relus" in advice and "smooth_as_hard" not in advice

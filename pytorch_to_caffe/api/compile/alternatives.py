@@ -39,7 +39,8 @@ def advice(
     with float32_defaults():
         for name, wider in _promising(graph, splitting, allowed, len(plan.nets)):
             try:
-                other = planned(wider)
+                if not _is_better(other := planned(wider), plan, target):
+                    continue
                 effects = _saving(plan, other, target), _agreement(other, target, example)
             except ExportError:  # the user would meet the same refusal, so it is no advice
                 continue
@@ -68,6 +69,11 @@ def _promising(
         split = replace(splitting, rules=wider.rules).split(changed)
         if 0 < len(split.nets) < nets or (len(split.nets) == nets and split.ms < _FASTER * ms):
             yield name, wider
+
+
+def _is_better(other: Plan, plan: Plan, target: Target) -> bool:
+    then, now = (frame_time(each, target).ms or 0 for each in (other, plan))
+    return len(other.nets) < len(plan.nets) or then < _FASTER * now
 
 
 def _saving(plan: Plan, other: Plan, target: Target) -> str:
