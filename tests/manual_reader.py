@@ -74,6 +74,8 @@ def prepare():
     for name in names:
         patches = torch.randint(256, (3, 4, 3), dtype=torch.uint8).numpy()
         Image.fromarray(patches).resize((320, 240)).save(Path("images", name))
+    Image.open("images/cat.jpg").save("cat.ppm")
+    Path("classes.txt").write_text("\n".join("abcdefghij"))
     Path("images.txt").write_text("".join(f"{name} 0\n" for name in names))
 
     # What a device and a vendor's tool would leave, if they were right.
