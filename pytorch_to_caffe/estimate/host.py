@@ -21,6 +21,9 @@ INPUT = Cost(2, 3, 10) * _NS
 """The same for a value of the frame itself, at the speed of Xilinx's library."""
 
 _PLAIN = Cost(3, 5.5, 8) * _NS  # arithmetic, or a copy
+LOOKUP = _PLAIN
+"""Finding a function of one value in a table."""
+
 _EXPONENTIAL = Cost(30, 45, 60) * _NS
 _MAC = Cost(0.8, 4.5, 6) * _NS  # the least is that of a tuned product of matrices
 _SLIDING_MAC = Cost(3, 4.5, 6) * _NS  # in plain loops

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..ir import Blob, Graph, NetStep, Node, Plan
+from ..ir.pointwise import Pointwise
 from .cost import FREE, Cost, elements, total
-from .host import CALL, INPUT, TRANSFER, host_cost
+from .host import CALL, INPUT, LOOKUP, TRANSFER, host_cost
 from .speed import Speed
 
 
@@ -42,6 +43,7 @@ def step_costs(plan: Plan, target: Timed) -> list[StepCost]:
     costs = []
     # The board's program normalises by a table, as it writes the frame into the chip's buffer.
     normalized = {name for net in plan.nets if net.normalization for name in net.reads}
+    given = {name for net in plan.nets for name in net.writes}
     for step in plan.steps:
         graph = step.graph
         if isinstance(step, NetStep):
@@ -50,12 +52,19 @@ def step_costs(plan: Plan, target: Timed) -> list[StepCost]:
             costs.append(net_cost(graph, speed, target.cpu_nodes(graph) or (), frame))
         else:
             is_free = step.done_by_chip or normalized.issuperset(step.writes)
-            costs.append(StepCost() if is_free else host_step_cost(graph))
+            rounded = [b for name, b in zip(step.reads, graph.inputs, strict=True) if name in given]
+            costs.append(StepCost() if is_free else host_step_cost(graph, rounded))
     return costs
 
 
-def host_step_cost(graph: Graph) -> StepCost:
-    return StepCost(on_host={node: host_cost(node) for node in graph.nodes})
+def host_step_cost(graph: Graph, rounded: Collection[Blob] = ()) -> StepCost:
+    """``rounded`` are the inputs in 8 bits. A function of one of their values is a table."""
+    costs, readers = {node: host_cost(node) for node in graph.nodes}, graph.readers()
+    for blob in rounded:
+        function = Pointwise.of(blob, readers, graph.outputs)
+        for node in function.nodes:
+            costs[node] = LOOKUP * elements(node.outputs) if node.output in function.exits else FREE
+    return StepCost(on_host=costs)
 
 
 def net_cost(

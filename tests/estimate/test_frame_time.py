@@ -81,3 +81,11 @@ def test_normalising_an_image_takes_no_time_of_its_own():
 def test_a_substitution_that_gains_nothing_is_no_advice():
     advice = " ".join(deployed(excited(F.silu, torch.sigmoid), "dpu").advice)
     assert "smooth_as_relus" in advice and "smooth_as_hard" not in advice
+
+
+def test_a_function_of_one_value_costs_what_a_table_does():
+    def host_ms(activation):
+        model = nn.Sequential(nn.Conv2d(64, 64, 3), activation, nn.Conv2d(64, 64, 3))
+        return p2c.deploy(model, X, target="dpu").frame_time.host_ms
+
+    assert host_ms(nn.Mish()) == pytest.approx(host_ms(nn.Hardswish()))
