@@ -1,4 +1,4 @@
-"""Takes a ResNet-18 from a checkpoint and images to a program for a KV260, and runs that on this PC.
+"""Takes a ResNet-18 from a checkpoint and images to a program for a KV260, and runs it here.
 
 python examples/photographs_to_dpu.py [FOLDER] [SIZE]
 """

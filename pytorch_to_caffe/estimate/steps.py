@@ -8,6 +8,7 @@ from typing import Protocol
 
 from ..ir import Blob, Graph, NetStep, Node, Plan
 from ..ir.pointwise import Pointwise
+from ..tasks import Detect
 from .cost import FREE, Cost, elements, total
 from .host import CALL, INPUT, LOOKUP, TRANSFER, host_cost
 from .speed import Speed
@@ -54,7 +55,14 @@ def step_costs(plan: Plan, target: Timed) -> list[StepCost]:
             is_free = step.done_by_chip or normalized.issuperset(step.writes)
             rounded = [b for name, b in zip(step.reads, graph.inputs, strict=True) if name in given]
             costs.append(StepCost() if is_free else host_step_cost(graph, rounded))
+    if isinstance(plan.task, Detect) and not isinstance(plan.steps[-1], NetStep):
+        costs[-1] = StepCost(on_host={n: _for_some_boxes(c) for n, c in costs[-1].on_host.items()})
     return costs
+
+
+def _for_some_boxes(cost: Cost) -> Cost:
+    """The board's program decodes only the boxes whose scores pass. At worst that is all."""
+    return Cost(cost.low / 100, cost.ms / 20, cost.high)
 
 
 def host_step_cost(graph: Graph, rounded: Collection[Blob] = ()) -> StepCost:

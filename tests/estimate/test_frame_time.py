@@ -11,6 +11,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.cli import main
 from pytorch_to_caffe.targets import Dpu
+from tests.support import Net
 from tests.targets.test_dpu_xmodel import NEW, deployed, excited
 
 X = torch.randn(1, 64, 56, 56)
@@ -89,3 +90,10 @@ def test_a_function_of_one_value_costs_what_a_table_does():
         return p2c.deploy(model, X, target="dpu").frame_time.host_ms
 
     assert host_ms(nn.Mish()) == pytest.approx(host_ms(nn.Hardswish()))
+
+
+def test_a_detector_decodes_few_boxes_and_at_worst_all():
+    model = Net(lambda m, x: m.conv(x).flatten(2).mT.sigmoid(), conv=nn.Conv2d(64, 85, 1))
+    tasks = None, "detect:layout=yolov5"
+    every, few = (p2c.deploy(model, X, target=NEW, task=t).frame_time.steps[-1] for t in tasks)
+    assert few.host_ms < every.host_ms / 10 and few.host_high_ms == every.host_high_ms
