@@ -2,10 +2,11 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import pytorch_to_caffe as p2c
-from tests.support import as_module
+from tests.support import Net, as_module
 
 DATA = torch.randn(12, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 
@@ -44,3 +45,15 @@ def test_a_host_step_past_the_memory_limit_is_refused(monkeypatch):
     monkeypatch.setattr("pytorch_to_caffe.api.compile.host_memory.MOST_BYTES", 2**21)
     with pytest.raises(p2c.ExportError, match="MiB of memory for it, and the limit is 2 MiB"):
         p2c.deploy(model, DATA[:1], target="dpu")
+
+
+@pytest.mark.parametrize("calibration", [None, DATA])
+def test_a_value_that_several_host_steps_read_is_stored(calibration, tmp_path):
+    def forward(m, x):
+        skip = F.silu(m.first(x))
+        return m.last(F.silu(m.second(skip)) * skip).sigmoid() * skip
+
+    convs = {name: nn.Conv2d(32, 32, 3, padding=1) for name in ("second", "last")}
+    model = Net(forward, first=nn.Conv2d(3, 32, 3), **convs).eval()
+    p2c.deploy(model, DATA[:1], target="dpu", calibration=calibration).save(tmp_path)
+    assert len((saved := p2c.SavedDeployment(tmp_path)).nets) > 1 and saved.verify()

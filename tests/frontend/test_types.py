@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.diagnostics import Code
-from tests.support import as_module, refusal, run_saved
+from tests.support import as_module, assert_right, refusal, run_saved
 
 BYTES = torch.tensor([[0, 1, 17, 128, 200, 255]], dtype=torch.uint8)
 TOP = 2**24
@@ -50,6 +50,7 @@ REFUSED = {
     "integers padded with a fraction": (lambda x: F.pad(x, (1, 1), value=0.5), BYTES.long()),
     "a tiny float64": (lambda x: (x.double() + 1e-60).float(), FLOATS),
     "cancelling in float64": (lambda x: (x.double() + 1e9 - 1e9).float(), FLOATS),
+    "a probability in float64": (lambda x: 1 - x.softmax(1, dtype=torch.float64), FLOATS),
     "float64 for its range": (lambda x: x.double().exp().log().float(), FLOATS),
 }
 
@@ -64,3 +65,20 @@ def test_integers_past_float32_are_refused_wherever_they_come_from():
     table = torch.tensor([1, 2**24 + 1])
     for function, x in [(lambda t: t - 1_700_000_000, seconds), (lambda i: table[i], seconds * 0)]:
         assert [blocker.code for blocker in refusal(function, x).blockers] == [Code.TOO_LARGE]
+
+
+STATISTICS = torch.zeros(3), torch.ones(3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.searchsorted(x[0, 0].sort().values, 0.25),
+        lambda x: torch.linspace(x[0, 0, 0], x[0, 0, 1], 7),
+        lambda x: x.softmax(1, dtype=torch.float64),
+        lambda x: F.batch_norm(x, *STATISTICS, training=True),
+        lambda x: F.instance_norm(x, *STATISTICS),
+    ],
+)
+def test_what_float32_computes_alike_is_taken(function):
+    assert_right(function, torch.randn(2, 3, 5))

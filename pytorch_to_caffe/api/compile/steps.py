@@ -33,7 +33,8 @@ def plan_of(split: Split, feed: Feed, name: str) -> Plan:
             )
             steps.append(net)
         else:
-            steps.append(HostStep.of(next(hosts), graph, host_reasons(graph.nodes, split.on_host)))
+            reasons = host_reasons(graph.nodes, split.on_host)
+            steps.append(HostStep.of(next(hosts), graph.clone(), reasons))  # steps share no blob
     graphs = [*(step.graph for step in first), *(part.graph for part in split.parts)]
     written = (blob for graph in graphs for blob in graph.outputs)
     shapes = {blob.name: blob.shape for blob in (*inputs, *written)}

@@ -42,7 +42,7 @@ class Comparison:
 
     def same_arguments(self, one: Node, other: Node) -> bool:
         start = int(one.key == WRITE_VIEW and self._overwrites(one, other.args[0]))
-        return self.same((one.args[start:], one.kwargs), (other.args[start:], other.kwargs))
+        return self.same(*((_read_by(call)[start:], call.kwargs) for call in (one, other)))
 
     def same_shape(self, one: Sequence[int], other: Sequence[int]) -> bool:
         return one == other
@@ -93,6 +93,12 @@ class Comparison:
         others = [(n.args, n.kwargs) for n in self._first.live_nodes() if n not in chain]
         read = find(Symbol, (others, self._first.outputs))
         return chain[-1] is write and half_full.isdisjoint(read)
+
+
+def _read_by(call: Node) -> Sequence[Any]:
+    """Leave out the running statistics of a norm that only updates them."""
+    only_updates = call.is_aten and call.name in ("batch_norm", "instance_norm") and call.args[5]
+    return (*call.args[:3], *call.args[5:]) if only_updates else call.args
 
 
 def relative_error(got: Sequence[Tensor], expected: Sequence[Tensor]) -> float:

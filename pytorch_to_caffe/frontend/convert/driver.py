@@ -54,7 +54,8 @@ def _convert_calls(
 ) -> list[Blocker]:
     values = dict(zip(trace.inputs, inputs, strict=True))
     calls = trace.live_nodes()
-    used = {*find(Symbol, trace.outputs), *(symbol for call in calls for symbol in call.operands)}
+    read = {symbol for call in calls for symbol in call.operands}
+    used = {*find(Symbol, trace.outputs), *read}
     blockers, converted = [], {}
 
     def value_of(item: Symbol | Constant) -> Value:
@@ -65,7 +66,9 @@ def _convert_calls(
         node_count = len(builder.graph.nodes)
         try:
             args, kwargs = substitute((Symbol, Constant), value_of, (call.args, call.kwargs))
-            returned = _convert(call, _conversion(call, conversions), args, kwargs)
+            if not (conversion := _conversion(call, conversions)).refused:
+                check_types(call, not read.isdisjoint(call.results))
+            returned = _convert(call, conversion, args, kwargs)
             values.update(_bind(call, returned, used))
             converted[call] = builder.graph.nodes[node_count:]
         except Exception as error:
@@ -89,7 +92,6 @@ def _convert(call: Node, conversion: Conversion, args: Any, kwargs: Any) -> Any:
     """Call a converter. If every operand is constant, as after ``zero_()``, PyTorch computes."""
     if conversion.refused:
         return conversion.convert()
-    check_types(call)
     if not any(math.prod(symbol.shape) for symbol in call.results):
         return [torch.empty(symbol.shape) for symbol in call.results]
     operands = list(find(Value, (args, kwargs)))

@@ -56,6 +56,7 @@ _STAYS_IN_RANGE = names(
     """bitwise_not bitwise_and bitwise_or bitwise_xor __rshift__ bitwise_right_shift div
     floor_divide remainder fmod sign sgn floor ceil round trunc any all"""
 )
+_ONLY_COMPARES = names("searchsorted bucketize")
 ADDS = names("add sub rsub")
 
 
@@ -68,8 +69,11 @@ def check_input(symbol: Symbol) -> Cause | None:
     return None
 
 
-def check_types(call: Node) -> None:
-    """Raise ``Unsupported`` unless float32 gives what the call's own types give."""
+def check_types(call: Node, is_read: bool = True) -> None:
+    """Raise ``Unsupported`` unless float32 gives what the call's own types give.
+
+    ``is_read`` is False if its results are only outputs.
+    """
     name = call.name
     given = {symbol.dtype for symbol in call.operands}
     if name != "dequantize" and not given.isdisjoint(QUANTIZED_TYPES):
@@ -87,7 +91,7 @@ def check_types(call: Node) -> None:
     types = given | {symbol.dtype for symbol in call.results}
     if types == {torch.float32} or not call.results or not call.is_aten:
         return
-    if torch.float64 in types and not _is_safe_in_float32(name, call):
+    if torch.float64 in types and not _is_safe_in_float32(name, call, is_read):
         raise _FLOAT64.error()
     if problem := _integer_problem(name, call, given):
         raise Unsupported(f"{problem}, and float32 does not", "use .float() first", Code.DATA_TYPE)
@@ -102,10 +106,14 @@ def only_moves(call: Node) -> bool:
     return name in _MOVES or name.startswith(_MOVE_FAMILIES)
 
 
-def _is_safe_in_float32(name: str, call: Node) -> bool:
+def _is_safe_in_float32(name: str, call: Node, is_read: bool) -> bool:
     """Allow float64 to move data, and to apply ordinary constants, as NumPy's bring it about."""
     if name in ("_to_copy", "copy"):
         return call.results[0].dtype.is_floating_point or call.args[0].dtype != torch.float64
+    if call.origin.operator == "linspace":  # PyTorch itself widens the two ends
+        return True
+    if name.endswith("softmax"):  # what reads a probability may need its last digits, as in 1 - p
+        return not is_read or "log" in name
     if only_moves(call):
         smallest, largest = torch.finfo(torch.float32).tiny, math.inf
     elif name in ADDS | {"mul", "div"} and not call.kwargs.get("rounding_mode"):
@@ -128,7 +136,8 @@ def _integer_problem(name: str, call: Node, given: set[torch.dtype]) -> str | No
         if name.startswith("scatter") or name in WRITES:
             return None if only_moves(call) else "a sum of booleans stops at 1"
     else:
-        if "avg_pool" in name or any(isinstance(n, float) and n % 1 for n in _numbers(call)):
+        has_fraction = any(isinstance(n, float) and n % 1 for n in _numbers(call))
+        if "avg_pool" in name or (has_fraction and name not in _ONLY_COMPARES):
             return f"{result} cuts off fractions"
         if result.itemsize < 4 and not (only_moves(call) or name in _STAYS_IN_RANGE):
             return f"{result} wraps around"
