@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -23,8 +25,23 @@ def shared_weights(graph: Graph) -> dict[Node, Node]:
     return {node: nodes[0] for nodes in users.values() if len(nodes) >= _MANY for node in nodes}
 
 
+_borrows = ContextVar("borrows", default=False)
+
+
+@contextmanager
+def borrowed_weights() -> Iterator[None]:
+    """Make no snapshots, for a caller that owns the model and will never change it."""
+    token = _borrows.set(True)
+    try:
+        yield
+    finally:
+        _borrows.reset(token)
+
+
 def snapshot_weights(graph: Graph) -> None:
     """Copy the weights out of the model's memory. Each is copied once, however many use it."""
+    if _borrows.get():
+        return
     originals = dict.fromkeys(weight for node in graph.nodes for weight in node.op.weights)
     # One large block gets huge pages, and so fills much sooner than many small ones.
     free = np.empty(sum(weight.size for weight in originals), np.float32)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ... import runtimes
 from ...api.export import Export
+from ...ir.sharing import borrowed_weights
 from ...report import read_timings
 from ...verify import Verification
 from .. import documents, paths
@@ -34,7 +35,8 @@ def convert(flags: Namespace, step: Step) -> Outcome:
             job = Job(flags, step)
             if reason := job.target.why_not_caffe():
                 raise UsageError(f"{reason} Use the command deploy, with --calibration.")
-            result = job.export()
+            with borrowed_weights():  # they go straight from the model into the file
+                result = job.export()
             step("Writing")
             net_files = drafts["prototxt"], drafts["caffemodel"]
             result.save(*net_files)
