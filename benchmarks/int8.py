@@ -89,6 +89,7 @@ def measure(spec: str, flags: argparse.Namespace) -> list[str]:
 
     options: dict[str, Any] = {"target": flags.target, "substitute": flags.substitute}
     options |= {"preprocess": preprocess, "calibration": flags.calibration}
+    options["task"] = "detect:layout=yolov5" if detects else "classify"
     start = time.process_time()
     result = p2c.deploy(model, example, tune_int8=not flags.untuned, **options)
     cost = [f"{(time.process_time() - start) / one_pass:.0f}", f"{memory_mib('VmHWM') / 1024:.1f}"]

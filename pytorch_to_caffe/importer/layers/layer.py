@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Sequence
 from types import UnionType
@@ -100,7 +99,6 @@ def aligned(operand: Tensor, x: Tensor, axis: int) -> Tensor:
     return operand.reshape(*operand.shape, *[1] * rest) if rest else operand
 
 
-@functools.cache
 def _fields(cls: type) -> dict[str, Any]:
     own = reversed(cls.__mro__[: cls.__mro__.index(Layer)])
     annotations = (inspect.get_annotations(base, eval_str=True).items() for base in own)
