@@ -86,7 +86,8 @@ def decode(folder: Path) -> tuple[Way, Way]:
     options: Any = {"target": "dpu:vitis_ai=3.5", "substitute": "smooth_as_hard"}
     task = p2c.tasks.Detect("yolov8", score=least, boxes=0)
     options |= {"task": task, "preprocess": p2c.Preprocess(1 / 255), "calibration": [x]}
-    ours = on_board(p2c.deploy(FirstOutput(model), x, **options), folder, pixels, 640, 640)
+    deployment = p2c.deploy(FirstOutput(model), x, **options)
+    ours = on_board(deployment, folder, pixels, 640, 640, flags=["-DWITHOUT_INPUT"])
     head = own_decode(model, x)
 
     def pytorch() -> Tensor:
@@ -123,7 +124,7 @@ CASES: dict[str, tuple[str, Callable[[Path], tuple[Way, Way]]]] = {
     "1080p NV12 to a letterbox of 640": ("OpenCV", lambda folder: frames(folder, True)),
     "1080p NV12 stretched to 640": ("OpenCV", lambda folder: frames(folder, False)),
     "The same": ("OpenCV, with `INTER_AREA`", lambda folder: frames(folder, False, cv2.INTER_AREA)),
-    "YOLOv8n's decode and NMS, ours with its input": ("PyTorch and torchvision", decode),
+    "YOLOv8n's decode and NMS": ("PyTorch and torchvision", decode),
     "MobileNetV3-large's host, Vitis AI 2.0": (f"`host.c` of {FLOAT_HOST}", host_steps),
 }
 

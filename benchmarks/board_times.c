@@ -2,6 +2,8 @@
  *
  *     board_times FOLDER PASSES WIDTH HEIGHT < NV12
  *
+ * With -DWITHOUT_INPUT, the frame is written only once.
+ *
  * The nets run once. After that they only keep their outputs.
  */
 #include "model.h"
@@ -34,8 +36,15 @@ int main(int argc, char **argv)
     runner.run = idle;
 
     const clock_t start = clock();
-    for (int pass = 0; pass < passes; pass++)
+    for (int pass = 0; pass < passes; pass++) {
+#ifdef WITHOUT_INPUT
+        for (int n = 0; n < model.step_count; n++)
+            board_run_step(&b, n);
+        board_find_results(&b, 0, model.inputs, (board_placement){height, width, 0, 0}, &frame, &results);
+#else
         board_run(&b, NULL, &frame, &results);
+#endif
+    }
     printf("%f\n", (clock() - start) * 1000.0 / CLOCKS_PER_SEC / passes);
     return 0;
 }

@@ -94,6 +94,8 @@ def _trial(call: Call, target: str, described: str) -> tuple[str, str]:
         result = p2c.export(call, example, target=target)
         result.verify(target, samples=[call.inputs()], tolerance=1e-4, layers=False)
     except p2c.ExportError as error:
+        if "a match would prove nothing" in str(error):
+            return "only NaN", described
         our_fault = any(blocker.code is Code.INTERNAL for blocker in error.blockers)
         wrong = isinstance(error, p2c.VerificationError) or our_fault
         return "WRONG" if wrong else "refused", f"{described}\n  {error}"

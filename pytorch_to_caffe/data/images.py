@@ -6,6 +6,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,19 @@ def read_image(path: Path, grey: bool, white: int = 255, is_sure: bool = False) 
         if top > 255:
             image = _in_8_bits(image, path, is_sure or top < _FULL)
         return image.convert("L" if grey else "RGB")
+
+
+def shrinks_tall_images_first() -> bool:
+    """Tell whether Pillow resizes down the columns first, where that saves most. Old ones never do.
+
+    It rounds between its two passes, so the board's program must take them in the same order.
+    """
+    if not find_spec("PIL"):
+        return False
+    from PIL.Image import fromarray
+
+    image = fromarray(np.random.default_rng(0).integers(0, 256, (64, 16), np.uint8))
+    return image.resize((12, 12)) == image.resize((16, 12)).resize((12, 12))
 
 
 def as_png(pixels: NDArray[np.uint8]) -> bytes:

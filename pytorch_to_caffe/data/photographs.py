@@ -57,16 +57,14 @@ class Frame:
         original, scaled, top, left = meaning.placement((image.height, image.width))
         height, width = map(max, scaled, size)
         # An image of one row would be resized to gigabytes.
-        if max(height, image.height) * width > MOST_PIXELS:
+        if height * width > MOST_PIXELS:
             raise DataError(
                 f"The image {path} would be enlarged to {height}x{width} pixels, which "
                 "is too many. Remove it, or choose a smaller size or a letterbox."
             )
         import PIL.Image
 
-        # Along the rows first, as on the board. Pillow's own order depends on its version.
-        for step in (scaled[1], image.height), scaled[::-1]:
-            image = image.resize(step, PIL.Image.Resampling[stated.interpolation.upper()])
+        image = image.resize(scaled[::-1], PIL.Image.Resampling[stated.interpolation.upper()])
         frame = PIL.Image.new(image.mode, size[::-1], (meaning.fill,) * len(image.getbands()))
         frame.paste(image, (left, top))
         pixels = np.atleast_3d(np.array(frame))

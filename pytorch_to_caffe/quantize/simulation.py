@@ -249,10 +249,8 @@ class Simulation:
 
     def _rows_of(self, net: Graph) -> dict[str, Int8Row]:
         """Give the figures of one net, for its report."""
-        for step, given in zip(self._own_nets, self._plan.nets, strict=False):
-            if given.graph is net:
-                return {n.name: row for n, row in self._rows.items() if self._steps[n] is step}
-        raise ExportError("The simulation is of another export.")
+        step = self._own_nets[[given.graph is net for given in self._plan.nets].index(True)]
+        return {n.name: row for n, row in self._rows.items() if self._steps[n] is step}
 
     @property
     def _own_nets(self) -> list[NetStep]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..diagnostics.errors import ExportError
 from ..ir import Plan
 from ..quantize.rows import Int8Row
 from ..quantize.simulation import Simulation
@@ -24,10 +23,6 @@ def with_learnt_ranges(layers: list[LayerRow], plan: Plan) -> list[LayerRow]:
 
 def with_int8(layers: list[LayerRow], plan: Plan, simulation: Simulation) -> list[LayerRow]:
     """Add a simulation's figures. The rounding of a net's input counts where it was written."""
-    if not isinstance(simulation, Simulation):
-        raise ExportError(
-            f"simulation takes what simulate_int8() returns, not {type(simulation).__name__}."
-        )
     writers = {top: layer.name for layer in layers for top in layer.tops}
     found: dict[str, Int8Row] = {}
     for net in plan.nets:

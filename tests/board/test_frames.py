@@ -19,6 +19,7 @@ FITS = {
     "stretch": (SHAPE, {"resize": (24, 32), "interpolation": "lanczos", "model_order": "BGR"}),
     "letterbox": (SHAPE, {"letterbox": True, "fill": 7, "interpolation": "nearest"}),
     "enlarged": ((1, 3, 150, 210), {"letterbox": True, "bgr": True}),
+    "video": ((1, 3, 320, 320), {"resize": (320, 320)}),
     "channels_last": ((1, 24, 32, 3), {}),
     "grey": ((1, 1, 24, 32), {}),
 }
@@ -48,12 +49,11 @@ def test_each_format_and_fit(fit, images, tmp_path):
     p2c.deploy(model, example, preprocess=preprocess).save(folder := tmp_path / "out")
     app = make(folder, "pc")
     loud = np.random.default_rng(0).choice(np.uint8([0, 255]), (50, 70, 3))
-    for rgb in [
-        *(np.asarray(Image.open(path)) for path in images[1:3]),
-        loud,
-        loud[:2, :2],
-        loud[:24, :38],
-    ]:
+    frames = [*(np.asarray(Image.open(path)) for path in images[1:3]), loud]
+    frames += loud[:2, :2], loud[:24, :38]
+    if fit == "video":
+        frames = [cv2.resize(frames[0], (1920, 1080)), np.tile(loud, (14, 10, 1))]
+    for rgb in frames:
         for name, (frame, image) in as_frames(np.ascontiguousarray(rgb)).items():
             Image.fromarray(image).save(path := tmp_path / "image.png")
             ((wanted,),) = load_samples(p2c.Photographs(path, preprocess), [example])

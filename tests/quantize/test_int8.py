@@ -105,7 +105,7 @@ def test_the_blame_falls_on_channels_that_lie_far_apart():
     report = result.report(simulation=simulation)
     assert {layer.name: layer.int8 for layer in report.layers}["4"] == row
     assert report.agreement == simulation.agreement
-    with pytest.raises(p2c.ExportError, match="another export"):
+    with pytest.raises(p2c.ExportError, match="own simulate_int8"):
         simulated()[0].report(simulation=simulation)
 
 

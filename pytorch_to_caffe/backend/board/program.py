@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
+from ...data.images import shrinks_tall_images_first
 from ...ir import Plan
 from ..host.c.syntax import array, braced, literal, string
 from .chip import Chip
@@ -80,8 +81,9 @@ class Program:
             list(map(literal, numbers)) if frame.table.is_floating_point() else numbers,
         )
         table = textwrap.fill(levels, 88, subsequent_indent="    ", break_on_hyphens=False)
-        fit = next(kinds), braced(sides), next(kinds), meaning.fill, braced(frame.colours)
-        return braced([self.tensors.index(frame.tensor), 1, *fit, f"\n    {table}"])
+        fit = next(kinds), braced(sides), next(kinds), int(shrinks_tall_images_first())
+        colours = meaning.fill, braced(frame.colours), f"\n    {table}"
+        return braced([self.tensors.index(frame.tensor), 1, *fit, *colours])
 
 
 def _block(rows: Sequence[str]) -> str:

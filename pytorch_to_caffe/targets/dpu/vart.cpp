@@ -37,7 +37,7 @@ vart::TensorBuffer *named(const std::vector<vart::TensorBuffer *> &buffers, cons
     return nullptr;
 }
 
-int bind(board *b, const char *path, const std::vector<vart::TensorBuffer *> &buffers, board_tensor *own, Net &net)
+int add_port(board *b, const char *path, const std::vector<vart::TensorBuffer *> &buffers, board_tensor *own, Net &net)
 {
     auto *buffer = named(buffers, own->name);
     if (!buffer)
@@ -96,7 +96,7 @@ int load(board *b, const board_net &described, Net &net)
     if (inputs.size() != size_t(described.input_count))
         return board_fail(b, "%s takes %zu inputs, not %d.", path, inputs.size(), described.input_count);
     for (int n = 0; n < described.input_count + described.output_count; n++)
-        if (bind(b, path, n < described.input_count ? inputs : outputs, b->tensors + described.first + n, net))
+        if (add_port(b, path, n < described.input_count ? inputs : outputs, b->tensors + described.first + n, net))
             return 1;
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Takes a camera's frame to the input's size and numbers, row by row.
  *
  * It resizes as the calibration images were resized: with a filter that widens as the image
- * shrinks, along the rows first, in 8 bits. For video that would be slow. So a large frame is
+ * shrinks, in two passes of 8 bits. For video that would be slow. So a large frame is
  * shrunk down its columns first, in finer steps, which differs by at most one level.
  */
 #include "model.h"
@@ -16,7 +16,7 @@ enum {
     CACHE_BYTES = 8 * 3 * PITCH,
     MOST_CACHED = 64,                      /* rows */
     VIDEO_PIXELS = 1 << 20,
-    EXACT_BITS = 22, COLUMN_BITS = 15, ROW_BITS = 14, FINE_BITS = 7
+    EXACT_BITS = 22, COLUMN_BITS = 15, ROW_BITS = 14, FINE_BITS = 7, COLOUR_BITS = 20
 };
 
 /* The weights of one output pixel. */
@@ -28,12 +28,12 @@ typedef struct {
     const board_frame *frame;
     int planes, width;     /* of what is resized: 1 or 3, and the pixels of a row that are seen */
     int left, right;       /* the frame's columns that those need */
-    int is_quick, taps;
+    int is_quick, is_down_first, taps;
     size_t pitch;          /* of one plane of a cached row */
     int capacity, cached[MOST_CACHED], chroma_row;
     span *spans;
-    int32_t *weights, *down, *sums;
-    int16_t *short_weights, *fine, *chroma;
+    int32_t *weights, *down, *sums, *chroma;
+    int16_t *short_weights, *fine;
     uint8_t *colours, *cache, *row;
 } resizer;
 
@@ -46,7 +46,7 @@ static size_t lay_out(resizer *r, size_t width, char *work)
     TAKE(weights, MOST_TAPS + 2 * BLOCK * width);
     TAKE(short_weights, MOST_TAPS + 2 * BLOCK * width);
     TAKE(down, MOST_TAPS);
-    TAKE(sums, 3 * (width + BLOCK));
+    TAKE(sums, 3 * (PITCH + width));
     TAKE(fine, 5 * PITCH);
     TAKE(chroma, 3 * PITCH);
     TAKE(colours, 3 * PITCH);
@@ -195,44 +195,38 @@ static inline uint8_t level(int x)
     return (uint8_t)(x < 0 ? 0 : x > 255 ? 255 : x);
 }
 
-/* The same in 16 bits, of which five come after the point. Vectors then hold twice as many. */
+/* The same in 16 bits, of which a vector holds twice as many. */
 static inline uint8_t short_level(int16_t x)
 {
     x = x < 0 ? 0 : x;
-    x = x > 255 * 32 ? 255 * 32 : x;
-    return (uint8_t)(x >> 5);
+    return (uint8_t)(x > 255 ? 255 : x);
 }
 
-static inline int16_t high_half(int16_t a, int16_t b)
-{
-    return (int16_t)((a * b) >> 16);
-}
-
-/* Finds what U and V add to each colour, twice for each pair. Two rows share that. */
+/* Finds what U and V add to each colour, twice for each pair. Two rows share that.
+ * Fewer bits after the point would be quicker, and with the resize could be off by two levels.
+ */
 static inline void read_chroma(
-    int16_t *restrict red, int16_t *restrict green, int16_t *restrict blue,
+    int32_t *restrict red, int32_t *restrict green, int32_t *restrict blue,
     const uint8_t *restrict pairs, int count, int v_first)
 {
+    const int32_t half = 1 << (COLOUR_BITS - 1);
     for (int x = 0; x < count / 2; x++) {
-        const int16_t first = (int16_t)((pairs[2 * x] - 128) * 256);
-        const int16_t second = (int16_t)((pairs[2 * x + 1] - 128) * 256);
-        const int16_t u = v_first ? second : first, v = v_first ? first : second;
-        red[2 * x] = red[2 * x + 1] = (int16_t)(17 + high_half(v, 13074));
-        green[2 * x] = green[2 * x + 1] = (int16_t)(17 + high_half(v, -6660) + high_half(u, -3203));
-        blue[2 * x] = blue[2 * x + 1] = (int16_t)(17 + high_half(u, 16531));
+        const int32_t u = pairs[2 * x + v_first] - 128, v = pairs[2 * x + 1 - v_first] - 128;
+        red[2 * x] = red[2 * x + 1] = half + 1673527 * v;
+        green[2 * x] = green[2 * x + 1] = half - 852492 * v - 409993 * u;
+        blue[2 * x] = blue[2 * x + 1] = half + 2116026 * u;
     }
 }
 
 static void add_luma(
     uint8_t *restrict red, uint8_t *restrict green, uint8_t *restrict blue,
-    const uint8_t *restrict luma, const int16_t *restrict chroma, int count)
+    const uint8_t *restrict luma, const int32_t *restrict chroma, int count)
 {
     for (int x = 0; x < count; x++) {
-        const uint8_t above_black = (uint8_t)((luma[x] > 16 ? luma[x] : 16) - 16);
-        const int16_t y = high_half((int16_t)(above_black * 128), 19071);
-        red[x] = short_level((int16_t)(y + chroma[x]));
-        green[x] = short_level((int16_t)(y + chroma[PITCH + x]));
-        blue[x] = short_level((int16_t)(y + chroma[2 * PITCH + x]));
+        const int32_t y = (uint8_t)((luma[x] > 16 ? luma[x] : 16) - 16) * 1220542;
+        red[x] = short_level((int16_t)((y + chroma[x]) >> COLOUR_BITS));
+        green[x] = short_level((int16_t)((y + chroma[PITCH + x]) >> COLOUR_BITS));
+        blue[x] = short_level((int16_t)((y + chroma[2 * PITCH + x]) >> COLOUR_BITS));
     }
 }
 
@@ -300,7 +294,7 @@ static const uint8_t *cached_row(resizer *r, int y)
 {
     const int slot = y % r->capacity;
     uint8_t *row = r->cache + (size_t)slot * (size_t)r->planes * r->pitch;
-    if (r->cached[slot] != y && r->is_quick) {
+    if (r->cached[slot] != y && r->is_down_first) {
         read_row(r, y, row, r->pitch);
     } else if (r->cached[slot] != y) {
         uint8_t *planes = (uint8_t *)r->fine;
@@ -326,9 +320,11 @@ static void exact_row(resizer *r, axis *down)
         r->sums[x] = 1 << (EXACT_BITS - 1);
     for (int n = 0; n < rows.count; n++)
         add_exactly(r->sums, cached_row(r, rows.first + n), r->down[n], count);
-    for (int c = 0; c < r->planes; c++)
-        for (int x = 0; x < r->width; x++)
-            r->row[c * r->width + x] = level(r->sums[(size_t)c * r->pitch + (size_t)x] / (1 << EXACT_BITS));
+    uint8_t *levels = r->is_down_first ? (uint8_t *)r->fine : r->row;
+    for (size_t x = 0; x < count; x++)
+        levels[x] = level(r->sums[x] / (1 << EXACT_BITS));
+    for (int c = 0; r->is_down_first && c < r->planes; c++)
+        along_row(r, r->row + c * r->width, levels + (size_t)c * r->pitch);
 }
 
 static inline uint16_t weighted(uint8_t pixel, uint16_t weight)
@@ -393,12 +389,13 @@ static void quick_row(resizer *r, axis *down)
     to_levels(r->row, r->sums, r->planes * r->width);
 }
 
-static void start(resizer *r, axis across, const axis *down)
+static void start(resizer *r, axis across, const axis *down, int is_tall)
 {
     const board_frame *frame = r->frame;
     const int is_video = is_yuv(frame) || frame->width * frame->height > VIDEO_PIXELS;
     const double least = fmin(across.scale, down->scale), most = fmax(across.scale, down->scale);
     r->is_quick = is_video && across.filter == BOARD_BILINEAR && least > 1 && most < 16;
+    r->is_down_first = r->is_quick || is_tall;
     r->taps = most_taps(&across);
     for (int x = 0; x < r->width; x++) {
         const size_t first = (size_t)x * (size_t)r->taps;
@@ -409,7 +406,7 @@ static void start(resizer *r, axis across, const axis *down)
     const span last = r->spans[r->width - 1];
     r->left = r->spans[0].first & ~1; /* a pair of pixels shares its U and V */
     r->right = last.first + last.count + (is_yuv(frame) && (last.first + last.count) % 2);
-    r->pitch = (size_t)(r->is_quick ? r->right - r->left : r->width);
+    r->pitch = (size_t)(r->is_down_first ? r->right - r->left : r->width);
     r->capacity = (int)fmin(1 + CACHE_BYTES / ((size_t)r->planes * r->pitch + 1) / 2, MOST_CACHED);
     if (r->is_quick) /* no more than the rows of one output, so that they stay in the CPU's cache */
         r->capacity = (int)fmax(fmin(r->capacity, 2 * down->scale + 2), 3);
@@ -534,7 +531,9 @@ void board_write_frame(
     r.planes = frame->format == BOARD_GREY ? 1 : tensor->shape[1];
     r.width = (p.left + p.width < width ? p.left + p.width : width) - left;
     axis down = axis_from(input->filter, frame->height, p.height, top - p.top);
-    start(&r, axis_from(input->filter, frame->width, p.width, left - p.left), &down);
+    const int lost = frame->height - p.height;
+    const int is_tall = input->is_tall_first && lost > 0 && lost > 2 * (frame->width - p.width);
+    start(&r, axis_from(input->filter, frame->width, p.width, left - p.left), &down, is_tall);
     for (int y = top; y < bottom; y++) {
         if (p.height == frame->height && p.width == frame->width) { /* as from a camera's own scaler */
             uint8_t *planes = (uint8_t *)r.fine;

@@ -14,6 +14,7 @@ typedef struct {
     board_fit fit;
     int size[2]; /* for that fit: the height and the width */
     board_filter filter;
+    int is_tall_first; /* it starts down the columns, if they lose twice as many pixels as the rows */
     int fill;
     int colours[3];    /* of each channel: 0 for red, 1 for green, 2 for blue */
     const void *table; /* for each channel, the tensor's number for each of the 256 levels */
