@@ -119,7 +119,7 @@ def _verification(parser: ArgumentParser) -> None:
         type=values.named_limit,
         metavar="[NAME=]X",
         help="how far a substitution or tuning may move the outputs, as noise to signal "
-        "(default: 0.2, and 0.5 for tuning)",
+        "(default: 0.2; 0.5 for tuning, and for smooth_as_* if INT8 is simulated)",
     )
 
 

@@ -22,7 +22,7 @@ from ..diagnostics import ExportError, Message, VerificationError
 from ..estimate.gate import check_limit
 from ..passes.substitute import Allowed
 from ..pytorch_to_caffe import trans_net
-from ..quantize.accuracy.gate import why_no_simulation
+from ..quantize.accuracy.gate import why_no_simulation, why_no_verdict
 from ..targets import Target, find_target
 from ..targets.substitutions import all_substitutions
 from ..tasks import find_task
@@ -116,6 +116,7 @@ class Job:
         runtime = flags.runtime or runtimes.default_runtime(self.target)
         self._step(f"Verifying ({'dumps' if where.get('dumps') else runtime})")
         limits = dict(flags.max_change)
+        usual = modest_limits(result._plan, flags.command != "verify" and self.simulates(result))
         own = [s for s in samples if isinstance(s, tuple)] if isinstance(samples, list) else []
         try:
             with forward_explained(self.model.module, self.inputs, own):
@@ -123,7 +124,7 @@ class Job:
                     runtime,
                     samples=samples,
                     tolerance=flags.tolerance,
-                    max_change=limits.get("", modest_limits(result._plan) | limits),
+                    max_change=limits.get("", usual | limits),
                     check=False,
                     **where,
                 )
@@ -132,6 +133,13 @@ class Job:
                 raise
             way_out = "\nNothing was written. To go on unchecked, pass --no-verify."
             raise VerificationError(Message(error.message, way_out)) from error
+
+    def simulates(self, result: Result) -> bool:
+        """Tell whether INT8 is simulated. With ``--calibration`` it is, where that can be done."""
+        flags = self.flags
+        is_asked = flags.simulate_int8 or flags.min_agreement or flags.metric
+        can = flags.calibration and not why_no_verdict(result._plan, self.target.int8())
+        return flags.simulate_int8 is not False and bool(is_asked or can)
 
     def data(self, texts: Sequence[str]) -> Any:
         """Make the library's ``data`` of the files and folders that a flag names."""

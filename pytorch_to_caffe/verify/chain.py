@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..diagnostics import Message, Setting, VerificationError
 from ..diagnostics.typed import require_known
 from ..ir import Graph, Plan
-from ..passes.substitute import substitution_names
+from ..passes.substitute import SMOOTHERS, substitution_names
 from ..targets import Target
 from ..targets.substitutions import all_substitutions
 from .outcome import MODEST_CHANGE, Link
@@ -86,7 +86,11 @@ def _parts(name: str) -> list[str]:
     return name.split(", ")
 
 
-def modest_limits(plan: Plan) -> dict[str, float]:
-    """Allow each of a plan's changes to move the outputs a little, as the command does."""
+def modest_limits(plan: Plan, gets_verdict: bool = False) -> dict[str, float]:
+    """Allow each of a plan's changes to move the outputs a little, as the command does.
+
+    If a verdict will compare INT8 with the model, a fitted substitution may do as much as tuning.
+    """
+    usual = _ROUTINE | (dict.fromkeys(SMOOTHERS, _ROUTINE["tune_int8"]) if gets_verdict else {})
     names = (part for change in plan.changes for part in _parts(change.name))
-    return {name: _ROUTINE.get(name, MODEST_CHANGE) for name in names}
+    return {name: usual.get(name, MODEST_CHANGE) for name in names}

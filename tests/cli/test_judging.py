@@ -19,6 +19,9 @@ def scores(*bias, gain=1):
     last.bias.data = torch.tensor(bias).float()
     return nn.Sequential(nn.Flatten(), last)
 
+def smooth():
+    return nn.Sequential(nn.Conv2d(3, 16, 1), nn.SiLU(), nn.Conv2d(16, 16, 3))
+
 def rows(got, wanted):
     return len(got[0])
 
@@ -99,3 +102,10 @@ def test_a_flag_that_cannot_apply_is_refused_before_the_work(run, monkeypatch, w
 def test_a_failing_metric_is_the_user_s_fault(run):
     error = run(f"simulate {GOOD} --metric nets.py:broken --json", 1).json["error"]
     assert "two lists of tensors" in error["message"] and not error["internal"]
+
+
+@pytest.mark.parametrize(("flag", "limit"), [("", 0.5), ("--no-simulate-int8", 0.2)])
+def test_a_smooth_substitution_may_change_more_if_a_verdict_follows(run, flag, limit):
+    ran = run(f"deploy nets.py:smooth {CHIP} --substitute smooth_as_relus {flag} -o out --json")
+    links = {link["name"]: link["limit"] for link in ran.json["verification"]["links"]}
+    assert links["smooth_as_relus"] == limit

@@ -10,7 +10,7 @@ from rich.console import Group
 
 from ...data.loading import load_samples
 from ...diagnostics import ExportError
-from ...quantize.accuracy.gate import AgreementError, why_no_verdict
+from ...quantize.accuracy.gate import AgreementError
 from .. import documents
 from ..job import Job
 from ..outcome import Outcome
@@ -54,11 +54,8 @@ def dumps_compared(result: Result, data: Any, given: Any, flags: Namespace, step
 
 
 def simulation_of(job: Job, result: Result, step: Step) -> Simulation | None:
-    """Simulate if asked to. With ``--calibration`` that is the default, where it can be done."""
     flags = job.flags
-    is_asked = flags.simulate_int8 or flags.min_agreement or flags.metric
-    can = flags.calibration and not why_no_verdict(result._plan, job.target.int8())
-    if flags.simulate_int8 is False or not (is_asked or can):
+    if not job.simulates(result):
         return None
     step("Simulating INT8")
     own = flags.samples and not flags.samples[0].isdecimal()
