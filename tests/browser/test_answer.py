@@ -70,6 +70,7 @@ def test_many_steps_have_an_overview_with_whole_reasons(show):
     expect(page.locator(".step").last).to_be_in_viewport(ratio=0.9)
     page.get_by_role("button", name=f"All {len(deployment.steps)} steps").click()
     expect(page.locator("#sheet")).to_contain_text(deployment.steps[1].reasons[0])
+    expect(page.locator("#sheet-body")).to_be_focused()
 
 
 def test_the_worst_samples_are_shown_only_on_request(show):

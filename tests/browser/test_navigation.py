@@ -154,6 +154,18 @@ def test_the_keyboard_moves_through_every_view(show, report):
     expect(row(page, "body.1.add").locator(".name")).to_be_focused()
 
 
+def test_taking_the_focus_before_the_first_frame_is_no_problem(show, report):
+    """A quick user types while the page loads. A browser warns if the page also wants the focus."""
+    page = show(report)
+    page.add_init_script(
+        'new MutationObserver(() => document.getElementById("search")?.focus())'
+        ".observe(document, { childList: true, subtree: true })"
+    )
+    page.reload()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    expect(page.locator("#search")).to_be_focused()
+
+
 def test_a_module_that_never_ran_can_be_chosen(show):
     report = report_of([layer("conv")])
     spare = replace(report.modules[1], path="spare", layers=[])

@@ -54,6 +54,7 @@ function showSheet(title, content) {
   redraw(byId("sheet-title"), title);
   redraw(byId("sheet-body"), content);
   byId("sheet").showModal();
+  byId("sheet-body").focus(); // so that the arrow keys scroll it
 }
 
 const ROW = 24; // the height of a table's row
