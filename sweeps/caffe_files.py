@@ -20,12 +20,15 @@ from torch.utils._pytree import tree_leaves
 
 import pytorch_to_caffe as p2c
 from pytorch_to_caffe.runtimes.real_caffe import CAFFE
+from pytorch_to_caffe.verify import relative_error
 
 TOLERANCE = 1e-4
 
 
-def relative_error(got: Any, wanted: Any) -> float:
-    return float(np.abs(np.reshape(got, np.shape(wanted)) - wanted).max() / np.abs(wanted).max())
+def error_of(got: Any, wanted: Any) -> float:
+    """Compare in any shape. Zeros or NaNs would prove nothing, so they never match."""
+    is_telling = wanted.any() and np.isfinite(wanted).all()
+    return relative_error(np.reshape(got, wanted.shape), wanted) if is_telling else np.inf
 
 
 def in_real_caffe(prototxt: Path, folder: Path) -> dict[str, np.ndarray]:
@@ -43,7 +46,7 @@ def against_caffe(prototxt: Path, folder: Path) -> float:
     assert blobs.keys() == {*model.input_shapes, *model.output_names}
     outputs = tree_leaves(model(*(torch.from_numpy(blobs[name]) for name in model.input_shapes)))
     pairs = zip(outputs, model.output_names, strict=True)
-    return max(relative_error(x.numpy(), blobs[name]) for x, name in pairs)
+    return max(error_of(x.numpy(), blobs[name]) for x, name in pairs)
 
 
 @torch.no_grad()
@@ -59,7 +62,7 @@ def against_opencv(prototxt: Path, caffemodel: Path, x: torch.Tensor | None = No
     outputs = [y.numpy() for y in tree_leaves(model(x))]
     net.setInput(x.numpy())
     if not model.task:
-        return max(map(relative_error, outputs, net.forward(model.output_names)))
+        return max(map(error_of, outputs, net.forward(model.output_names)))
     wanted = net.forward()[0, 0, :, 1:]
     wanted = wanted[np.argsort(-wanted[:, 1], kind="stable")][: (wanted[:, 1] > 0).sum()]
     got = [[one["class"], one["score"], *one["box"]] for one in model.task.results(outputs)]

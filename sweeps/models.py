@@ -22,7 +22,7 @@ from torch import nn
 import pytorch_to_caffe as p2c
 
 from . import zoo
-from .caffe_files import loaded_back, relative_error
+from .caffe_files import error_of, loaded_back
 
 PAGE = Path(__file__).parents[1] / "docs" / "models.md"
 _ON_CHIPS = (
@@ -95,7 +95,7 @@ def judge(case: Case) -> Row:
     except p2c.VerificationError as error:
         return Row("WRONG", f" | | | | {error}".replace("\n", " "))
     pairs = zip(loaded_back(result, samples[0]), result.run(*samples[0]), strict=True)
-    if not all(relative_error(x.numpy(), y.numpy()) < checks[0].tolerance for x, y in pairs):
+    if not all(error_of(x.numpy(), y.numpy()) < checks[0].tolerance for x, y in pairs):
         return Row("WRONG", " | | | | load_caffe gives other values")
     on_cpu = sum(len(segment.reasons) for segment in result.segments)
     notes = [f"{on_cpu} on the CPU"] * bool(result.segments)

@@ -70,7 +70,9 @@ class Result:
             )
 
     def _require_own(self, simulation: Simulation) -> None:
-        if getattr(getattr(simulation, "_plan", None), "steps", None) is not self._plan.steps:
+        from ..quantize.simulation import Simulation
+
+        if not isinstance(simulation, Simulation) or simulation._plan.steps is not self._plan.steps:
             raise ExportError("simulation takes what this result's own simulate_int8() returns.")
 
     @property

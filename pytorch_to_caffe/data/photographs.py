@@ -18,7 +18,7 @@ from .errors import DataError
 from .images import read_image
 from .limits import MOST_PIXELS, gathered
 from .meaning import Meaning
-from .preprocess import Preprocess, Preprocessing, Size
+from .preprocess import Preprocess, Preprocessing
 
 _NARROW = (torch.bool, torch.int8)
 
@@ -46,7 +46,6 @@ class Frame:
     """An image that is decoded, upright and at the input's size."""
 
     path: Path
-    original: Size
     pixels: NDArray[Any]
     """Of shape (H, W, C), in RGB or grey. They are uint8, or uint16 for a deep image."""
 
@@ -54,7 +53,7 @@ class Frame:
     def read(cls, path: Path, meaning: Meaning) -> Frame:
         stated, size = meaning.preprocess, meaning.size
         image = read_image(path, meaning.channels == 1, meaning.white, stated.bits is not None)
-        original, scaled, top, left = meaning.placement((image.height, image.width))
+        _, scaled, top, left = meaning.placement((image.height, image.width))
         height, width = map(max, scaled, size)
         # An image of one row would be resized to gigabytes.
         if height * width > MOST_PIXELS:
@@ -70,7 +69,7 @@ class Frame:
         pixels = np.atleast_3d(np.array(frame))
         if meaning.white > 255:
             pixels = pixels.round().clip(0, meaning.white).astype(np.uint16)
-        return cls(path, original, np.broadcast_to(pixels, (*size, meaning.channels)))
+        return cls(path, np.broadcast_to(pixels, (*size, meaning.channels)))
 
     def planes(self, order: str) -> Tensor:
         """Give the pixels in the shape (C, H, W), with the colours in this order."""

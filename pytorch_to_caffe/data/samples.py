@@ -18,7 +18,7 @@ from .limits import evenly
 from .meaning import Meanings
 from .paths import Label
 from .photographs import Frame
-from .preprocess import Preprocess, Size
+from .preprocess import Preprocess
 
 Sample = tuple[Tensor, ...]  # one tensor per input, as the model sees it
 Part = Tensor | Path | Frame  # a path is an image that is not read yet
@@ -187,11 +187,6 @@ class Samples(Sequence[Sample]):
     def preprocess(self) -> Preprocess | None:
         """How the first input's images are read, be it stated or the default."""
         return self.meanings[0].preprocess if 0 in self.image_inputs else None
-
-    def original_size(self, index: int, position: int = 0) -> Size | None:
-        """The height and width of a sample's image, upright and not resized. None for a tensor."""
-        part = self._sources[index].parts[position]
-        return None if isinstance(part, Tensor) else self._frame(position, part).original
 
     def pixels(self, index: int) -> Tensor:
         """An image as the chip is fed it: integers of shape (C, H, W), in ``net_order``."""

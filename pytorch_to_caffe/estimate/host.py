@@ -45,9 +45,8 @@ _PER_VALUE: dict[type[Op], Cost] = {
 def host_cost(node: Node) -> Cost:
     """Estimate one node in the host's C: its MACs, and a pass over its values."""
     slides = isinstance(node.op, ops.Sliding) and math.prod(node.op.kernel) > 1
-    return (_SLIDING_MAC if slides else _MAC) * node.macs + _PER_VALUE.get(
-        type(node.op), _PLAIN
-    ) * _values(node)
+    per_mac, per_value = _SLIDING_MAC if slides else _MAC, _PER_VALUE.get(type(node.op), _PLAIN)
+    return per_mac * node.macs + per_value * _values(node)
 
 
 def _values(node: Node) -> int:

@@ -39,9 +39,10 @@ def advice(
     with float32_defaults():
         for name, wider in _promising(graph, splitting, allowed, len(plan.nets)):
             try:
-                if not _is_better(other := planned(wider), plan, target):
+                other = planned(wider)
+                if not (saving := _saving(plan, other, target)):
                     continue
-                effects = _saving(plan, other, target), _agreement(other, target, example)
+                effects = saving, _agreement(other, target, example)
             except ExportError:  # the user would meet the same refusal, so it is no advice
                 continue
             found.append((len(other.nets), name, Message(Setting("substitute", [name]), *effects)))
@@ -71,13 +72,11 @@ def _promising(
             yield name, wider
 
 
-def _is_better(other: Plan, plan: Plan, target: Target) -> bool:
-    then, now = (frame_time(each, target).ms or 0 for each in (other, plan))
-    return len(other.nets) < len(plan.nets) or then < _FASTER * now
-
-
-def _saving(plan: Plan, other: Plan, target: Target) -> str:
-    now, then = (frame_time(each, target).ms for each in (plan, other))
+def _saving(plan: Plan, other: Plan, target: Target) -> str | None:
+    """Say what the other plan saves. None if it saves no net and too little time."""
+    now, then = (frame_time(each, target).ms or 0 for each in (plan, other))
+    if not (len(other.nets) < len(plan.nets) or then < _FASTER * now):
+        return None
     time = f"about {then:.3g} ms a frame instead of {now:.3g}" if now and then else ""
     if len(other.nets) == len(plan.nets):
         return f" would take {time}."
