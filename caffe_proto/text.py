@@ -10,6 +10,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, TypeVar
 
+import numpy as np
 from google.protobuf import text_format
 
 from .net import FormatError
@@ -19,11 +20,21 @@ D = TypeVar("D")
 
 _CLOSERS = {"{": "}", "<": ">"}
 _DEEPEST = 20
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _float(text: str) -> float:
+    """Read a float field. The usual text of float32's largest number is slightly beyond it."""
+    number = text_format.ParseFloat(text)
+    with np.errstate(over="ignore"):
+        return float(np.float32(number)) if abs(number) > _LARGEST else number
+
+
 _SCALARS: dict[type, tuple[Callable[[str], Any], str]] = {
     str: (str, "text"),
     bool: (text_format.ParseBool, "true or false"),
     int: (lambda text: text_format.ParseInteger(text, is_signed=True), "an integer"),
-    float: (text_format.ParseFloat, "a number"),
+    float: (_float, "a number"),
 }
 
 

@@ -113,6 +113,12 @@ def test_it_computes_what_caffe_does_and_exports_again(name, tmp_path):
     p2c.export(model, torch.randn(model.input_shapes["data"])).verify("caffe")
 
 
+def test_the_lowest_float_of_a_mask_is_read(files):
+    lowest = "power_param { scale: 0 shift: -3.4028235e+38 }"
+    model = p2c.load_caffe(*files(HEADER + layer("Power", "data", "mask", lowest)))
+    assert (model(torch.randn(2, 4, 9, 8)) == torch.finfo().min).all()
+
+
 def test_a_training_prototxt_loses_its_data_and_its_losses(files):
     data = 'transform_param { crop_size: 9 mean_value: 104 } data_param { source: "lmdb" }'
     text = layer("Data", "", "data label", f"include {{ phase: TRAIN }} {data}", name="data")
