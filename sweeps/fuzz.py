@@ -1,7 +1,7 @@
 """Exports random programs for every target, with passes on and off, and runs them.
 
 python -m sweeps.fuzz 5000
-python -m sweeps.fuzz 5000 --quick --first-seed 300000  # the programs of docs/figures.md
+python -m sweeps.fuzz 5000 --quick  # the programs of docs/figures.md
 """
 
 from __future__ import annotations

@@ -107,6 +107,26 @@ def test_a_padded_1x1_deconvolution_is_cropped_first():
     assert layer.shape == (1, 4, 2, 2)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.unfold(x, 3, padding=1),
+        lambda x: F.conv2d(x, torch.ones(2, 3, 3, 3), padding=1),
+        lambda x: F.conv2d(x[:, :1], torch.ones(1, 1, 3, 3)),
+        lambda x: F.conv2d(x, torch.ones(3, 1, 3, 3), padding=2, groups=3),
+    ],
+)
+def test_written_kernels_copy_and_count_exactly(function):
+    x, other = torch.randint(999, (2, 1, 3, 12, 12)).float()
+    (got,) = run_saved(p2c.export(as_module(function), x, target="opencv"), other)
+    assert torch.equal(torch.from_numpy(got), function(other))
+
+
+def test_a_learnt_kernel_keeps_its_size():
+    result = p2c.export(nn.Conv2d(3, 4, 3), torch.randn(1, 3, 12, 12), target="opencv")
+    assert list(result.net.layer[-1].convolution_param.kernel_size) == [3]
+
+
 def test_products_use_matmul():
     assert layer_types(assert_right(lambda x: x @ x, SQUARE[0], target="opencv")) == ["MatMul"]
 

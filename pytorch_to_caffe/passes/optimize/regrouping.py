@@ -46,13 +46,13 @@ def _adds_learnt_shift(op: Op) -> bool:
         case ops.BatchNorm() | ops.Scale(is_norm=True):
             return True
         case ops.Scale():
-            return _looks_learnt(op.scale) and _looks_learnt(op.shift)
+            return looks_learnt(op.scale) and looks_learnt(op.shift)
         case ops.Weighted():
-            return _looks_learnt(op.bias)
+            return looks_learnt(op.bias)
     return False
 
 
-def _looks_learnt(weight: Weight | None) -> bool:
+def looks_learnt(weight: Weight | None) -> bool:
     """Tell learnt numbers from written ones, which are mostly all the same, or integers."""
     if weight is None:
         return False

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...ir import Node, Pass
+from ...ir import Graph, Node, Pass, ops
 from ...passes.legalize import Arithmetic, Rule
+from ...passes.optimize.regrouping import delicate_blobs
+from ..small_results import keep_small_results
 from ..target import Target
 from . import tuning
+
+
+def keep_small_sigmoids(graph: Graph) -> None:
+    """Avoid Caffe's Sigmoid where results under 1e-12 count. It takes them from a tanh."""
+    keep_small_results(graph, delicate_blobs(graph), ops.Sigmoid)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Caffe(PlainCaffe):
         return tuning.RULES if optimize else ()
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        return [tuning.tile_last_axis_weights] if optimize else []
+        return [keep_small_sigmoids, *([tuning.tile_last_axis_weights] if optimize else [])]
 
     def runs_in_place(self, node: Node, writer: Node) -> bool:
         return super().runs_in_place(node, writer) or tuning.multiplies_in_place(node, writer)

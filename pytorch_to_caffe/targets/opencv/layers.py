@@ -24,6 +24,10 @@ class NaryEltwise(ops.Broadcasting):
     operation: str
     """sum, mul, greater or where."""
 
+    @property
+    def magnifies_rounding(self) -> bool:
+        return self.operation == "greater"  # the condition of a where is exactly 0 or 1
+
     def run(self, *inputs: Tensor) -> Tensor:
         if self.operation == "where":
             return ops.Select().run(*inputs)

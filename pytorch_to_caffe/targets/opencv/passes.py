@@ -8,10 +8,22 @@ import torch.nn.functional as F
 
 from ...diagnostics import THE_INPUT
 from ...ir import Editor, Graph, Node, Op, Shape, Weight, ops
-from ...passes.optimize.regrouping import delicate_blobs
+from ...passes.optimize.regrouping import delicate_blobs, looks_learnt
+from ...passes.partition.costs import MOVES_DATA
+from ..small_results import keep_small_results
 from . import layers
 
 _FUSED_BY_CHANNEL = ("Power", "Scale", "BatchNorm", "PReLU")
+_WINOGRAD_FROM = 12  # rows and columns of the input
+
+
+def keep_small_activations(graph: Graph) -> None:
+    """Avoid Sigmoid and TanH where results under 1e-3 count. OpenCV subtracts those from 1."""
+    returned = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, (*MOVES_DATA, ops.Affine)) and not returned.isdisjoint(node.outputs):
+            returned.update(node.inputs)
+    keep_small_results(graph, returned | delicate_blobs(graph), ops.Sigmoid, ops.TanH)
 
 
 def lift_ranks(graph: Graph) -> None:
@@ -45,17 +57,26 @@ def _giving(op: Op, shapes: list[Shape]) -> Op:
     return op
 
 
-def avoid_depthwise_shortcut(graph: Graph) -> None:
-    """Widen to 5x5 a 3x3 depthwise kernel that is dilated, or has a tiny input.
+def _has_wrong_shortcut(op: ops.Convolution, x: Shape) -> bool:
+    """Tell whether OpenCV's quick code for a 3x3 kernel would spoil the result."""
+    (_, channels, *size), window = x, op.window
+    is_depthwise = window.groups == op.num_output == channels and max(window.pad) <= 1
+    if is_depthwise and any(window.pad) and (max(window.dilation) > 1 or min(size) < 3):
+        return True  # it pads these wrongly
+    if is_depthwise and channels > 1:
+        return False
+    # Winograd's method rounds where written weights would copy or count exactly.
+    is_winograd = {*window.stride, *window.dilation} == {1} and min(size) >= _WINOGRAD_FROM
+    return is_winograd and not looks_learnt(op.weight)
 
-    OpenCV's quick code for that size pads such a layer wrongly.
-    """
+
+def avoid_3x3_shortcuts(graph: Graph) -> None:
+    """Widen to 5x5 the kernels that OpenCV gets wrong at 3x3."""
     for node in graph.nodes:
         if not isinstance(op := node.op, ops.Convolution) or op.kernel != (3, 3):
             continue
-        (_, channels, *size), window = node.inputs[0].shape, op.window
-        quick = window.groups == op.num_output == channels and max(window.pad) == 1
-        if quick and (max(window.dilation) > 1 or min(size) < 3):
+        if _has_wrong_shortcut(op, node.inputs[0].shape):
+            window = op.window
             pad = tuple(q + d for q, d in zip(window.pad, window.dilation, strict=True))
             weight = Weight(F.pad(op.weight.tensor, (1, 1, 1, 1)))
             node.op = replace(op, weight=weight, window=window._replace(pad=pad))

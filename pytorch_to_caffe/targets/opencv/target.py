@@ -10,7 +10,7 @@ from ...ir import Pass
 from ...passes.legalize import Arithmetic, Rule
 from ..fork_layers import CEIL_MODE
 from ..target import Target
-from .passes import avoid_depthwise_shortcut, lift_ranks, prevent_wrong_fusions
+from .passes import avoid_3x3_shortcuts, keep_small_activations, lift_ranks, prevent_wrong_fusions
 from .rules import RULES
 
 
@@ -42,5 +42,5 @@ class OpenCV(Target):
         return RULES
 
     def passes(self, optimize: bool) -> Sequence[Pass]:
-        # Whether two layers fuse depends on their ranks, so those are settled first.
-        return [lift_ranks, avoid_depthwise_shortcut, prevent_wrong_fusions]
+        # Whether two layers fuse depends on their ranks, so those are settled before.
+        return [keep_small_activations, lift_ranks, avoid_3x3_shortcuts, prevent_wrong_fusions]
