@@ -1,6 +1,6 @@
 """Reads and writes Caffe's prototxt and caffemodel files. Knows nothing of PyTorch."""
 
-from .atomic import BACKUP_SUFFIX, Transaction, files_in, transaction
+from .atomic import BACKUP_SUFFIX, StrPath, Transaction, files_in, transaction
 from .net import MAX_FILE_BYTES, Array, FormatError, Net
 from .reader import read_net, read_prototxt, read_weights
 from .schema import SCHEMAS, Schema, load_schema
@@ -16,6 +16,7 @@ __all__ = [
     "FormatError",
     "Net",
     "Schema",
+    "StrPath",
     "Transaction",
     "embed_weights",
     "files_in",

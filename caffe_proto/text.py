@@ -26,8 +26,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 def _float(text: str) -> float:
     """Read a float field. The usual text of float32's largest number is slightly beyond it."""
     number = text_format.ParseFloat(text)
-    with np.errstate(over="ignore"):
-        return float(np.float32(number)) if abs(number) > _LARGEST else number
+    if abs(number) > _LARGEST:
+        with np.errstate(over="ignore"):
+            return float(np.float32(number))
+    return number
 
 
 _SCALARS: dict[type, tuple[Callable[[str], Any], str]] = {

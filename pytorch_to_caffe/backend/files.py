@@ -6,13 +6,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from caffe_proto import FormatError, write_net
+from caffe_proto import FormatError, StrPath, write_net
 
 from ..diagnostics import ExportError, SaveError
 from ..ir import NetStep, Plan
 from .buffers import BufferFormat
-
-StrPath = str | os.PathLike[str]
 
 HOST = "host.py"
 

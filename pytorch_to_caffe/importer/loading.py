@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from caffe_proto import FormatError, parse_blocks
+from caffe_proto import FormatError, StrPath, parse_blocks
 
 from ..data.text import read_text
 from ..diagnostics import Blocker, ExportError, Origin, Unsupported
@@ -27,7 +26,6 @@ from .sources import image_shape, stated_shapes, transformation
 from .weights import Weights, read_stored, written_out
 from .wiring import Wiring, wiring_of
 
-StrPath = str | os.PathLike[str]
 Layers = list[tuple[Entry, Layer]]
 
 

@@ -12,6 +12,7 @@ from ..ir import Blob, Graph, Op, ops
 from ..ir import primitives as p
 from ..ir.value import Value
 from ..passes.legalize import keep, rewrite
+from ..passes.optimize.regrouping import delicate_blobs
 
 _TANH_SERIES_BELOW = 0.05
 
@@ -29,7 +30,8 @@ def _tanh(op: Op, x: Value) -> Value:
 _FORMS = {ops.Sigmoid: _sigmoid, ops.TanH: _tanh}
 
 
-def keep_small_results(graph: Graph, blobs: Collection[Blob], *op_types: type[Op]) -> None:
-    """Rewrite the activations of these types that write one of these blobs."""
+def keep_small_results(graph: Graph, *op_types: type[Op], also: Collection[Blob] = ()) -> None:
+    """Rewrite the activations of these types that write a delicate blob, or one in ``also``."""
+    blobs = delicate_blobs(graph).union(also)
     nodes = [n for n in graph.nodes if type(n.op) in op_types and n.output in blobs]
     rewrite(graph, nodes, lambda op, x: _FORMS[type(op)](op, x))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Sequence
 from types import UnionType
@@ -47,7 +48,7 @@ class Layer(nn.Module):
     def __init__(self, settings: Block, bottoms: int, tops: int) -> None:
         super().__init__()
         self.bottoms, self.tops = bottoms, tops
-        kinds = _fields(type(self))
+        kinds = self._field_kinds()
         for name in settings:
             if name in kinds:
                 setattr(self, name, _read(settings, name, kinds[name]))
@@ -70,6 +71,13 @@ class Layer(nn.Module):
             return block == cls.block
         return block.replace("_", "") == f"{cls.__name__.lower().strip('_')}param"
 
+    @classmethod
+    @functools.cache
+    def _field_kinds(cls) -> dict[str, Any]:
+        own = reversed(cls.__mro__[: cls.__mro__.index(Layer)])
+        annotations = (inspect.get_annotations(base, eval_str=True).items() for base in own)
+        return {name: kind for items in annotations for name, kind in items if kind is not Tensor}
+
     def weight_shapes(self, rank: int) -> Shapes:
         """Name the weights in Caffe's order. ``rank`` is that of the first stored one."""
         return {}
@@ -84,7 +92,7 @@ class Layer(nn.Module):
         return dict.fromkeys(shapes) | dict(zip(needed, arrays, strict=True))
 
     def extra_repr(self) -> str:
-        given = (name for name in _fields(type(self)) if name in vars(self))
+        given = (name for name in self._field_kinds() if name in vars(self))
         return ", ".join(f"{name}={getattr(self, name)}" for name in given)
 
 
@@ -97,12 +105,6 @@ def aligned(operand: Tensor, x: Tensor, axis: int) -> Tensor:
         raise ValueError(f"{tuple(operand.shape)} does not match {tuple(x.shape)} at axis {axis}")
     rest = len(axes) - operand.ndim
     return operand.reshape(*operand.shape, *[1] * rest) if rest else operand
-
-
-def _fields(cls: type) -> dict[str, Any]:
-    own = reversed(cls.__mro__[: cls.__mro__.index(Layer)])
-    annotations = (inspect.get_annotations(base, eval_str=True).items() for base in own)
-    return {name: kind for items in annotations for name, kind in items if kind is not Tensor}
 
 
 def _read(settings: Block, name: str, kind: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -31,7 +32,7 @@ class Tested:
     is_warmed_up: bool = False
     """The longest sequence first runs over and over, uncounted, so that a slow drift shows."""
 
-    @property
+    @cached_property
     def samples(self) -> Samples:
         return self.sequences[0].followed_by(self.sequences[1:])
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ...ir import Graph, Node, Pass, ops
 from ...passes.legalize import Arithmetic, Rule
-from ...passes.optimize.regrouping import delicate_blobs
 from ..small_results import keep_small_results
 from ..target import Target
 from . import tuning
@@ -15,7 +14,7 @@ from . import tuning
 
 def keep_small_sigmoids(graph: Graph) -> None:
     """Avoid Caffe's Sigmoid where results under 1e-12 count. It takes them from a tanh."""
-    keep_small_results(graph, delicate_blobs(graph), ops.Sigmoid)
+    keep_small_results(graph, ops.Sigmoid)
 
 
 @dataclass(frozen=True)

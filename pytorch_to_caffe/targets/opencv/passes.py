@@ -23,7 +23,7 @@ def keep_small_activations(graph: Graph) -> None:
     for node in reversed(graph.nodes):
         if isinstance(node.op, (*MOVES_DATA, ops.Affine)) and not returned.isdisjoint(node.outputs):
             returned.update(node.inputs)
-    keep_small_results(graph, returned | delicate_blobs(graph), ops.Sigmoid, ops.TanH)
+    keep_small_results(graph, ops.Sigmoid, ops.TanH, also=returned)
 
 
 def lift_ranks(graph: Graph) -> None:
